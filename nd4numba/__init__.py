@@ -1,0 +1,111 @@
+"""Fast, accurate reductions of N-dimensional arrays.
+
+Only what ``__all__`` lists, here and in :mod:`nd4numba.ops`, is public.
+"""
+
+from . import ops
+from .ops import NoOpNameFoundError
+from .ops.checks import (
+    all,
+    allfinite,
+    any,
+    anyinf,
+    anynan,
+    count_nonzero,
+    count_zero,
+    zero_fraction,
+)
+from .ops.extremes import (
+    abs_argmax,
+    abs_argmin,
+    abs_max,
+    abs_min,
+    argmax,
+    argmin,
+    max,
+    min,
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmin,
+    norm_max,
+)
+from .ops.information import entropy, log_entropy, logsumexp, shannon_entropy
+from .ops.pairs import (
+    cosine_distance,
+    cosine_similarity,
+    euclidean_distance,
+    hamming_distance,
+    jaccard_distance,
+    manhattan_distance,
+    sum_product,
+)
+from .ops.scalars import scalar_eps
+from .ops.scans import cumprod, cumsum
+from .ops.sequences import linspace
+from .ops.several import aggregate, minmax, moments
+from .ops.statistics import abs_mean, mean, nanmean, nanstd, nanvar, std, var
+from .ops.sums import abs_sum, nanprod, nansum, norm1, norm2, prod, squared_norm, sum
+from .warming import warmup
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "NoOpNameFoundError",
+    "abs_argmax",
+    "abs_argmin",
+    "abs_max",
+    "abs_mean",
+    "abs_min",
+    "abs_sum",
+    "aggregate",
+    "all",
+    "allfinite",
+    "any",
+    "anyinf",
+    "anynan",
+    "argmax",
+    "argmin",
+    "cosine_distance",
+    "cosine_similarity",
+    "count_nonzero",
+    "count_zero",
+    "cumprod",
+    "cumsum",
+    "entropy",
+    "euclidean_distance",
+    "hamming_distance",
+    "jaccard_distance",
+    "linspace",
+    "log_entropy",
+    "logsumexp",
+    "manhattan_distance",
+    "max",
+    "mean",
+    "min",
+    "minmax",
+    "moments",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "norm1",
+    "norm2",
+    "norm_max",
+    "ops",
+    "prod",
+    "scalar_eps",
+    "shannon_entropy",
+    "squared_norm",
+    "std",
+    "sum",
+    "sum_product",
+    "var",
+    "warmup",
+    "zero_fraction",
+]

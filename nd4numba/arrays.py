@@ -1,0 +1,306 @@
+"""Taking arrays in without a copy, checking their dtypes, and handing results out. Internal."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+BOOL, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i8", "u8", "f4", "f8"))
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOATS = (np.dtype("f2"), BFLOAT16, FLOAT32, FLOAT64)
+DTYPES = (BOOL, *(np.dtype(kind + size) for kind in "iu" for size in "1248"), *FLOATS)
+
+_WAYS_OUT = {
+    "c": "pass x.real, x.imag or np.abs(x)",
+    "M": "pass x.view('int64')",
+    "m": "pass x.view('int64')",
+    "S": "parse it with x.astype('float64'), or read raw bytes with np.frombuffer",
+}
+
+
+def checked_dtype(name: str, dtype: Any) -> DType:
+    """One of ``DTYPES``, in native byte order."""
+    try:
+        given = np.dtype(dtype)
+    except TypeError as error:
+        raise TypeError(f"{name}: {dtype!r} is not a dtype") from error
+    native = given if given.isnative else given.newbyteorder("=")
+    if native not in DTYPES:
+        way = _WAYS_OUT.get(given.kind, "convert it with x.astype('float64')")
+        raise TypeError(
+            f"{name}: dtype {given} is not supported, only bool, integers and floats up to float64; {way}"
+        )
+    return DTYPES[DTYPES.index(native)]
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind not in "biu"
+
+
+def float_type(dtype: DType) -> DType:
+    return dtype if is_float(dtype) else FLOAT64
+
+
+def sum_type(dtype: DType) -> DType:
+    return dtype if is_float(dtype) else UINT64 if dtype.kind == "u" else INT64
+
+
+def promote(*dtypes: DType) -> DType:
+    """``np.result_type``, with bfloat16 counted as float32 where NumPy finds no common type."""
+    try:
+        return np.result_type(*dtypes)
+    except TypeError:
+        return np.result_type(*(FLOAT32 if dtype == BFLOAT16 else dtype for dtype in dtypes))
+
+
+class Symbol:
+    """Base of a graph's variables: a shape and a dtype, but no values yet."""
+
+    shape: Any  # None for an unknown extent, or in place of the tuple for an unknown rank
+    dtype: DType
+    sameDiff: Any
+
+
+def is_chunked(value: Any) -> bool:
+    module = sys.modules.get("dask.array")
+    return isinstance(value, getattr(module, "Array", ()))
+
+
+def operand(name: str, value: Any, beside: DType | None = None) -> Any:
+    """``value`` as an array, a masked array, a Dask array or a symbol, of a supported dtype.
+
+    A Python number takes the dtype of the array it stands ``beside``, by NumPy's rules.
+    """
+    if value is None:
+        raise TypeError(f"{name}: expected an array, got None")
+    if type(value).__module__.startswith("xarray.") and hasattr(value, "dims"):
+        value = value.data
+    if beside is not None and type(value) in (bool, int, float):
+        value = _weak(value, beside)
+    if not (isinstance(value, Symbol | np.ma.MaskedArray) or is_chunked(value)):
+        try:
+            value = _convert(value)
+        except (TypeError, ValueError, RuntimeError) as error:
+            kind = ValueError if isinstance(error, ValueError) else TypeError
+            raise kind(
+                f"{name}: cannot read a {type(value).__name__} as an array: {error}"
+            ) from error
+    checked_dtype(name, value.dtype)
+    return value
+
+
+def _weak(number: float, beside: DType) -> Any:
+    dtype = beside.newbyteorder("=")
+    if is_float(dtype):
+        return rounded(number, dtype)
+    fits = isinstance(number, int) and (
+        isinstance(number, bool) or (dtype != BOOL and _holds(dtype, number))
+    )
+    return np.asarray(number, dtype if fits else None)
+
+
+def _convert(value: Any) -> Array:
+    torch = sys.modules.get("torch")
+    if isinstance(value, getattr(torch, "Tensor", ())):
+        assert torch is not None
+        value = value.detach()
+        if value.dtype == torch.bfloat16:
+            return value.view(torch.int16).numpy().view(BFLOAT16)  # type: ignore[no-any-return]
+        return value.numpy()  # type: ignore[no-any-return]
+    if isinstance(value, list | tuple) and _holds_masked(value):
+        return np.ma.stack(
+            [
+                np.ma.asarray(item if isinstance(item, np.ndarray) else _convert(item))
+                for item in value
+            ]
+        )  # type: ignore[no-any-return]
+    return np.asarray(value)
+
+
+def _holds_masked(items: Sequence[Any]) -> bool:
+    """``np.asarray`` would drop the masks of arrays inside a list."""
+    kinds = set(map(type, items))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        return True
+    return bool(kinds & {list, tuple}) and any(
+        isinstance(i, list | tuple) and _holds_masked(i) for i in items
+    )
+
+
+def data_of(array: Any) -> Array:
+    return np.asarray(np.ma.getdata(array))
+
+
+def masks_of(arrays: Iterable[Any]) -> tuple[Array, ...]:
+    return tuple(
+        np.asarray(mask) for mask in map(np.ma.getmask, arrays) if mask is not np.ma.nomask
+    )
+
+
+def is_masked(arrays: Iterable[Any]) -> bool:
+    return any(isinstance(array, np.ma.MaskedArray) for array in arrays)
+
+
+def number(name: str, label: str, value: Any) -> int | float:
+    """A real scalar as a Python number, with no integer bits lost."""
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, numbers.Real) and not isinstance(value, np.generic):
+        return float(value)
+    array = np.asarray(value)
+    if array.ndim or np.ma.is_masked(value) or array.dtype.newbyteorder("=") not in DTYPES:
+        raise TypeError(f"{name}: {label} must be a real number, not {value!r}")
+    return float(array) if is_float(array.dtype) else int(array)
+
+
+def tolerance(name: str, eps: Any) -> np.float64:
+    value = number(name, "eps", eps)
+    if not value >= 0:
+        raise ValueError(f"{name}: eps must be 0 or more, not {eps!r}")
+    return np.float64(value)
+
+
+def _holds(dtype: DType, value: float) -> bool:
+    low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return low <= value <= high
+
+
+def rounded(value: float, dtype: DType) -> Any:
+    """The nearest scalar of a floating dtype, which may be infinite."""
+    if abs(value) > sys.float_info.max:
+        value = math.inf if value > 0 else -math.inf
+    with np.errstate(all="ignore"):
+        return np.asarray(float(value)).astype(dtype)[()]
+
+
+def cast(name: str, label: str, value: Any, dtype: DType) -> Any:
+    """A number as a scalar of ``dtype``: rounded to a float, or truncated to an integer."""
+    value = number(name, label, value)
+    if is_float(dtype):
+        return rounded(value, dtype)
+    if dtype == BOOL:
+        return np.bool_(value)
+    if value != value or abs(value) == math.inf or not _holds(dtype, int(value)):
+        raise OverflowError(
+            f"{name}: {label}={value!r} does not fit {dtype}; convert x to a wider dtype"
+        )
+    return dtype.type(int(value))
+
+
+def comparand(name: str, value: Any, dtype: DType) -> Any:
+    """A number to compare elements with: rounded for floats, but never truncated for integers."""
+    value = number(name, "the value to compare with", value)
+    if is_float(dtype):
+        return rounded(value, dtype)
+    for candidate in (dtype, INT64, UINT64):
+        if _holds(candidate, value) and value == int(value):
+            return candidate.type(int(value))
+    near = rounded(value, FLOAT64)
+    return np.nextafter(near, -math.inf) if near == -(2.0**63) else near
+
+
+def broadcast_shapes(name: str, shapes: Sequence[Any]) -> Any:
+    """NumPy's broadcasting, where an extent or a whole shape may be ``None`` for unknown."""
+    if any(shape is None for shape in shapes):
+        return None
+    result: list[int | None] = []
+    for axis in range(-max(map(len, shapes)), 0):
+        extents = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1}
+        if len(extents - {None}) > 1:
+            raise ValueError(f"{name}: shapes {' and '.join(map(str, shapes))} do not broadcast")
+        result.append(next(iter(extents - {None} or extents), 1))
+    return tuple(result)
+
+
+def check_output(name: str, label: str, out: Any, shape: tuple[int, ...], hint: str = "") -> None:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"{name}: {label} must be a NumPy array, not {type(out).__name__}")
+    checked_dtype(f"{name}: {label}", out.dtype)
+    if out.shape != shape:
+        raise ValueError(f"{name}: {label} has shape {out.shape}, expected {shape}{hint}")
+    if not out.flags.writeable:
+        raise ValueError(f"{name}: {label} is read-only; pass a writable array")
+    if out.size and _overlaps_itself(out):
+        raise ValueError(f"{name}: {label} has elements that share memory; pass a plain array")
+
+
+def _overlaps_itself(array: Array) -> bool:
+    reach = array.itemsize
+    for stride, extent in sorted(
+        (abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1
+    ):
+        if stride < reach:
+            return True
+        reach += stride * (extent - 1)
+    return False
+
+
+def allocate(name: str, shape: tuple[int, ...], dtype: DType, strides: Sequence[int] = ()) -> Array:
+    """An empty array, with its axes in the memory order of ``strides`` if they are given."""
+    order = list(range(len(shape)))
+    if len(strides) == len(shape):
+        moving = [axis for axis in order if shape[axis] > 1 and strides[axis]]
+        for place, axis in zip(
+            moving, sorted(moving, key=lambda axis: -abs(strides[axis])), strict=True
+        ):
+            order[place] = axis
+    try:
+        array = np.empty([shape[axis] for axis in order], dtype)
+    except (MemoryError, ValueError) as error:
+        size = math.prod(shape) * dtype.itemsize
+        raise MemoryError(
+            f"{name}: cannot allocate {size / 2**30:,.1f} GiB ({size} bytes) for a result of shape {shape} and dtype {dtype}; "
+            "pass a memory map as out=, or reduce more axes"
+        ) from error
+    return array if order == sorted(order) else array.transpose(np.argsort(order))
+
+
+def overlaps(out: Array, arrays: Iterable[Array], in_step: bool = False) -> bool:
+    """Whether writing ``out`` could spoil an input. ``in_step`` excuses the very same view."""
+
+    def same(array: Array) -> bool:
+        layout = (array.shape, array.strides, array.itemsize) == (
+            out.shape,
+            out.strides,
+            out.itemsize,
+        )
+        return layout and array.ctypes.data == out.ctypes.data
+
+    return any(
+        np.may_share_memory(out, array) and not (in_step and same(array)) for array in arrays
+    )
+
+
+def deliver(result: Array, out: Any, mask: Any = None) -> Any:
+    """Hand back ``out`` if there is one, filled from ``result``; masked, if there is a mask."""
+    if out is None:
+        return result if mask is None else np.ma.MaskedArray(result, mask)
+    if not np.may_share_memory(result, out):
+        np.copyto(data_of(out), result, casting="unsafe")
+    if isinstance(out, np.ma.MaskedArray):
+        out.mask = False if mask is None else mask
+        return out
+    return out if mask is None else np.ma.MaskedArray(out, mask)
+
+
+def joined_masks(values: Iterable[Any], shape: tuple[int, ...], final: tuple[int, ...]) -> Any:
+    """The mask of an element-wise result, or ``None`` if no input is a masked array."""
+    values = list(values)
+    if not is_masked(values):
+        return None
+    if not (masks := masks_of(values)):
+        return np.ma.nomask
+    joined = np.zeros(shape, BOOL)
+    for mask in masks:
+        joined |= mask
+    return joined.reshape(final)

@@ -1,0 +1,1 @@
+"""All compiled code, and how it is cached and launched. Internal."""

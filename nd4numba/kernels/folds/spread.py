@@ -1,0 +1,105 @@
+"""Variance and standard deviation, in one trip through memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ..flow import State
+from ..fold import Block, Row, Term
+from ..maths import difference, multiply_add, settle, sqrt, two_sum
+from ..vector import F64, Value, larger, where
+from .scaled import Scale, Scaled, scaled, unscaled
+
+
+class Variance(Scaled):
+    """Takes ``ddof``, and the answer when elements remain but no degrees of freedom do.
+
+    The state is a count, a *pivot*, the mean's offset from it, and the sum of squares about the
+    mean. The pivot is one of the elements, so constant data gives exact zeros, and a large offset
+    (or a 64-bit integer) is subtracted before anything is rounded.
+    """
+
+    @property
+    def one_pass(self) -> bool:
+        """Sums about the pivot cancel by at most a block's depth, which narrow data can afford."""
+        return not self.precise or (self.dtypes[0].itemsize <= 2 and not self.variant.weighted)
+
+    @property
+    def depth(self) -> int:
+        return 128 if self.one_pass else 32
+
+    def powers(self) -> Sequence[Sequence[int]]:
+        return [(0, 1), (1, 0), (1, 0), (2, 1), (2, 1), (0, 1)][: 5 + self.variant.weighted]
+
+    def scaled_part(self, block: Block, scales: Sequence[Scale]) -> Sequence[Value]:
+        sample = block.sample()
+        pivot = scaled(sample, scales[0])
+
+        def offset(row: Row) -> Value:
+            return difference(scaled(row.x, scales[0]), pivot)
+
+        if self.one_pass:
+            first, second = block.total(lambda row: [(d := offset(row)), (d, d)], sample)
+            count = block.count()
+            share = 1 / larger(count, 1)
+            mean, squares = first * share, multiply_add(count, second, -first * first) * share
+        elif not self.variant.weighted:
+            mean = block.total(lambda row: [offset(row)], sample, ahead=False)[0] / larger(
+                block.count(), 1
+            )
+
+            def square(row: Row) -> list[Term]:
+                rest = where(row.valid, offset(row) - mean, 0)
+                return [(rest, rest)]
+
+            count, (squares,) = block.count(), block.total(square, sample)
+        else:
+
+            def weight(row: Row) -> Value:
+                assert row.weight is not None
+                return scaled(row.weight, scales[1])
+
+            count, first = block.total(
+                lambda row: [weight(row), (weight(row), offset(row))], sample, ahead=False
+            )
+            mean = where(count == 0, first, first / count)
+            (squares,) = block.total(
+                lambda row: [((d := offset(row) - mean) * weight(row), d)], sample
+            )
+        lows = [squares.like(-0.0)] * (self.precise + self.variant.weighted)
+        return [count, pivot, mean, squares, *lows]
+
+    def scaled_merge(self, a: State, b: State) -> Sequence[Value]:
+        (a_count, a_pivot, a_mean), (b_count, b_pivot, b_mean) = a[:3], b[:3]
+        count, count_lost = two_sum(a_count, b_count)
+        # The heavier side's pivot is kept; an empty side's is noise.
+        swap = b_count > a_count
+        gap = difference(b_pivot, a_pivot) + (b_mean - a_mean)
+        light = where(swap, a_count, b_count)
+        gap = where(light == 0, 0, gap)
+        shift = gap * where(light == 0, 0, light / count)
+        pivot, mean = where(swap, b_pivot, a_pivot), where(swap, b_mean - shift, a_mean + shift)
+        squares, lost = two_sum(
+            a[3], multiply_add(gap * shift, where(swap, b_count, a_count), b[3])
+        )
+        lows = [
+            p + q + error for p, q, error in zip(a[4:], b[4:], (lost, count_lost), strict=False)
+        ]
+        return [count, pivot, mean, squares, *lows]
+
+    def variance(self, state: State, scales: Sequence[Scale]) -> Value:
+        ddof, exhausted = self.params
+        count = settle(state[0], state[5]) if self.variant.weighted else state[0]
+        squares = settle(state[3], state[4]) if self.precise else state[3]
+        freedom = count - scaled(ddof.to(F64), scales[1])
+        answer = where(freedom > 0, squares / freedom, exhausted + squares * 0)
+        return where(count == 0, exhausted if not self.variant.weighted else math.nan, answer)
+
+    def scaled_finish(self, state: State, scales: Sequence[Scale]) -> Value:
+        return unscaled(unscaled(self.variance(state, scales), scales[0]), scales[0])
+
+
+class StandardDeviation(Variance):
+    def scaled_finish(self, state: State, scales: Sequence[Scale]) -> Value:
+        return unscaled(sqrt(self.variance(state, scales)), scales[0])

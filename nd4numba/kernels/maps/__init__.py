@@ -1,0 +1,1 @@
+"""The arithmetic of every element-wise op."""

@@ -1,0 +1,229 @@
+"""Branch-free elementary functions and error-free arithmetic on vectors.
+
+The polynomials are Chebyshev fits (``mpmath.chebyfit``) over the reduced ranges named beside
+them, lowest power first.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .vector import (
+    F32,
+    F64,
+    I32,
+    I64,
+    U32,
+    U64,
+    DType,
+    Operand,
+    Value,
+    intrinsic,
+    larger,
+    signed,
+    smaller,
+    unsigned,
+    where,
+)
+
+# (log1p(f) - f) / f**2 for 1 + f in [sqrt(1/2), sqrt(2)]
+_LOG_32 = (
+    -0.49999997132727997, 0.33333670610157023, -0.2500114767763388, 0.19972049709984188,
+    -0.16588488531898676, 0.1483478683882001, -0.14159647010229592, 0.08787265491105985,
+)  # fmt: skip
+# (2 * atanh(s) / s - 2) / s**2 as a polynomial in s**2, for s = f / (2 + f)
+_LOG_64 = (
+    0.666666666666667, 0.39999999999899505, 0.28571428625975487, 0.2222221113479508,
+    0.18182889125261723, 0.15331721600556042, 0.14616449685043406,
+)  # fmt: skip
+# (expm1(r) - r) / r**2 for abs(r) <= log(2) / 2
+_EXP = {
+    F32: (0.5, 0.1666657702559799, 0.041666554662050534, 0.008363173074513711, 0.001392617611993558),
+    F64: (
+        0.5, 0.1666666666666667, 0.04166666666666667, 0.008333333333326141, 0.0013888888888883752,
+        0.00019841269874800493, 2.4801587325533363e-05, 2.7557255425746435e-06,
+        2.7557273661348637e-07, 2.510520637395701e-08, 2.0914679376583935e-09,
+    ),
+}  # fmt: skip
+# log(2) in two parts; the first is short enough that any exponent times it is exact.
+_LN2 = {
+    F32: (0.693359375, -2.1219444005469057e-04),
+    F64: (0.6931471803691238, 1.9082149292705877e-10),
+}
+
+
+def lowest(dtype: DType) -> float:
+    return -math.inf if dtype.kind == "f" else int(np.iinfo(dtype).min)
+
+
+def highest(dtype: DType) -> float:
+    return math.inf if dtype.kind == "f" else int(np.iinfo(dtype).max)
+
+
+def multiply_add(a: Operand, b: Operand, c: Operand) -> Value:
+    """``a * b + c``, fused where the CPU can."""
+    return intrinsic("fmuladd", a, b, c)
+
+
+def fused(a: Operand, b: Operand, c: Operand) -> Value:
+    """``a * b + c`` with one rounding, on any CPU."""
+    return intrinsic("fma", a, b, c)
+
+
+def sqrt(x: Value) -> Value:
+    return intrinsic("sqrt", x)
+
+
+def is_nan(x: Value) -> Value:
+    return x != x
+
+
+def is_finite(x: Value) -> Value:
+    return abs(x) < math.inf if x.floating else x == x
+
+
+def is_infinite(x: Value) -> Value:
+    return abs(x) == math.inf if x.floating else x != x
+
+
+def two_sum(a: Value, b: Value) -> tuple[Value, Value]:
+    """The rounded sum and exactly what the rounding lost."""
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def settle(high: Value, low: Value) -> Value:
+    """Add a compensation term, which is NaN once the sum has left the finite range."""
+    return where(is_finite(high), high + low, high)
+
+
+def halves(x: Value) -> tuple[Value, Value]:
+    """A 64-bit integer as two float64 whose sum it is exactly."""
+    top = (x >> 32).to(I32 if x.dtype == I64 else U32)
+    return top.to(F64) * 2.0**32, x.to(U32).to(F64)
+
+
+def difference(a: Value, b: Value) -> Value:
+    """``a - b`` in float64. Integers are subtracted before they are rounded."""
+    long = [x.dtype in (I64, U64) for x in (a, b)]
+    if all(long):
+        (a_top, a_rest), (b_top, b_rest) = halves(a), halves(b)
+        return (a_top - b_top) + (a_rest - b_rest)
+    if long[0]:
+        near, rest = two_sum(*halves(a))
+        return (near - b.to(F64)) + rest
+    return -difference(b, a) if long[1] else a.to(F64) - b.to(F64)
+
+
+def comparable(a: Value, b: Value) -> tuple[Value, Value]:
+    """Two values of one type that compare exactly as ``a`` and ``b`` do."""
+    if a.dtype == b.dtype:
+        return a, b
+    if a.floating and b.floating:
+        return a.to(F64), b.to(F64)
+    gap = difference(a, b)
+    return gap, gap.like(0)
+
+
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    result = x.like(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        result = multiply_add(result, x, coefficient)
+    return result
+
+
+def _bits_of(number: float, dtype: DType) -> int:
+    return int(np.array(number, dtype).view(signed(dtype)))
+
+
+def _log_parts(x: Value) -> tuple[Value, Value]:
+    """``e`` and ``f`` with ``x = 2**e * (1 + f)``. Both are finite for every ``x``."""
+    digits, bias = (23, 127) if x.dtype == F32 else (52, 1023)
+    root, whole = _bits_of(math.sqrt(0.5), x.dtype), unsigned(x.dtype)
+    tiny = x < 2.0 ** (1 - bias)
+    # A subnormal's bits, read as an integer, are its value times 2**(bias + digits - 1).
+    # Converting them avoids multiplying a subnormal, which is slow on many CPUs.
+    count = x.view(I32).to(F32) if x.dtype == F32 else small_to_float(x.view(U64))
+    bits = where(tiny, count, x).view(whole) + (_bits_of(1.0, x.dtype) - root)
+    field = bits >> digits
+    biased = field.view(I32).to(F32) if x.dtype == F32 else small_to_float(field)
+    exponent = biased - where(tiny, x.like(2 * bias + digits - 1), bias)
+    return exponent, ((bits & ((1 << digits) - 1)) + root).view(x.dtype) - 1
+
+
+def small_to_float(n: Value) -> Value:
+    """An integer below 2**52 as float64, without the conversion that AVX2 lacks."""
+    return (n | _bits_of(2.0**52, F64)).view(F64) - 2.0**52
+
+
+def finite_log(x: Value) -> Value:
+    """``log(x)`` within 1.5 ULP for positive, finite ``x``, and some finite number otherwise."""
+    exponent, f = _log_parts(x)
+    if x.dtype == F32:
+        rest = multiply_add(f * f, polynomial(f, _LOG_32), f)
+    else:
+        s = f / (2 + f)
+        square = s * s
+        rest = multiply_add(s, multiply_add(square, polynomial(square, _LOG_64), -f), f)
+    return multiply_add(exponent, math.log(2), rest)
+
+
+def log(x: Value) -> Value:
+    ordinary = where(is_finite(x), finite_log(x), x)
+    return where(x > 0, ordinary, where(x == 0, x.like(-math.inf), math.nan))
+
+
+def log1p(x: Value) -> Value:
+    """``log(1 + x)`` for finite ``x >= 0``."""
+    near, lost = two_sum(x.like(1), x)
+    return finite_log(near) + lost / near
+
+
+def long_log(x: Value) -> tuple[Value, Value]:
+    """``log(x)`` of a positive, finite float64 as two parts, good to about 2**-60."""
+    exponent, f = _log_parts(x)
+    base, base_low = two_sum(f.like(2), f)
+    inverse = 1 / base
+    s = f * inverse
+    s_low = (fused(-s, base, f) - s * base_low) * inverse
+    square = s * s
+    rest = multiply_add(s * square, polynomial(square, _LOG_64), 2 * s_low * (1 + square))
+    high, low = two_sum(exponent * _LN2[F64][0], 2 * s)
+    return two_sum(high, low + multiply_add(exponent, _LN2[F64][1], rest))
+
+
+def exp_parts(x: Value, lift: Operand = 0) -> tuple[Value, Value]:
+    """``scale`` and ``p`` with ``exp(x) * 2**lift = scale * (1 + p)``, ``scale`` a power of two.
+
+    ``scale`` is 0 where it would be subnormal, and where ``x`` is NaN. It must not overflow.
+    """
+    digits, bias = (23, 127) if x.dtype == F32 else (52, 1023)
+    x = larger(x, -(bias + lift) * math.log(2))
+    magic = 1.5 * 2.0**digits + bias + lift
+    shifted = multiply_add(x, 1 / math.log(2), magic)
+    n = shifted - magic
+    high, low = _LN2[x.dtype]
+    r = multiply_add(n, -low, multiply_add(n, -high, x))
+    scale = (shifted.view(signed(x.dtype)) << digits).view(x.dtype)
+    return scale, multiply_add(r * r, polynomial(r, _EXP[x.dtype]), r)
+
+
+def exp(x: Value) -> Value:
+    """``exp(x)`` over the whole float64 range."""
+    lift = where(x > 0, x.like(-64), 64)
+    scale, p = exp_parts(smaller(x, 720), lift)
+    return where(is_nan(x), x, multiply_add(scale, p, scale) * power_of_two(-lift))
+
+
+def power_of_two(n: Value) -> Value:
+    """``2**n`` for a whole float64 ``n`` in [-1022, 1023]."""
+    return ((n + (1.5 * 2.0**52 + 1023)).view(I64) << 52).view(F64)
+
+
+def exponent_of(x: Value) -> Value:
+    """The binary exponent of a float64, as float64; -1023 for zero and subnormals."""
+    return small_to_float(abs(x).view(U64) >> 52) - 1023

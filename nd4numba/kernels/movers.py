@@ -1,0 +1,163 @@
+"""Copying a block between an array and a buffer: any strides, byte order and dtype.
+
+Odd layouts end here, so that arithmetic has one form. There is one mover per pair of dtypes,
+shared by every op.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from llvmlite import ir
+
+from nd4numba.shape import LANES
+
+from . import machine
+from .flow import Variable, function, loop, read, when
+from .formats import bits_type, decode, encode
+from .tables import Side
+from .vector import U8, DType, Value, concatenate, constant, load, prefetch, shuffle, smaller, store
+
+# A mask is combined with those before it as it is staged.
+COPY, INVERT, HIDE = "copy", "invert", "hide"
+
+
+def label(dtype: DType) -> str:
+    return dtype.name if dtype.isnative else f"swapped_{dtype.name}"
+
+
+@functools.cache
+def mover(source: DType, target: DType, mode: str = COPY) -> int:
+    """The address of ``move(source, target, frame, sides)``."""
+    write = functools.partial(write_mover, source, target, mode)
+    return machine.code(f"{mode} {label(source)} {label(target)}", write).addresses["move"]
+
+
+def write_mover(source: DType, target: DType, mode: str, module: ir.Module) -> None:
+    with function(module, "move", 4) as (start, end, frame, sides):
+        _Mover(source, target, mode, start, end, frame, sides).write()
+
+
+class _Mover:
+    def __init__(
+        self,
+        source: DType,
+        target: DType,
+        mode: str,
+        start: Value,
+        end: Value,
+        frame: Value,
+        sides: Value,
+    ) -> None:
+        self.source, self.target, self.mode = source, target, mode
+        self.start, self.end = start, end
+        self.inner, self.middle, self.outer = (self._side(frame, sides, i) for i in range(3))
+        self.bits, self.size = bits_type(source), source.itemsize
+
+    @staticmethod
+    def _side(frame: Value, sides: Value, index: int) -> Any:
+        side = read(Side, sides, index)
+        side.count = smaller(load(frame + side.side * 8) * side.times, side.limit)
+        return side
+
+    def write(self) -> None:
+        inner, middle, size = self.inner, self.middle, self.size
+        vectors = (inner.count >= LANES) & (inner.target == self.target.itemsize)
+        with when(~vectors):
+            for source, target in self._rows():
+                for i in loop(0, inner.count):
+                    self._put(target + i * inner.target, load(source + i * inner.source, self.bits))
+        left = Variable(vectors)
+        for step in (1, 0, -1, 2, 3):
+            with when(left & (inner.source == step * size)):
+                left.set(False)
+                for source, target in self._rows():
+                    for i in self._vectors():
+                        self._put(
+                            target + i * self.target.itemsize,
+                            self._stepped(source + i * (step * size), step),
+                        )
+        with when(left & (middle.source == size) & (middle.count >= 4)):
+            left.set(False)
+            self._transpose()
+        with when(left):
+            for source, target in self._rows():
+                for i in self._vectors():
+                    gathered = constant(0, self.bits, LANES)
+                    for lane, address in enumerate(self._lane_addresses(source, i)):
+                        gathered = gathered.replace(lane, load(address, self.bits))
+                    self._put(target + i * self.target.itemsize, gathered)
+
+    def _planes(self) -> Iterator[tuple[Value, Value]]:
+        for k in loop(0, self.outer.count):
+            yield self.start + k * self.outer.source, self.end + k * self.outer.target
+
+    def _rows(self) -> Iterator[tuple[Value, Value]]:
+        for source, target in self._planes():
+            for j in loop(0, self.middle.count):
+                yield source + j * self.middle.source, target + j * self.middle.target
+
+    def _vectors(self) -> Iterator[Value]:
+        """The last vector overlaps the one before it, so nothing past the end is touched."""
+        last = self.inner.count - LANES
+        for i in loop(0, self.inner.count, LANES):
+            yield smaller(i, last)
+
+    def _lane_addresses(self, source: Value, first: Value) -> list[Value]:
+        addresses = [source + first * self.inner.source]
+        for _ in range(LANES - 1):
+            addresses.append(addresses[-1] + self.inner.source)
+        return addresses
+
+    def _stepped(self, address: Value, step: int) -> Value:
+        if step == 0:
+            return load(address, self.bits).spread()
+        if step == -1:
+            backwards = load(address - (LANES - 1) * self.size, self.bits, LANES)
+            return shuffle(backwards, None, reversed(range(LANES)))
+        for line in range(0, LANES * step * self.size, 64):
+            prefetch(address + (1024 + line))
+        # Two loads, the second ending at the last element wanted.
+        half = LANES // 2
+        first = load(address, self.bits, half * step)
+        second = load(address + (half * step - step + 1) * self.size, self.bits, half * step)
+        return shuffle(first, second, [i * step + (step - 1) * (i >= half) for i in range(LANES)])
+
+    def _transpose(self) -> None:
+        """Four elements from each of 16 lanes become four vectors, by 4 x 4 transposes."""
+
+        def unpack(a: Value, b: Value, picks: tuple[int, ...]) -> Value:
+            return shuffle(
+                a,
+                b,
+                [group + p % 4 + LANES * (p // 4) for group in range(0, LANES, 4) for p in picks],
+            )
+
+        last = self.middle.count - 4
+        for source, target in self._planes():
+            for i in self._vectors():
+                for group in loop(0, self.middle.count, 4):
+                    j = smaller(group, last)
+                    fours = [
+                        load(at, self.bits, 4)
+                        for at in self._lane_addresses(source + j * self.size, i)
+                    ]
+                    a, b, c, d = (concatenate(fours[k::4]) for k in range(4))
+                    at = target + i * self.target.itemsize + j * self.middle.target
+                    for pairs in ((0, 4, 1, 5), (2, 6, 3, 7)):
+                        left, right = unpack(a, b, pairs), unpack(c, d, pairs)
+                        for picks in ((0, 1, 4, 5), (2, 3, 6, 7)):
+                            self._put(at, unpack(left, right, picks))
+                            at = at + self.middle.target
+
+    def _put(self, address: Value, bits: Value) -> None:
+        if self.mode != COPY:
+            shown = bits == 0
+            if self.mode == HIDE:
+                shown = shown & (load(address, U8, bits.lanes) != 0)
+            bits = shown.to(U8)
+        elif self.source != self.target:
+            bits = encode(decode(bits, self.source), self.target)
+        store(address, bits)

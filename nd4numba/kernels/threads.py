@@ -1,0 +1,171 @@
+"""The one ``prange`` driver, and the rules for when threads are safe to use.
+
+Every job can also run on the calling thread, with the same bits, and does so whenever Numba's
+threading layer could abort or hang.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import itertools
+import multiprocessing
+import os
+import pickle
+import secrets
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import bytecode, serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
+from numba.extending import intrinsic
+
+from . import cache, machine
+
+_DRIVER = "prange driver"
+_FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
+
+_gate = threading.Lock()
+_alone = contextvars.ContextVar("nd4numba_alone", default=False)
+
+
+def _born_by_fork() -> bool:
+    """Catch a fork made before our import, which no hook of ours has seen."""
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+        return bool(int(flags) & _FORKED_WITHOUT_EXEC)
+    return False
+
+
+_forked = _born_by_fork()
+
+
+def _after_fork() -> None:
+    global _forked
+    _forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@intrinsic
+def _call(context: Any, *arguments: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        address, *rest = numba.core.cgutils.unpack_tuple(builder, values[0])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in rest])
+        builder.call(builder.inttoptr(address, ir.PointerType(kind)), rest)
+        return context.get_dummy_value()
+
+    return numba.void(numba.types.UniTuple(numba.int64, len(arguments))), generate
+
+
+def _spread(walk: int, call: int, phases: int, workers: int) -> None:
+    for worker in numba.prange(workers):
+        _call(walk, call, phases, numba.int64(worker), workers)
+
+
+class _Store(NullCache):
+    """Keeps Numba's build of the driver in our cache."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        body = cache.load(_DRIVER)
+        if body is None:
+            return None
+        # The driver needs only Numba's runtime, not the half second of a full context refresh.
+        rtsys.initialize(context)
+        machine.bodies[_DRIVER] = body
+        return CompileResult._rebuild(context, *pickle.loads(body))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        machine.compiled.append(_DRIVER)
+        machine.bodies[_DRIVER] = serialize.dumps(result._reduce())
+        cache.save(_DRIVER, machine.bodies[_DRIVER])
+
+
+@contextlib.contextmanager
+def _host_kept() -> Iterator[None]:
+    """Starting a threading layer resets PyTorch's thread count and fixes the start method."""
+    method = multiprocessing.get_start_method(allow_none=True)
+    torch = sys.modules.get("torch")
+    count = torch.get_num_threads() if torch and hasattr(torch, "get_num_threads") else None
+    try:
+        yield
+    finally:
+        if method is None:
+            multiprocessing.set_start_method(None, force=True)
+        if torch and count is not None and torch.get_num_threads() != count:
+            torch.set_num_threads(count)
+
+
+@functools.cache
+def driver() -> Callable[[int, int, int, int], None]:
+    """Start the threading layer and compile or load ``_spread``."""
+    with machine.lock, _host_kept():
+        numba.get_num_threads()
+        dispatcher = numba.njit(parallel=True, nogil=True, fastmath=False, error_model="numpy")(
+            _spread
+        )
+        dispatcher._cache = _Store()
+        # Numba names symbols by a per-process counter; a cached name must never meet its twin.
+        counter = bytecode.FunctionIdentity._unique_ids
+        bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(60))
+        try:
+            return dispatcher.compile(numba.void(*[numba.int64] * 4))  # type: ignore[no-any-return]
+        finally:
+            bytecode.FunctionIdentity._unique_ids = counter
+
+
+def layer() -> str:
+    driver()
+    return str(numba.threading_layer())
+
+
+def why_serial() -> str | None:
+    """The reason that large jobs stay on the calling thread just now, if there is one."""
+    setting = os.environ.get("ND4NUMBA_THREADS", "auto")
+    if setting not in ("auto", "always", "never"):
+        raise ValueError(f"ND4NUMBA_THREADS is {setting!r}; use auto, always or never")
+    if setting == "never" or _alone.get():
+        return "threads are switched off"
+    if _forked:
+        return "this process was forked"
+    if numba.config.DISABLE_JIT or numba.config.NUMBA_NUM_THREADS == 1:
+        return "Numba is set to one thread"
+    if setting == "always":
+        return None
+    if multiprocessing.parent_process() is not None:
+        return "this is a multiprocessing worker"
+    if threading.active_count() > 1 and layer() == "workqueue":
+        return "other threads are running, and the workqueue layer is not thread-safe"
+    return None
+
+
+@contextlib.contextmanager
+def alone() -> Iterator[None]:
+    """Run jobs on the calling thread, for a caller that is itself one of many workers."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
+
+
+def spread(walk: int, call: int, phases: tuple[int, ...], workers: int) -> bool:
+    """Run each phase across the threads. Return False, having done nothing, if they are busy."""
+    if not _gate.acquire(blocking=False):
+        return False
+    try:
+        for phase in phases:
+            driver()(walk, call, phase, workers)
+    finally:
+        _gate.release()
+    return True

@@ -1,0 +1,629 @@
+"""What every op shares: its names, its operands, its properties and its place in a graph."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import enum
+import importlib
+import math
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from nd4numba.arrays import DType, Symbol, checked_dtype, is_chunked, operand
+from nd4numba.shape import Shape, flat_strides, normalize_axis
+
+OpType = enum.Enum(
+    "OpType",
+    "SCALAR SCALAR_BOOL TRANSFORM_SAME TRANSFORM_FLOAT TRANSFORM_ANY TRANSFORM_BOOL "
+    "TRANSFORM_STRICT PAIRWISE PAIRWISE_BOOL SPECIAL BROADCAST BROADCAST_BOOL REDUCE_LONG "
+    "REDUCE_SAME REDUCE_FLOAT REDUCE_BOOL INDEXREDUCE VARIANCE REDUCE3 GRID META AGGREGATION "
+    "CUSTOM GRADIENT CONDITIONAL LOOP LOOP_COND RETURN RANDOM SUMMARYSTATS LOGIC",
+    start=0,
+)
+
+_WHOLE_ARRAY = 2**31 - 1  # Java's Integer.MAX_VALUE, ND4J's spelling of "all axes"
+
+REGISTRY: dict[str, type[Op]] = {}
+
+# Outer layers are named here by the package, so that ops need not import them.
+ADAPTERS: dict[str, str] = {}
+
+
+def adapter(name: str) -> Any:
+    return importlib.import_module(ADAPTERS[name])
+
+
+class NoOpNameFoundError(LookupError):
+    """An op has no name in ONNX or TensorFlow, or no op has the name asked for."""
+
+
+def lookup(opName: str) -> type[Op]:
+    """The op class whose ``opName()`` this is."""
+    if opName not in REGISTRY:
+        raise NoOpNameFoundError(f"no op is named {opName!r}; nd4numba.ops.REGISTRY lists them")
+    return REGISTRY[opName]
+
+
+@dataclasses.dataclass(frozen=True)
+class LongShapeDescriptor:
+    """The shape and dtype of a result that need not exist yet."""
+
+    shape: Any
+    dataType: DType
+
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def isEmpty(self) -> bool:
+        return 0 in self.shape
+
+    def asDataType(self, dataType: Any) -> LongShapeDescriptor:
+        return LongShapeDescriptor(self.shape, np.dtype(dataType))
+
+    @classmethod
+    def fromShape(cls, shape: Sequence[int], dataType: Any) -> LongShapeDescriptor:
+        return cls(tuple(shape), np.dtype(dataType))
+
+    @property
+    def stride(self) -> Shape:
+        """In elements, for C order."""
+        return flat_strides(self.shape, range(len(self.shape)))
+
+
+class Op:
+    """An op's descriptor: what it reads, what it will produce, and how to run it."""
+
+    op_type: ClassVar[OpType] = OpType["CUSTOM"]
+    operand_names: ClassVar[tuple[str, ...]] = ("x",)  # attributes that hold arrays or variables
+    extra_names: ClassVar[tuple[str, ...]] = ()  # attributes behind extraArgs
+    output_count: ClassVar[int] = 1
+    _names: ClassVar[tuple[str, int | None, str | None, str | None]]
+
+    x: Any = None
+    y: Any = None
+    z: Any = None
+    inPlace = False
+    sameDiff: Any = None
+    ownName: str | None = None
+    ownNameSetWithDefault = False
+    function: str | None = None  # set by a function, whose conventions then hold, not ND4J's
+    _own_z: Any = None
+
+    def __init_subclass__(
+        cls,
+        name: str = "",
+        num: int | None = None,
+        onnx: str | None = None,
+        tensorflow: str | None = None,
+        listed: bool = True,
+    ) -> None:
+        if name:
+            cls._names = (name, num, onnx, tensorflow)
+            if listed and REGISTRY.setdefault(name, cls) is not cls:
+                raise ValueError(f"{cls.__name__}: an op named {name!r} already exists")
+
+    # Names
+
+    @classmethod
+    def opName(cls) -> str:
+        return cls._names[0]
+
+    @classmethod
+    def opNum(cls) -> int | None:
+        return cls._names[1]
+
+    @classmethod
+    def opType(cls) -> OpType:
+        return cls.op_type
+
+    def getOpType(self) -> OpType | None:
+        """The coarser type by which ND4J picks an executor."""
+        coarser = {OpType["SCALAR_BOOL"]: OpType["SCALAR"], OpType["RANDOM"]: None}
+        return coarser.get(self.op_type, self.op_type)
+
+    @classmethod
+    def onnxName(cls) -> str:
+        return cls._foreign_name(cls._names[2], "ONNX")
+
+    @classmethod
+    def tensorflowName(cls) -> str:
+        return cls._foreign_name(cls._names[3], "TensorFlow")
+
+    @classmethod
+    def onnxNames(cls) -> list[str]:
+        return [cls.onnxName()]
+
+    @classmethod
+    def tensorflowNames(cls) -> list[str]:
+        return [cls.tensorflowName()]
+
+    @classmethod
+    def _foreign_name(cls, name: str | None, library: str) -> str:
+        if name is None:
+            raise NoOpNameFoundError(f"{cls.__name__} has no operator in {library}")
+        return name
+
+    @property
+    def label(self) -> str:
+        """What errors call this op."""
+        return self.function or type(self).__name__
+
+    # Results
+
+    def output_shapes(self) -> list[Any]:
+        raise NotImplementedError
+
+    def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
+        raise NotImplementedError
+
+    def compute(self) -> list[Any]:
+        """Run on arrays in memory."""
+        raise NotImplementedError
+
+    def is_blank(self) -> bool:
+        return self.x is None
+
+    def input_types(self) -> list[DType]:
+        return [value.dtype for value in self.operands().values()]
+
+    def calculateOutputShape(self) -> list[LongShapeDescriptor]:
+        """One descriptor per output, or none while the input is unknown. Runs nothing."""
+        if self.is_blank():
+            return []
+        return list(
+            map(
+                LongShapeDescriptor,
+                self.output_shapes(),
+                self.calculateOutputDataTypes(self.input_types()),
+            )
+        )
+
+    def calculateOutputDataTypes(self, dataTypes: Sequence[Any]) -> list[DType]:
+        """The outputs' dtypes from the inputs'. Needs no array."""
+        if isinstance(dataTypes, str) or not isinstance(dataTypes, Sequence):
+            raise TypeError(f"{self.label}: expected a list of dtypes, got {dataTypes!r}")
+        dtypes = [checked_dtype(self.label, dtype) for dtype in dataTypes]
+        fewest = min(1, self.operand_names.count("x"))
+        if not fewest <= len(dtypes) <= len(self.operand_names):
+            raise ValueError(f"{self.label}: expected one dtype for each input, got {len(dtypes)}")
+        return self.output_types(dtypes)
+
+    def resultType(self) -> DType:
+        self._require_input()
+        return self.calculateOutputDataTypes(self.input_types())[0]
+
+    def validateDataTypes(self) -> bool:
+        """Return True, or raise ``TypeError`` if an input or ``z`` has the wrong dtype."""
+        self._require_input()
+        for out, dtype in zip(
+            self.targets(), self.calculateOutputDataTypes(self.input_types()), strict=True
+        ):
+            if out is not None:
+                self.check_target_type(checked_dtype(self.label, out.dtype), dtype)
+        return True
+
+    def check_target_type(self, given: DType, declared: DType) -> None:
+        if given != declared:
+            raise TypeError(
+                f"{self.label}: {self.target_label} has dtype {given}, expected {declared}"
+            )
+
+    @property
+    def target_label(self) -> str:
+        return "out" if self.function else "z"
+
+    def targets(self) -> list[Any]:
+        """Where the caller wants each output. A result of an earlier run is never written over."""
+        z = self.x if self.inPlace and (self.z is None or self.z is self._own_z) else self.z
+        if z is None or (z is self._own_z and not self.inPlace):
+            return [None] * self.output_count
+        if self.output_count == 1:
+            return [z]
+        if not isinstance(z, tuple | list) or len(z) != self.output_count:
+            raise TypeError(
+                f"{self.label}: {self.target_label} must be a tuple of {self.output_count} arrays"
+            )
+        return list(z)
+
+    def exec(self) -> Any:
+        """Run the op, store the result in ``z`` and return it. A graph's node returns its variable."""
+        self._require_input()
+        if self.sameDiff is not None:
+            return self._packed(self.outputVariables())
+        lazy = any(map(is_chunked, self.operands().values()))
+        return self.store(adapter("dask").evaluate(self) if lazy else self.compute())
+
+    def store(self, results: Sequence[Any]) -> Any:
+        allocated = all(target is None for target in self.targets())
+        self.z = self._packed(results)
+        self._own_z = self.z if allocated else None
+        return self.z
+
+    def _packed(self, results: Sequence[Any]) -> Any:
+        return results[0] if self.output_count == 1 else tuple(results)
+
+    def _require_input(self) -> None:
+        if self.is_blank():
+            raise ValueError(
+                f"{self.label}: an input is missing; pass it, or set it on the op first"
+            )
+
+    def getFinalResult(self) -> Any:
+        """The result as one Python number."""
+        if getattr(self.z, "size", None) != 1:
+            state = (
+                "there is no result yet; call exec() first"
+                if self.z is None
+                else "the result is not one number"
+            )
+            raise ValueError(f"{self.label}: {state}")
+        return self.z.item()
+
+    def getNumOutputs(self) -> int:
+        return self.output_count
+
+    # Operands
+
+    def operands(self) -> dict[str, Any]:
+        """The inputs that are set, by attribute, each checked and in array form."""
+        given = {name: getattr(self, name) for name in self.operand_names}
+        return {
+            name: operand(self.label, value) for name, value in given.items() if value is not None
+        }
+
+    def setX(self, x: Any) -> None:
+        self.update(x=x)
+
+    def setY(self, y: Any) -> None:
+        self.update(y=y)
+
+    def setZ(self, z: Any) -> None:
+        self.update(z=z, _own_z=None)
+
+    def update(self, **fields: Any) -> None:
+        """Set attributes, and keep a graph that holds this op in step with them."""
+        before = dict(vars(self))
+        try:
+            for name, value in fields.items():
+                setattr(self, name, value)
+            self.attach()
+        except Exception:
+            self.__dict__ = before
+            raise
+
+    def getInputArgument(self, index: int) -> Any:
+        if index not in (0, 1):
+            raise IndexError(f"{self.label}: input {index} does not exist; use 0 for x or 1 for y")
+        return self.y if index else self.x
+
+    def clearArrays(self) -> None:
+        self.x = self.y = self.z = self._own_z = None
+
+    def isInPlace(self) -> bool:
+        both = isinstance(self.x, np.ndarray) and isinstance(self.z, np.ndarray)
+        return self.inPlace or (both and np.may_share_memory(self.x, self.z))
+
+    # Properties
+
+    @property
+    def extraArgs(self) -> list[Any] | None:
+        """The op's numeric parameters, in ND4J's order."""
+        return [getattr(self, name) for name in self.extra_names] or None
+
+    @extraArgs.setter
+    def extraArgs(self, values: Sequence[Any] | None) -> None:
+        if len(values or ()) != len(self.extra_names):
+            raise ValueError(
+                f"{self.label}: extraArgs are {list(self.extra_names)}, got {values!r}"
+            )
+        for name, value in zip(self.extra_names, values or (), strict=True):
+            setattr(self, name, value)
+
+    def setExtraArgs(self, values: Sequence[Any] | None) -> None:
+        self.update(extraArgs=values)
+
+    def propertiesForFunction(self) -> dict[str, Any]:
+        """The op's settings by name: everything but its arrays and its place in a graph."""
+        hidden = (
+            "x",
+            "y",
+            "z",
+            "sameDiff",
+            "ownName",
+            "ownNameSetWithDefault",
+            "_own_z",
+            "_outputs",
+        )
+        names = [name.lstrip("_") for name in vars(self) if name not in hidden]
+        return {name: getattr(self, name) for name in names}
+
+    def setPropertiesForFunction(self, properties: Mapping[str, Any]) -> None:
+        for name in properties:
+            self.getValue(name)
+        self.update(**properties)
+
+    def getValue(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self, name) or callable(getattr(self, name)):
+            raise AttributeError(
+                f"{self.label} has no property {name!r}; it has {list(self.propertiesForFunction())}"
+            )
+        return getattr(self, name)
+
+    def setValueFor(self, name: str, value: Any) -> None:
+        self.setPropertiesForFunction({name: value})
+
+    def detached(self, **fields: Any) -> Self:
+        """A copy with some attributes replaced, that is in no graph and shares its arrays."""
+        twin = copy.copy(self)
+        for name in ("sameDiff", "ownName", "ownNameSetWithDefault", "_outputs"):
+            vars(twin).pop(name, None)
+        for name, value in fields.items():
+            setattr(twin, name, value)
+        return twin
+
+    def dup(self) -> Self:
+        """A copy that shares its arrays; in a graph, a new node with the same inputs."""
+        twin = self.detached()
+        twin.attach()
+        return twin
+
+    def toCustomOp(self) -> CustomOp:
+        extra = [value for value in self.extraArgs or () if value is not None]
+        whole = [isinstance(value, int | np.integer) for value in extra]
+        return CustomOp(
+            self.detached(),
+            iArgs=[value for value, integer in zip(extra, whole, strict=True) if integer],
+            tArgs=[value for value, integer in zip(extra, whole, strict=True) if not integer],
+        )
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        assert isinstance(other, Op)
+        mine, theirs = (
+            {"x": op.x, "y": op.y, "z": op.z, **op.propertiesForFunction()} for op in (self, other)
+        )
+        return all(
+            _same(getattr(self, name, None), getattr(other, name, None))
+            for name in {*mine, *theirs}
+        )
+
+    def __hash__(self) -> int:
+        return hash(type(self))  # everything else may change
+
+    def __str__(self) -> str:
+        return self.opName()
+
+    def __repr__(self) -> str:
+        def brief(value: Any) -> str:
+            return f"<{value.dtype} {value.shape}>" if getattr(value, "ndim", 0) else repr(value)
+
+        fields = {"x": self.x, "y": self.y, **self.propertiesForFunction()}
+        return f"{type(self).__name__}({', '.join(f'{k}={brief(v)}' for k, v in fields.items() if v is not None)})"
+
+    # Graphs
+
+    def attach(self) -> None:
+        """Join the graph that the inputs belong to, if they are variables."""
+        graphs = [
+            v.sameDiff
+            for name in self.operand_names
+            if isinstance(v := getattr(self, name), Symbol)
+        ]
+        if graphs or self.sameDiff is not None:
+            (self.sameDiff or graphs[0]).addOp(self)
+
+    def _graph(self) -> Any:
+        if self.sameDiff is None:
+            raise ValueError(f"{self.label} is not in a graph; build it on an SDVariable")
+        return self.sameDiff
+
+    def arg_fields(self) -> list[str]:
+        return [name for name in self.operand_names if isinstance(getattr(self, name), Symbol)]
+
+    def args(self) -> list[Any] | None:
+        return (
+            None if self.sameDiff is None else [getattr(self, name) for name in self.arg_fields()]
+        )
+
+    def arg(self, index: int | None = None) -> Any:
+        args = self.args() or []
+        if index is None:
+            return args[0] if args else None
+        if not 0 <= index < len(args):
+            raise IndexError(f"{self.label}: input {index} does not exist; it has {len(args)}")
+        return args[index]
+
+    def argNames(self) -> list[str]:
+        return [variable.name for variable in self.args() or ()]
+
+    def larg(self) -> Any:
+        return self.arg(0)
+
+    def rarg(self) -> Any:
+        if len(self.args() or ()) != 2:
+            raise ValueError(
+                f"{self.label}: rarg() needs exactly two inputs; it has {len(self.args() or ())}"
+            )
+        return self.arg(1)
+
+    def replaceArg(self, index: int, variable: Any) -> None:
+        if self.sameDiff is not None:
+            self.arg(index)
+            self.update(**{self.arg_fields()[index]: variable})
+
+    def outputVariables(self, baseName: str | None = None) -> list[Any]:
+        variables: list[Any] = self._graph().outputs_of(self)
+        if baseName is not None:
+            for index, variable in enumerate(variables):
+                variable.rename(f"{baseName}:{index}" if index else baseName)
+        return variables
+
+    def outputVariable(self) -> Any:
+        return self.outputVariables()[0]
+
+    def outputs(self) -> list[Any]:
+        return self.outputVariables()
+
+    def outputVariablesNames(self) -> list[str]:
+        return [variable.name for variable in self.outputVariables()]
+
+    def _vertex(self, value: Any) -> str | None:
+        return value.name if isinstance(value, Symbol) else None  # type: ignore[attr-defined]
+
+    @property
+    def xVertexId(self) -> str | None:
+        return self._vertex(self.x)
+
+    @property
+    def yVertexId(self) -> str | None:
+        return self._vertex(self.y)
+
+    @property
+    def zVertexId(self) -> str | None:
+        return self._vertex(self.sameDiff and self.outputVariable())
+
+    def setInstanceId(self) -> None:
+        """Give the op a name if it has none. A graph's nodes always have one."""
+        if self.ownName is None:
+            self.ownName, self.ownNameSetWithDefault = str(uuid.uuid4()), True
+
+    def doDiff(self, gradients: Sequence[Any]) -> list[Any]:
+        """From one gradient per output, a variable for the gradient of each of ``args()``."""
+        return self._graph().differentiate(self, gradients)  # type: ignore[no-any-return]
+
+    def diff(self, gradients: Sequence[Any]) -> list[Any]:
+        """``doDiff``, with each result added to the gradient that its input already has."""
+        return self._graph().accumulate(self, self.doDiff(gradients))  # type: ignore[no-any-return]
+
+    def initFromOnnx(self, node: Any) -> None:
+        """Take inputs and settings from a node that an importer has read."""
+        self._init_from(node)
+
+    def initFromTensorFlow(self, node: Any) -> None:
+        """Take inputs and settings from a node that an importer has read."""
+        self._init_from(node)
+
+    def _init_from(self, node: Any) -> None:
+        self.update(**node.fields_for(self))
+
+
+def _same(a: Any, b: Any) -> bool:
+    if a is b or isinstance(a, Symbol) or isinstance(b, Symbol) or is_chunked(a) or is_chunked(b):
+        return a is b
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        return len(a) == len(b) and all(map(_same, a, b))
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        if np.shape(a) != np.shape(b) or np.asarray(a).dtype != np.asarray(b).dtype:
+            return False
+        masks = np.array_equal(np.ma.getmaskarray(a), np.ma.getmaskarray(b))
+        return masks and np.array_equal(np.ma.filled(a, 0), np.ma.filled(b, 0), equal_nan=True)
+    if a is None or b is None:
+        return False
+    return bool(np.all(a == b)) or (
+        isinstance(a, float) and isinstance(b, float) and math.isnan(a) and math.isnan(b)
+    )
+
+
+@dataclasses.dataclass
+class CustomOp:
+    """An op in ND4J's generic form: a name, arrays, and integer and float arguments."""
+
+    op: Op
+    iArgs: list[Any]
+    tArgs: list[Any]
+
+    def opName(self) -> str:
+        return self.op.opName()
+
+    def opType(self) -> OpType:
+        return OpType["CUSTOM"]
+
+    def inputArguments(self) -> list[Any]:
+        return [value for value in (self.op.x, self.op.y) if value is not None]
+
+    def outputArguments(self) -> list[Any]:
+        z = self.op.z
+        return [] if z is None else list(z) if self.op.output_count > 1 else [z]
+
+    def isInplaceCall(self) -> bool:
+        return self.op.isInPlace()
+
+    def exec(self) -> Any:
+        return self.op.exec()
+
+
+class AxisOp(Op):
+    """An op that cuts its input into slices."""
+
+    _dimensions: Shape | None = None
+
+    def rank(self) -> int | None:
+        shape = None if self.x is None else operand(self.label, self.x).shape
+        return None if shape is None else len(shape)
+
+    @property
+    def dimensions(self) -> Shape | None:
+        """The axes, sorted and non-negative; ``None`` for the whole array."""
+        return self._normalized(self._dimensions)
+
+    @dimensions.setter
+    def dimensions(self, given: Any) -> None:
+        axes = (
+            ()
+            if given is None
+            else given
+            if isinstance(given, tuple | list | range)
+            else np.ravel(given).tolist()
+        )
+        for axis in axes:
+            normalize_axis(self.label, axis, 2**63)
+        whole = tuple(axes) in ((), (_WHOLE_ARRAY,))
+        raw = None if whole else tuple(map(int, axes))
+        self._normalized(raw)
+        self._dimensions = raw
+
+    def _normalized(self, axes: Shape | None) -> Shape | None:
+        if axes is None:
+            return None
+        rank = self.rank()
+        if rank == 0 and set(axes) == {0}:
+            return None
+        return tuple(
+            sorted(
+                {axis if rank is None else normalize_axis(self.label, axis, rank) for axis in axes}
+            )
+        )
+
+    def setDimensions(self, *dimensions: Any) -> None:
+        self.update(dimensions=dimensions[0] if len(dimensions) == 1 else dimensions)
+
+    defineDimensions = setDimensions
+
+
+@dataclasses.dataclass(frozen=True)
+class Spelling:
+    """A function, the class that it runs, and the options that its name fixes."""
+
+    function: Callable[..., Any]
+    op: type[Op]
+    fixed: Mapping[str, Any]
+
+
+FUNCTIONS: dict[str, Spelling] = {}
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def spelling(op: type[Op], **fixed: Any) -> Callable[[_Function], _Function]:
+    """Register a function, so that ``aggregate``, the warm-up and the docs know of it."""
+
+    def register(function: _Function) -> _Function:
+        FUNCTIONS[function.__name__] = Spelling(function, op, fixed)
+        return function
+
+    return register

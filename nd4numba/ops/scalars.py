@@ -1,0 +1,192 @@
+"""Arithmetic and comparisons between each element and a scalar."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from nd4numba import arrays
+from nd4numba.arrays import BOOL, FLOAT64, Array, DType, checked_dtype, is_float, operand
+from nd4numba.kernels import engine
+from nd4numba.kernels.engine import Task
+from nd4numba.kernels.maps import scalars
+from nd4numba.shape import Shape, normalize_axes, reduced_shape
+
+from .base import AxisOp, OpType, spelling
+from .elementwise import Elementwise
+from .reduction import Axis, Result
+
+
+class ScalarOp(Elementwise, AxisOp):
+    """The scalar is cast to the dtype of ``x``. With ``dimensions`` there is one for each slice."""
+
+    op_type = OpType["SCALAR"]
+    operand_names = ("x", "y", "scalarValue")
+    formula: ClassVar[str]
+    default: ClassVar[float] = 0
+    _each = False  # the function's axis=(): every element is a slice
+
+    def __init__(
+        self,
+        x: Any = None,
+        scalar: Any = None,
+        *,
+        dimensions: Any = None,
+        inPlace: bool = False,
+        z: Any = None,
+    ) -> None:
+        self.x, self.z, self.inPlace = x, z, inPlace
+        self.scalarValue, self.dimensions = self.default if scalar is None else scalar, dimensions
+        self.attach()
+
+    def scalar(self) -> Any:
+        return self.scalarValue if self.y is None else self.y
+
+    def setScalar(self, scalar: Any) -> None:
+        self.update(scalarValue=scalar, y=None)
+
+    def getDimension(self) -> Shape | None:
+        return self.dimensions
+
+    setDimension = AxisOp.setDimensions
+
+    def operands(self) -> dict[str, Any]:
+        found = {} if self.x is None else {"x": operand(self.label, self.x)}
+        if not isinstance(self.scalar(), int | float | np.generic):
+            found["scalarValue" if self.y is None else "y"] = operand(self.label, self.scalar())
+        return found
+
+    def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
+        return [dtypes[0]]
+
+    def output_shapes(self) -> list[Any]:
+        return [self.sources()[0].shape]
+
+    def converted(self, value: Any, dtype: DType) -> Any:
+        """One scalar as the kernel takes it."""
+        return arrays.cast(self.label, "scalar", value, dtype)
+
+    def scalar_type(self, given: DType, dtype: DType) -> DType:
+        return dtype
+
+    def sources(self) -> list[Any]:
+        x, *rest = self.operands().values()
+        values = rest[0] if rest else self.scalar()
+        if not rest or (type(values) is np.ndarray and values.size == 1):
+            return [
+                x,
+                np.asarray(
+                    self.converted(
+                        values.reshape(()) if rest else values, checked_dtype(self.label, x.dtype)
+                    )
+                ),
+            ]
+        if values.shape == ():
+            return [x, values]
+        if self.dimensions is None and not self._each:
+            if values.shape is not None and set(values.shape) <= {1}:
+                return [x, values.reshape(())]
+            keyword = "axis" if self.function else "dimensions"
+            raise ValueError(
+                f"{self.label}: got scalars of shape {values.shape}; pass one, or {keyword}= for one per slice"
+            )
+        axes = self.dimensions or ()
+        dropped, kept = (reduced_shape(x.shape, axes, keep) for keep in (False, True))
+        if None in dropped and len(values.shape) == len(dropped):
+            return [
+                x,
+                values[tuple(None if axis in axes else slice(None) for axis in range(x.ndim))],
+            ]
+        if values.shape != kept and values.shape not in (
+            dropped,
+            (math.prod(n or 0 for n in dropped),),
+        ):
+            raise ValueError(
+                f"{self.label}: got scalars of shape {values.shape}, expected {dropped}: one for each slice along {axes}"
+            )
+        return [x, values if values.shape == kept else values.reshape(kept)]
+
+    def seen_types(self, sources: Sequence[Any]) -> list[DType]:
+        x, given = (checked_dtype(self.label, source.dtype) for source in sources)
+        return [x, self.scalar_type(given, x)]
+
+    def tasks(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Task]:
+        seen = self.seen_types(sources)
+        if sources[1].size and not is_float(seen[1]) and sources[1].dtype != seen[1]:
+            for extreme in (sources[1].min(), sources[1].max()):
+                self.converted(extreme, seen[1])
+        return [engine.task(scalars.Formula, seen, option=self.formula, output=result)]
+
+
+class Comparing(ScalarOp):
+    """The scalar is rounded to a floating ``x``, but never truncated for an integer one."""
+
+    eps = 0.0
+
+    def converted(self, value: Any, dtype: DType) -> Any:
+        return arrays.comparand(self.label, value, dtype)
+
+    def scalar_type(self, given: DType, dtype: DType) -> DType:
+        if is_float(dtype) or (not is_float(given) and np.can_cast(given, dtype)):
+            return dtype
+        return FLOAT64 if is_float(given) else arrays.sum_type(given)
+
+    def tasks(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Task]:
+        eps = arrays.tolerance(self.label, self.eps)
+        return [
+            engine.task(
+                scalars.Compare, self.seen_types(sources), [eps], option=self.formula, output=result
+            )
+        ]
+
+
+class BoolScalarOp(Comparing):
+    op_type = OpType["SCALAR_BOOL"]
+
+    def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
+        return [BOOL]
+
+
+class ScalarEps(BoolScalarOp, name="eps_scalar", num=3, onnx="ScalarEps"):
+    """``x == s or abs(x - s) <= eps``"""
+
+    formula = "epsEquals"
+
+    def __init__(
+        self,
+        x: Any = None,
+        scalar: Any = 0,
+        *,
+        eps: float = 1e-5,
+        dimensions: Any = None,
+        inPlace: bool = False,
+        z: Any = None,
+    ) -> None:
+        self.eps = eps
+        super().__init__(x, scalar, dimensions=dimensions, inPlace=inPlace, z=z)
+
+
+@spelling(ScalarEps)
+def scalar_eps(
+    x: Any, scalar: Any = 0, eps: float = 1e-5, *, axis: Axis = None, out: Array | None = None
+) -> Result:
+    """Where ``x == scalar or abs(x - scalar) <= eps``. With ``axis``, each slice has its own scalar.
+
+    >>> scalar_eps([0.5, 0.500001, 0.6], 0.5)
+    array([ True,  True, False])
+    """
+    op = ScalarEps(None, None, eps=eps, z=out)
+    op.function, op.x, op.scalarValue = "scalar_eps", operand("scalar_eps", x), scalar
+    if axis is not None:
+        op.dimensions = axes = normalize_axes(op.label, axis, op.x.ndim)
+        op._each = not axes
+    op.attach()
+    result = op.exec()
+    return (
+        result[()]
+        if isinstance(result, np.ndarray) and result.ndim == 0 and out is None
+        else result
+    )

@@ -1,0 +1,342 @@
+"""Axes, output shapes and the traversal plan. Internal; imports no Numba.
+
+A plan cuts an array into *blocks* of ``items x rows x lanes``. Rows run along a reduced axis;
+items and lanes run along kept ones. Kernels do arithmetic on ``LANES`` neighbouring lanes at a
+time, so every layout is brought to that one form:
+
+* a kept axis is innermost: it is the lanes, as it lies;
+* the reduced axis is innermost, or the kept axis is narrow: ``wrap`` consecutive rows are laid
+  side by side to fill whole vectors, and their partial results are merged at the end;
+* the reduced axis is short: the block is transposed into a buffer, so that lanes are outputs.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from numpy.exceptions import AxisError
+
+Shape = tuple[int, ...]
+
+LANES = 16
+ITEM, ROW, LANE, OUTSIDE = range(4)
+
+# Promise: extra memory is at most the larger of 4 MiB and 2% of the input. Half of that goes to
+# partial results here, and most of the rest to the workers' buffers.
+_PARTIAL_BYTES = 2 << 20
+_L1_BYTES = 16 << 10
+_L2_BYTES = 64 << 10
+_TASK_BYTES = 64 << 10
+_MOST_TASKS = 256
+_ENOUGH_TASKS = 64
+
+
+def normalize_axes(name: str, axis: Any, ndim: int) -> Shape:
+    """Return sorted, non-negative axes by NumPy's rules: ``None`` is all, a repeat is an error."""
+    if axis is None:
+        return tuple(range(ndim))
+    given = axis if isinstance(axis, tuple | list) else (axis,)
+    axes = sorted(normalize_axis(name, one, ndim) for one in given)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{name}: duplicate value in axis={axis!r}; name each axis once")
+    return tuple(axes)
+
+
+def normalize_axis(name: str, axis: Any, ndim: int) -> int:
+    if isinstance(axis, bool) or not hasattr(axis, "__index__") or getattr(axis, "ndim", 0):
+        raise TypeError(f"{name}: an axis must be an integer, not {axis!r}")
+    index = operator.index(axis)
+    if not -ndim <= index < ndim:
+        raise AxisError(index, ndim, name)
+    return index % ndim
+
+
+def reduced_shape(shape: Sequence[Any], axes: Shape, keepdims: bool) -> tuple[Any, ...]:
+    if keepdims:
+        return tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
+    return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)
+
+
+def slice_length(shape: Shape, axes: Shape) -> int:
+    return math.prod(shape[axis] for axis in axes)
+
+
+def flat_strides(shape: Shape, axes: Iterable[int]) -> Shape:
+    """Strides, in elements, that number the positions within ``axes`` in C order."""
+    strides, stride = [0] * len(shape), 1
+    for axis in sorted(axes, reverse=True):
+        strides[axis] = stride
+        stride *= shape[axis]
+    return tuple(strides)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple
+
+
+class Stream(NamedTuple):
+    """An operand that is read or written once per element."""
+
+    itemsize: int
+    staged_size: int  # bytes per element as the kernel wants it
+    as_is: bool  # needs no conversion
+
+
+class Work(NamedTuple):
+    """What the planner needs to know of a computation."""
+
+    shape: Shape
+    axes: Shape
+    strides: tuple[Shape, ...]  # the streams first, then whatever else must follow the walk
+    streams: tuple[Stream, ...]
+    state_size: int  # bytes per lane
+    members: int = 1
+    forward: bool = False  # reduced axes are never flipped, so the first of a tie is seen first
+    ordered: bool = False  # a scan: each slice is walked in C order by one task
+
+
+class Dim(NamedTuple):
+    extent: int
+    strides: Shape
+
+
+class Loop(NamedTuple):
+    dim: Dim
+    chunk: int
+    side: int  # which side of the block it advances, or OUTSIDE
+
+    @property
+    def trips(self) -> int:
+        return max(1, ceil_div(self.dim.extent, self.chunk))
+
+
+class Plan(NamedTuple):
+    offsets: Shape  # from each operand's first element to where the walk starts
+    block: tuple[Loop, Loop, Loop]  # indexed by ITEM, ROW, LANE
+    wrap: int
+    direct: tuple[bool, ...]  # per stream: used where it lies, with no staging
+    kept: tuple[Loop, ...]  # innermost first; one combination is a *tile* of the output
+    reduced: tuple[Loop, ...]  # innermost first; one combination is a *step* within a tile
+    splits: int  # tasks that share the steps of one tile
+
+    @property
+    def width(self) -> int:
+        """Lanes of state per item."""
+        return round_up(self.wrap * self.block[LANE].chunk, LANES)
+
+
+def plan(work: Work) -> Plan:
+    """Choose the traversal. It depends on the layout alone, never on the number of threads."""
+    lead = max(range(len(work.streams)), key=lambda index: _footprint(work, index))
+    offsets, kept, reduced = _simplify(work, lead)
+    unit = Dim(1, (0,) * len(work.strides))
+    total = math.prod(dim.extent for dim in reduced)
+
+    rows = (reduced[:1] if work.ordered else _candidates(reduced)) or [unit]
+    choices = [(row, lane, 1) for row in rows for lane in _candidates(kept) or [unit]]
+    if not work.ordered:
+        choices += [
+            (row, lane, wrap)
+            for row in rows
+            for lane in [unit, *kept[:1]]
+            if lane.extent <= 4 * LANES
+            and 1 < (wrap := LANES // math.gcd(lane.extent, LANES)) <= row.extent
+        ]
+    nearest = min(kept + reduced, key=lambda dim: _distance(dim, lead), default=unit)
+    row, lane, wrap = min(choices, key=lambda choice: _cost(work, *choice, total, nearest))
+
+    kept = [dim for dim in kept if dim is not lane]
+    item = kept.pop(0) if kept else unit
+    direct = tuple(_is_direct(work, index, row, lane, wrap) for index in range(len(work.streams)))
+    block = _cut(work, (item, row, lane), wrap, direct, lead, total)
+
+    def loops(inside: Iterable[Loop], outside: Iterable[Dim], sort: bool) -> tuple[Loop, ...]:
+        found = [loop for loop in inside if loop.trips > 1] + [Loop(d, 1, OUTSIDE) for d in outside]
+        if sort:
+            found.sort(key=lambda loop: _distance(loop.dim, lead) * loop.chunk)
+        return tuple(found)
+
+    tiles = loops((block[LANE], block[ITEM]), kept, True)
+    steps = loops([block[ROW]], [dim for dim in reduced if dim is not row], not work.ordered)
+    unsplit = Plan(offsets, block, wrap, direct, tiles, steps, 1)
+    return unsplit._replace(splits=_splits(work, unsplit))
+
+
+def trips(loops: Iterable[Loop]) -> int:
+    return math.prod(loop.trips for loop in loops)
+
+
+def input_bytes(work: Work) -> int:
+    return math.prod(work.shape) * max(stream.itemsize for stream in work.streams)
+
+
+def _footprint(work: Work, index: int) -> int:
+    extents = zip(work.shape, work.strides[index], strict=True)
+    return work.streams[index].itemsize * math.prod(n for n, stride in extents if stride)
+
+
+def _distance(dim: Dim, operand: int) -> float:
+    return abs(dim.strides[operand]) or math.inf
+
+
+def _simplify(work: Work, lead: int) -> tuple[Shape, list[Dim], list[Dim]]:
+    """Drop length-1 axes, flip negative strides, sort by stride and fuse; innermost first."""
+    offsets = [0] * len(work.strides)
+    kept: list[Dim] = []
+    reduced: list[Dim] = []
+    for axis, extent in reversed(list(enumerate(work.shape))):
+        if extent == 1:
+            continue
+        strides = tuple(operand[axis] for operand in work.strides)
+        fixed = axis in work.axes and (work.forward or work.ordered)
+        if extent and strides[lead] < 0 and not fixed:
+            offsets = [at + (extent - 1) * s for at, s in zip(offsets, strides, strict=True)]
+            strides = tuple(-stride for stride in strides)
+        (reduced if axis in work.axes else kept).append(Dim(extent, strides))
+    kept.sort(key=lambda dim: _distance(dim, lead))
+    if not work.ordered:
+        reduced.sort(key=lambda dim: _distance(dim, lead))
+    empty = [dim for dim in reduced if not dim.extent]
+    return tuple(offsets), _fuse(kept), empty[:1] or _fuse(reduced)
+
+
+def _fuse(dims: list[Dim]) -> list[Dim]:
+    fused: list[Dim] = []
+    for dim in dims:
+        if fused and dim.strides == tuple(fused[-1].extent * s for s in fused[-1].strides):
+            fused[-1] = Dim(fused[-1].extent * dim.extent, fused[-1].strides)
+        else:
+            fused.append(dim)
+    return fused
+
+
+def _candidates(dims: list[Dim]) -> list[Dim]:
+    return dims[:2] + sorted(dims[2:], key=lambda dim: dim.extent)[-1:]
+
+
+def _is_direct(work: Work, index: int, row: Dim, lane: Dim, wrap: int) -> bool:
+    size, _, as_is = work.streams[index]
+    if wrap == 1:
+        return as_is and lane.extent >= LANES and row.extent > 0 and lane.strides[index] == size
+    dense_lanes = lane.extent == 1 or lane.strides[index] == size
+    return as_is and dense_lanes and row.strides[index] == lane.extent * size
+
+
+def _cost(work: Work, row: Dim, lane: Dim, wrap: int, total: int, nearest: Dim) -> float:
+    """Estimate cycles per element. The constants are rough; only the ranking matters."""
+    merge = 8 + 1.5 * work.state_size  # one vector of states
+    vectors = ceil_div(wrap * lane.extent, LANES)
+    rows = max(1, ceil_div(row.extent, wrap))
+    elements = max(1, row.extent * lane.extent)
+    cost = vectors * (5 * rows + merge * ceil_div(rows, LANES)) / elements
+    if wrap > 1:
+        levels = 0 if lane.extent == 1 else math.log2(wrap)
+        cost += (vectors * merge + levels * (merge + 20)) / (total * lane.extent)
+    for index in range(len(work.streams)):
+        if not _is_direct(work, index, row, lane, wrap):
+            cost += _staging_cost(work.streams[index].itemsize, index, row, lane, wrap)
+    if nearest is not row and nearest is not lane and nearest.extent >= 8:
+        cost += 2  # cache lines would be fetched more than once
+    return cost
+
+
+def _staging_cost(size: int, index: int, row: Dim, lane: Dim, wrap: int) -> float:
+    extent, stride = lane.extent, lane.strides[index]
+    if wrap > 1 and extent == 1:
+        extent, stride = row.extent, row.strides[index]
+    elif wrap > 1 and row.strides[index] == extent * stride:
+        extent *= row.extent
+    if extent < LANES:
+        return 1.5
+    if stride in (0, size, -size):
+        return 0.2
+    if stride in (2 * size, 3 * size) or (row.strides[index] == size and row.extent >= 4):
+        return 0.4
+    return 0.8
+
+
+def _wanted_tasks(work: Work) -> int:
+    most = min(_MOST_TASKS, max(1, input_bytes(work) // _TASK_BYTES))
+    return 1 << (most.bit_length() - 1)  # a power of two shares out evenly most often
+
+
+def _partial_budget(work: Work) -> int:
+    size = input_bytes(work)
+    return max(min(size // 16, _PARTIAL_BYTES), size // 100)
+
+
+def _cut(
+    work: Work, dims: tuple[Dim, Dim, Dim], wrap: int, direct: Sequence[bool], lead: int, total: int
+) -> tuple[Loop, Loop, Loop]:
+    """Size the block so that buffers and state stay in cache and tasks are many."""
+    row, lane = dims[ROW], dims[LANE]
+    across = wrap == 1 and total > 1 and _distance(lane, lead) <= _distance(row, lead)
+    cache = _L2_BYTES if across else _L1_BYTES
+    staged = sum(s.staged_size for s, plain in zip(work.streams, direct, strict=True) if not plain)
+    tasks = _wanted_tasks(work)
+    room = min(1 << 16, math.prod(work.shape) // tasks)
+    if staged:
+        room = min(room, cache // max(stream.staged_size for stream in work.streams))
+    elif work.members > 1:
+        room = min(room, _L2_BYTES // work.streams[lead].itemsize)
+
+    state = max(1, work.state_size)
+    most_lanes = _L1_BYTES // state
+    if across and total > LANES:
+        # Long runs of a row keep memory streaming, but each task stores a state that wide.
+        enough = min(tasks, _ENOUGH_TASKS)
+        spare = math.prod(work.shape) // total // enough
+        shared = 0 if work.ordered else _partial_budget(work) // (enough * state)
+        most_lanes = min(4096, _L2_BYTES // state, max(256, spare, shared))
+    most_lanes = max(LANES, most_lanes)
+
+    # A side along which some operand is contiguous gets whole cache lines, whatever leads.
+    def floor(side: int) -> int:
+        steps = zip(work.streams, dims[side].strides, strict=False)
+        dense = any(abs(stride) == stream.itemsize for stream, stride in steps)
+        return min(max(1, dims[side].extent), LANES if dense or side != ITEM else 1)
+
+    chunks = [floor(side) for side in (ITEM, ROW, LANE)]
+    if wrap > 1:
+        chunks[LANE] = lane.extent
+    for side in [*sorted((LANE, ROW), key=lambda side: _distance(dims[side], lead)), ITEM]:
+        most = room // (math.prod(chunks) // chunks[side])
+        if side == LANE:
+            most = min(most, most_lanes // chunks[ITEM])
+        elif side == ITEM:
+            most = min(most, most_lanes // round_up(wrap * chunks[LANE], LANES))
+        if side != LANE or wrap == 1:
+            chunks[side] = _even_chunk(dims[side].extent, max(most, chunks[side]), side, wrap)
+    return (
+        Loop(dims[ITEM], chunks[ITEM], ITEM),
+        Loop(row, chunks[ROW], ROW),
+        Loop(lane, chunks[LANE], LANE),
+    )
+
+
+def _even_chunk(extent: int, most: int, side: int, wrap: int) -> int:
+    if extent <= most:
+        return max(1, extent)
+    multiple = 1 if side == ITEM else LANES * wrap if most >= 4 * LANES * wrap else LANES
+    chunk = round_up(ceil_div(extent, ceil_div(extent, most)), multiple)
+    # The last vector of a row overlaps its neighbour, so no piece may be narrower than one.
+    while side == LANE and 0 < extent % chunk < LANES and chunk < extent:
+        chunk += LANES
+    return min(chunk, extent)
+
+
+def _splits(work: Work, unsplit: Plan) -> int:
+    tiles, tasks = trips(unsplit.kept), _wanted_tasks(work)
+    if work.ordered or tiles >= min(tasks, _ENOUGH_TASKS):
+        return 1
+    state = (unsplit.block[ITEM].chunk * unsplit.width + 2 * LANES) * max(1, work.state_size)
+    affordable = max(2, _partial_budget(work) // (tiles * state))
+    splits = min(ceil_div(tasks, tiles), affordable, trips(unsplit.reduced))
+    return splits - splits % 2 if splits > 2 else splits
