@@ -38,7 +38,7 @@ def normalize_axes(name: str, axis: Any, ndim: int) -> Shape:
     """Return sorted, non-negative axes by NumPy's rules: ``None`` is all, a repeat is an error."""
     if axis is None:
         return tuple(range(ndim))
-    given = axis if isinstance(axis, tuple | list) else (axis,)
+    given = axis if isinstance(axis, tuple | list | range) else (axis,)
     axes = sorted(normalize_axis(name, one, ndim) for one in given)
     if len(set(axes)) < len(axes):
         raise ValueError(f"{name}: duplicate value in axis={axis!r}; name each axis once")

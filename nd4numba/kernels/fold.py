@@ -12,7 +12,20 @@ from .flow import State, Variable, Variables
 from .formats import arithmetic_type
 from .maths import is_finite, is_nan, multiply_add
 from .movers import label
-from .vector import BOOL, F64, I32, I64, DType, Operand, Value, constant, signed, unsigned, where
+from .vector import (
+    BOOL,
+    F64,
+    I32,
+    I64,
+    DType,
+    Operand,
+    Value,
+    constant,
+    larger,
+    signed,
+    unsigned,
+    where,
+)
 
 Term = Value | tuple[Value, Value]  # a pair stands for its product
 
@@ -149,12 +162,16 @@ class Block(ABC):
         return state | -test.to(signed(self.dtype))
 
     def sample(self) -> Value:
-        """Some element of each lane that counts, if there is one."""
+        """Some element of each lane that counts, if there is one: the heaviest, given weights."""
         if not self.has_gaps:
             return self.first()
-        return self.run(
-            lambda s, row: [where(row.valid, row.x, s[0])], [constant(0, self.dtype)], ahead=False
-        )[0]
+
+        def step(state: State, row: Row) -> list[Value]:
+            if row.weight is None:
+                return [where(row.valid, row.x, state[0]), state[1]]
+            return [where(row.weight > state[1], row.x, state[0]), larger(row.weight, state[1])]
+
+        return self.run(step, [constant(0, self.dtype), constant(0, F64)], ahead=False)[0]
 
 
 def _total_type(term: Term) -> DType:

@@ -27,7 +27,7 @@ class Variance(Scaled):
 
     @property
     def depth(self) -> int:
-        return 128 if self.one_pass else 32
+        return 128 if self.one_pass else 16
 
     def powers(self) -> Sequence[Sequence[int]]:
         return [(0, 1), (1, 0), (1, 0), (2, 1), (2, 1), (0, 1)][: 5 + self.variant.weighted]

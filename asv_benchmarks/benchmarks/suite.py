@@ -1,0 +1,143 @@
+"""What asv tracks: time, memory, error and start-up. Peers are raced by ``race.py`` instead."""
+
+import math
+import tracemalloc
+
+import numba
+import numpy as np
+
+import nd4numba as nd
+from nd4numba.ops import REGISTRY
+from nd4numba.ops.base import FUNCTIONS
+from nd4numba.warming import examples
+
+from .layouts import DTYPES, LAYOUTS, OPS, data, memory
+
+# asv's own hash does not see shared helpers. Raise this when a benchmark's meaning changes.
+VERSION = "1"
+
+
+class Timed:
+    """``setup`` makes the call once, so that no timing includes compiling."""
+
+    version = VERSION
+
+    def setup(self, *params):
+        self.call = self.prepare(*params)
+        self.call()
+
+    def time_call(self, *params):
+        self.call()
+
+
+class Classes(Timed):
+    params = (sorted(REGISTRY),)
+    param_names = ("op",)
+
+    def prepare(self, name):
+        return next(examples(REGISTRY[name], data((1000, 1000), "float32"))).exec
+
+
+class SkippingNaN(Timed):
+    params = (sorted(name for name, spelling in FUNCTIONS.items() if spelling.fixed),)
+    param_names = ("function",)
+
+    def prepare(self, name):
+        x = data((1000, 1000), "float32", gaps=True)
+        return lambda: getattr(nd, name)(x, axis=0)
+
+
+class Layouts(Timed):
+    params = (OPS[1:2] + OPS[4:6], list(LAYOUTS), DTYPES)
+    param_names = ("op", "layout", "dtype")
+
+    def prepare(self, name, layout, dtype):
+        x = LAYOUTS[layout].view(memory(layout, dtype, 100 << 20))
+        return lambda: getattr(nd, name)(x, LAYOUTS[layout].axis)
+
+
+class Sizes(Timed):
+    params = (["sum", "var"], [10, 10**3, 10**5, 10**7, 10**8])
+    param_names = ("op", "elements")
+
+    def prepare(self, name, elements):
+        x = data(elements, "float32")
+        return lambda: getattr(nd, name)(x)
+
+
+class Threads(Timed):
+    params = ([1, 2, 8],)
+    param_names = ("threads",)
+
+    def prepare(self, threads):
+        if threads > numba.config.NUMBA_NUM_THREADS:
+            raise NotImplementedError("too few cores")  # asv's way to skip
+        numba.set_num_threads(threads)
+        x = data(25_000_000, "float32")
+        return lambda: nd.entropy(x)
+
+
+del Timed  # or asv would run it
+
+
+class Memory:
+    """On a reversed, stepped, big-endian view of 100 MB."""
+
+    version = VERSION
+    params = ([None, 0, 1],)
+    param_names = ("axis",)
+
+    def setup(self, axis):
+        self.x = np.ones((5000, 10_000), ">f4")[::-1, ::2]
+        nd.var(self.x[:100], axis)
+
+    def peakmem_var(self, axis):
+        nd.var(self.x, axis)
+
+    def track_extra_bytes(self, axis):
+        tracemalloc.start()
+        nd.var(self.x, axis)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    track_extra_bytes.unit = "bytes"
+
+
+class Error:
+    version = VERSION
+    params = (["sum", "var", "norm2"], DTYPES, [0, 1])
+    param_names = ("op", "dtype", "axis")
+
+    def track_ulps(self, name, dtype, axis):
+        x = 1000 + data((1_000_000, 3), dtype)
+        column = x[:, 0].astype("f8")
+        centred = column - math.fsum(column) / column.size
+        exact = {
+            "sum": math.fsum(column),
+            "var": math.fsum(centred**2) / column.size,
+            "norm2": math.sqrt(math.fsum(column**2)),
+        }[name]
+        got = getattr(nd, name)(x.T.copy() if axis else x, axis)[0]
+        return abs(float(got) - exact) / float(np.spacing(got))
+
+    track_ulps.unit = "ULP"
+
+
+class Start:
+    """An op's first call in a new process, beyond the import."""
+
+    version = VERSION
+    params = (["var", "entropy", "logsumexp"],)
+    param_names = ("op",)
+    imports = "import numpy as np, nd4numba as nd; x = np.ones((1000, 1000))"
+
+    def setup(self, name):
+        getattr(nd, name)(np.ones((1000, 1000)), axis=0)
+
+    def timeraw_cached(self, name):
+        return f"nd.{name}(x, axis=0)", self.imports
+
+    def timeraw_cold(self, name):
+        empty = "import os, tempfile; folder = tempfile.TemporaryDirectory(); os.environ['NUMBA_CACHE_DIR'] = folder.name; "
+        return f"nd.{name}(x, axis=0)", empty + self.imports

@@ -1,0 +1,197 @@
+"""Race nd4numba against its peers, and print the fastest peer's time over ours."""
+
+import argparse
+import functools
+import json
+import math
+import time
+import warnings
+from pathlib import Path
+from statistics import geometric_mean
+
+import contests
+import numpy as np
+import plain
+import report
+import torch
+from benchmarks.layouts import LAYOUTS, OPS, data, memory
+
+import nd4numba as nd
+
+ROUNDS = 3
+TURN_SECONDS = 0.02
+
+
+def turn(call):
+    """The best time of one contender's turn, once the last one's threads have stopped spinning."""
+    time.sleep(0.01)
+    times, repeat = [], 1
+    while sum(times) * repeat < TURN_SECONDS or (len(times) < 2 and times[0] < 0.05):
+        start = time.perf_counter()
+        for _ in range(repeat):
+            call()
+        times.append((time.perf_counter() - start) / repeat)
+        if times[-1] < 2e-5 and repeat == 1:
+            times, repeat = [], 100
+    return min(times)
+
+
+def agrees(got, expected, tolerance):
+    if isinstance(expected, tuple | list):
+        return all(agrees(*pair, tolerance) for pair in zip(got, expected, strict=True))
+    got, expected = np.asarray(got, "f8"), np.asarray(expected, "f8")
+    if got.shape != expected.shape:
+        return False
+    close = np.isclose(got, expected, tolerance, tolerance / 10, equal_nan=True)
+    return close.mean() > 0.9999  # rounding may move a few elements across a threshold
+
+
+def run(contest):
+    """Check the answers, then take turns. A peer that drifts is named, but still races."""
+    expected = contest.truth() if contest.truth else contest.peers[0][1]()
+    checked = contest.truth is not False
+    if checked and not agrees(contest.ours(), expected, 1e-5 if contest.truth else 1e-3):
+        raise SystemExit(f"nd4numba disagrees on {contest.name}")
+    field, wrong = [], set()
+    for library, call in contest.peers:
+        try:
+            answer = call()
+        except (TypeError, ValueError, NotImplementedError):
+            continue  # it does not take these axes or this dtype
+        field.append([library, call, math.inf])
+        if checked and not agrees(answer, expected, 1e-3):
+            wrong.add(library)
+    answer = expected = None
+    ours = math.inf
+    for _ in range(ROUNDS):
+        ours = min(ours, turn(contest.ours))
+        for entry in field:
+            entry[2] = min(entry[2], turn(entry[1]))
+        best = min(entry[2] for entry in field)
+        field = [entry for entry in field if entry[2] < 2 * best]
+    library, _, best = min(field, key=lambda entry: entry[2])
+    return {
+        "name": contest.name,
+        "ours": ours,
+        "peer": library,
+        "best": best,
+        "ratio": best / ours,
+        "wrong": sorted(wrong),
+    }
+
+
+def bandwidth(x):
+    """Bytes a second at which any library can read this much memory with every core."""
+    flat = x.reshape(-1)
+    tensor = torch.from_numpy(flat)
+    readers = [tensor.sum, tensor.amax, lambda: torch.dot(tensor, tensor), lambda: nd.max(flat)]
+    return x.nbytes / min(turn(reader) for reader in readers)
+
+
+def share_of_bandwidth(size):
+    for dtype in ("float32", "float64"):
+        x = memory("rows", dtype, size)
+        for op in ("sum", "var", "max", "anynan", "norm2"):
+            for layout in ("whole", "rows", "columns"):
+                call = functools.partial(getattr(nd, op), x, LAYOUTS[layout].axis)
+                call()
+                rounds = [(turn(call), bandwidth(x)) for _ in range(ROUNDS)]
+                ours, rate = min(r[0] for r in rounds), max(r[1] for r in rounds)
+                yield {
+                    "name": (op, layout, dtype),
+                    "ours": ours,
+                    "peer": f"{rate / 1e9:.0f} GB/s",
+                    "best": x.nbytes / rate,
+                    "ratio": x.nbytes / rate / ours,
+                }
+
+
+def tenfold(size):
+    """Ten times our time at one size, over our time at ten times the size."""
+    for layout in ("whole", "rows", "columns", "short", "narrow"):
+        arrays = [memory(layout, "float32", n) for n in (2 * size, 20 * size)]
+        calls = [functools.partial(nd.var, x, LAYOUTS[layout].axis) for x in arrays]
+        small, large = np.min([[turn(call) for call in calls] for _ in range(2 * ROUNDS)], 0)
+        yield {
+            "name": ("var", layout),
+            "ours": large,
+            "peer": "10 x the smaller",
+            "best": 10 * small,
+            "ratio": 10 * small / large,
+        }
+
+
+def cliffs(size):
+    """Our own speed, in GB/s, as one extent or the size changes."""
+    flat = data(size // 4, "float32")
+    sides = [
+        *range(2, 65),
+        *(n + odd for n in (96, 128, 192, 256, 512, 1024, 2048, 4096) for odd in (-1, 0, 1)),
+    ]
+    sweeps = [
+        ("short", side, flat[: flat.size // side * side].reshape(-1, side), 1) for side in sides
+    ]
+    sweeps += [("narrow", side, x, 0) for _, side, x, _ in sweeps]
+    sweeps += [("size", 4 * n, flat[:n], None) for n in (int(2 ** (k / 2)) for k in range(24, 45))]
+    for op in ("sum", "var", "max"):
+        for sweep, step, x, axis in sweeps:
+            call = functools.partial(getattr(nd, op), x, axis)
+            call()
+            ours = min(turn(call), turn(call))
+            yield {"name": (op, sweep, step), "ours": ours, "rate": x.nbytes / ours / 1e9}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "sections",
+        nargs="*",
+        metavar="SECTION",
+        help=f"of {', '.join(report.SECTIONS)} (default: all)",
+    )
+    parser.add_argument("--megabytes", type=int, default=120, help="of the large arrays")
+    parser.add_argument("--ops", nargs="+", default=OPS, choices=OPS)
+    parser.add_argument("--layouts", nargs="+", default=list(LAYOUTS), choices=LAYOUTS)
+    parser.add_argument(
+        "--json", type=Path, help="keep results here, beside those of other sections"
+    )
+    parser.add_argument(
+        "--write", action="store_true", help="rewrite docs/performance.md and its charts"
+    )
+    arguments = parser.parse_args()
+    size = arguments.megabytes * 10**6
+    sections = {
+        "large": lambda: map(run, contests.grid(size, arguments.ops, arguments.layouts)),
+        "small": lambda: map(run, contests.grid(1 << 20, arguments.ops, arguments.layouts)),
+        "jobs": lambda: map(run, contests.jobs(size)),
+        "bandwidth": lambda: share_of_bandwidth(size),
+        "tiny": lambda: map(run, contests.tiny(size)),
+        "tenfold": lambda: tenfold(size),
+        "registry": lambda: map(run, plain.registry(size)),
+        "untargeted": lambda: map(run, plain.untargeted(size)),
+        "cliffs": lambda: cliffs(size),
+    }
+    if unknown := set(arguments.sections) - sections.keys():
+        parser.error(f"no such section: {', '.join(unknown)}")
+    warnings.simplefilter("ignore")
+    results = (
+        json.loads(arguments.json.read_text()) if arguments.json and arguments.json.exists() else {}
+    )
+    for section in arguments.sections or sections:
+        print(f"\n{report.SECTIONS[section].title}")
+        results[section] = rows = []
+        for row in sections[section]():
+            rows.append(row)
+            print(report.line(row), flush=True)
+        if ratios := [row["ratio"] for row in rows if "ratio" in row]:
+            print(
+                f"{section}: geometric mean {geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}"
+            )
+        if arguments.json:
+            arguments.json.write_text(json.dumps(results))
+    if arguments.write:
+        report.write(results, arguments.megabytes)
+
+
+if __name__ == "__main__":
+    main()

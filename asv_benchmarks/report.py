@@ -1,0 +1,194 @@
+"""The race's results as text, tables and charts."""
+
+import importlib.metadata
+import platform
+import re
+from pathlib import Path
+from statistics import geometric_mean
+from typing import NamedTuple
+
+import matplotlib.pyplot as plt
+import numba
+
+from nd4numba.kernels import cache, threads
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+LIBRARIES = ["numba", "numpy", "torch", "jax", "scipy", "bottleneck", "numbagg", "numkong"]
+
+
+class Section(NamedTuple):
+    title: str
+    mean: float | None = None  # the targets
+    floor: float | None = None
+    table: str = "list"
+
+
+SECTIONS = {
+    "large": Section("Large arrays", 2.5, 0.9, "grid"),
+    "small": Section("Arrays of 1 MiB", 2, 0.7, "grid"),
+    "jobs": Section("Real jobs", 2.5, 0.9),
+    "bandwidth": Section("Share of the read bandwidth", None, 0.7, "grid"),
+    "tiny": Section("A 10 x 10 array, against NumPy", None, 0.67),
+    "tenfold": Section("Ten times the size", None, 0.91),
+    "registry": Section("Every other op, against plain NumPy", None, 1, "losses"),
+    "untargeted": Section("Random generators and all-pairs forms"),
+    "cliffs": Section("Extents and sizes", table="none"),
+}
+
+
+def _time(seconds):
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} µs"
+
+
+def _name(row):
+    return ", ".join(map(str, row["name"]))
+
+
+def line(row):
+    start = f"{_name(row):44}{_time(row['ours']):>10}"
+    if "ratio" not in row:
+        return f"{start}{row['rate']:8.1f} GB/s"
+    wrong = f"  (off by over 0.1%: {', '.join(row['wrong'])})" if row.get("wrong") else ""
+    return f"{start}{_time(row['best']):>10} {row['peer']:12}{row['ratio']:6.2f}{wrong}"
+
+
+def _table(head, rows):
+    return "\n".join(
+        "| " + " | ".join(cells) + " |" for cells in [head, ["---"] * len(head), *rows]
+    )
+
+
+def _list(rows):
+    cells = [
+        [_name(r), _time(r["ours"]), f"{_time(r['best'])} ({r['peer']})", f"{r['ratio']:.2f}"]
+        for r in rows
+    ]
+    return _table(["Case", "nd4numba", "Against", "Ratio"], cells)
+
+
+def _axes(rows):
+    return [list(dict.fromkeys(row["name"][part] for row in rows)) for part in range(3)]
+
+
+def _grid(rows):
+    ops, layouts, dtypes = _axes(rows)
+    ratio = {tuple(row["name"]): row["ratio"] for row in rows}
+    cells = [
+        [
+            f"`{op}`",
+            *(" / ".join(f"{ratio[op, layout, d]:.2f}" for d in dtypes) for layout in layouts),
+        ]
+        for op in ops
+    ]
+    return _table([" / ".join(dtypes), *layouts], cells)
+
+
+def _section(section, rows):
+    parts = [f"### {section.title}"]
+    losses = [
+        row
+        for row in rows
+        if row.get("ratio", 1) < (section.floor if "GB/s" in row.get("peer", "") else 1)
+    ]
+    if section.table == "none":
+        return f"{parts[0]}\n\n![Speed against extent and size](cliffs.png)"
+    if section.table != "losses":
+        parts.append(_grid(rows) if section.table == "grid" else _list(rows))
+    if section.table != "list":
+        parts += ["Every loss:", _list(losses)] if losses else ["No losses."]
+    if wrong := sorted({library for row in rows for library in row.get("wrong", ())}):
+        count = sum(bool(row.get("wrong")) for row in rows)
+        parts.append(
+            f"In {count} of these cases a peer was off by more than 0.1%: {', '.join(wrong)}."
+        )
+    return "\n\n".join(parts)
+
+
+def _summary(results):
+    cells = []
+    for key, section in SECTIONS.items():
+        if section.floor is not None:
+            ratios = [row["ratio"] for row in results[key]]
+            mean, below = geometric_mean(ratios), sum(ratio < section.floor for ratio in ratios)
+            wanted = (
+                f" ({section.mean}{', **missed**' * (mean < section.mean)})" if section.mean else ""
+            )
+            missed = f", **missed by {below}**" if below else ""
+            cells.append(
+                [
+                    section.title,
+                    str(len(ratios)),
+                    f"{mean:.2f}{wanted}",
+                    f"{min(ratios):.2f} ({section.floor}{missed})",
+                ]
+            )
+    return _table(["Measure", "Cases", "Geometric mean (target)", "Lowest (target)"], cells)
+
+
+def _ratio_chart(rows):
+    figure, axes = plt.subplots(figsize=(8, 3.6), layout="constrained")
+    ops, _, dtypes = _axes(rows)
+    for shift, dtype in zip((-0.15, 0.15), dtypes, strict=True):
+        points = [
+            (row["ratio"], ops.index(row["name"][0]) + shift)
+            for row in rows
+            if row["name"][2] == dtype
+        ]
+        axes.scatter(*zip(*points, strict=True), s=22, alpha=0.75, label=dtype)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set_yticks(range(len(ops)), ops)
+    axes.invert_yaxis()
+    axes.set_xlabel("Speed over the fastest peer of each case; one dot per layout")
+    axes.legend(loc="upper right")
+    figure.savefig(DOCS / "race.png", dpi=110)
+
+
+def _cliff_chart(rows):
+    labels = {
+        "short": "k in (N, k) over axis 1",
+        "narrow": "k in (N, k) over axis 0",
+        "size": "bytes, whole array",
+    }
+    figure, panels = plt.subplots(1, 3, figsize=(12, 3.4), layout="constrained")
+    for axes, (sweep, label) in zip(panels, labels.items(), strict=True):
+        for op in _axes(rows)[0]:
+            points = [
+                (row["name"][2], row["rate"])
+                for row in rows
+                if tuple(row["name"][:2]) == (op, sweep)
+            ]
+            axes.plot(*zip(*points, strict=True), ".-", label=op, markersize=3)
+        axes.set_xscale("log", base=2)
+        axes.set(xlabel=label, ylabel="GB/s of float32 read", ylim=0)
+    panels[0].legend()
+    figure.savefig(DOCS / "cliffs.png", dpi=90)
+
+
+def write(results, megabytes):
+    """Replace what lies between the markers in docs/performance.md."""
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES)
+    _, cpu, features = cache.target()
+    vectors = (
+        "AVX-512"
+        if "+avx512f" in features
+        else "AVX2"
+        if "+avx2" in features
+        else platform.machine()
+    )
+    parts = [
+        f"Measured on {numba.get_num_threads()} cores of a `{cpu}` CPU ({vectors}, `{threads.layer()}` layer), with large "
+        f"arrays of {megabytes} MB. Python {platform.python_version()}, {versions}.",
+        _summary(results),
+        *(_section(section, results[key]) for key, section in SECTIONS.items()),
+    ]
+    page = DOCS / "performance.md"
+    pattern = r"(?s)(<!-- race -->\n).*(<!-- /race -->)"
+    page.write_text(
+        re.sub(
+            pattern, lambda found: found[1] + "\n\n".join(parts) + "\n" + found[2], page.read_text()
+        )
+    )
+    _ratio_chart(results["large"])
+    _cliff_chart(results["cliffs"])

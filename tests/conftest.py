@@ -1,0 +1,21 @@
+import os
+import tempfile
+
+from hypothesis import HealthCheck, settings
+
+# One cache for the run and its workers, and never the user's own.
+if "NUMBA_CACHE_DIR" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(prefix="nd4numba-tests-")
+    os.environ["NUMBA_CACHE_DIR"] = _cache.name
+# Test workers share the cores, so idle threads should sleep rather than spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("ND4NUMBA_EXAMPLES", "15")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")

@@ -1,0 +1,34 @@
+"""ND4J's catalogue and the values that its own tests expect."""
+
+import json
+
+import numpy as np
+import pytest
+from stock import conformance_cases, decoded, shared_file
+
+import nd4numba as nd
+from nd4numba import ops
+
+
+@pytest.mark.parametrize("case", conformance_cases(gradients=False))
+def test_value(case):
+    keywords = {key: decoded(value) for key, value in case["kwargs"].items()}
+    got, expected = (
+        getattr(nd, case["op"])(*decoded(case["args"]), **keywords),
+        decoded(case["expected"]),
+    )
+    assert np.shape(got) == np.shape(expected)
+    np.testing.assert_allclose(
+        np.asarray(got, "f8"), np.asarray(expected, "f8"), case["rtol"], case["atol"]
+    )
+
+
+def test_the_catalogue_is_complete():
+    catalogue = json.loads(shared_file("nd4j/catalogue.json"))
+    assert {entry["op_name"] for entry in catalogue} == ops.REGISTRY.keys()
+    for entry in catalogue:
+        op = getattr(ops, entry["class"])()
+        assert ops.lookup(entry["op_name"]) is type(op)
+        assert (op.opNum(), op.opType().name) == (entry["op_num"], entry["op_type"])
+        for method, key in ((op.onnxName, "onnx_name"), (op.tensorflowName, "tensorflow_name")):
+            assert entry[key] is None or method()

@@ -1,0 +1,174 @@
+"""Traversal: large and odd layouts, on both sides of every threshold."""
+
+import ctypes
+import mmap
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+from stock import python, relaid, shapes_and_axes
+
+import nd4numba as nd
+from nd4numba import ops, shape
+from nd4numba.kernels.job import THREAD_BYTES
+
+
+def agree(x, axes):
+    """Small whole numbers make sums exact, so one element lost or read twice shows."""
+    plain = np.array(x, "f8")
+    axes = tuple(sorted(axes))
+    np.testing.assert_array_equal(nd.sum(x, axes), plain.sum(axes))
+    np.testing.assert_array_equal(
+        nd.sum_product(x, plain.astype(x.dtype), axes),
+        (plain * plain).sum(axes).astype(x.dtype.name),
+    )
+    np.testing.assert_allclose(nd.var(x, axes), plain.var(axes), rtol=2e-7)
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    rows = plain.transpose(*kept, *axes).reshape(*(x.shape[axis] for axis in kept), -1)
+    np.testing.assert_array_equal(nd.argmax(x, axes), rows.argmax(-1))
+    np.testing.assert_array_equal(nd.all(x, axes), rows.all(-1))
+    np.testing.assert_array_equal(nd.scalar_eps(x, 3), plain == 3)
+
+
+@settings(max_examples=150)
+@given(case=shapes_and_axes(most=600_000))
+def test_any_layout(case):
+    rng, extents, axes = case
+    extents = list(extents)
+    if extents and np.prod(extents) < 20_000:
+        extents[rng.integers(len(extents))] *= int(rng.integers(1, 600_000 // np.prod(extents)))
+    x = rng.integers(-40, 41, extents).astype(rng.choice(["f4", "f8"]))
+    agree(relaid(rng, np.asarray(x)), axes)
+
+
+@pytest.mark.parametrize(
+    "side", [*range(1, 36), 47, 48, 49, 63, 64, 65, 127, 129, 255, 257, 2047, 2049, 4097, 4111]
+)
+def test_short_and_narrow_axes(side):
+    rng = np.random.default_rng(side)
+    for elements in (side * 19, THREAD_BYTES // 4 - 1, THREAD_BYTES // 4 + side, 300_000):
+        x = rng.integers(-9, 10, (max(2, elements // side), side)).astype("f4")
+        for axes in ((0,), (1,), (0, 1)):
+            agree(x, axes)
+
+
+def test_overlapping_and_broadcast_views():
+    base = np.random.default_rng(0).integers(0, 50, (130, 141)).astype("f4")
+    windows = sliding_window_view(base, (5, 7))
+    for axes in ((2, 3), (0, 1), (1, 3), (0, 1, 2, 3)):
+        agree(windows, axes)
+    for axes in ((0,), (1,), (0, 2), (0, 1, 2)):
+        agree(np.broadcast_to(base[:, None], (130, 40, 141)), axes)
+    agree(as_strided(base, (40, 1, 30), (12, 10**12, 4)), (0, 1))
+
+
+def test_rank_64():
+    x = np.arange(2.0**10).reshape((2,) * 10 + (1,) * 54).T
+    np.testing.assert_array_equal(nd.sum(x, range(0, 64, 2)[27:]), x.sum(tuple(range(54, 64, 2))))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses mprotect")
+@pytest.mark.parametrize("dtype", ["f4", ">f8", "u1"])
+def test_nothing_outside_an_array_is_touched(dtype):
+    page, pages = mmap.PAGESIZE, 40
+    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * page), "u1")
+    for edge in (0, pages + 1):
+        assert (
+            ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + edge * page), page, 0)
+            == 0
+        )
+    room = memory[page:-page].view(dtype)
+    for rows, columns in [
+        (1, 1),
+        (1, 17),
+        (5, 3),
+        (37, 2),
+        (100, 3),
+        (33, 5),
+        (17, 19),
+        (50, 130),
+        (301, 33),
+    ]:
+        for flat in (room[: rows * columns], room[-rows * columns :]):
+            flat[:] = 1
+            x = flat.reshape(rows, columns)
+            for view in (
+                x,
+                x[::-1, ::-1],
+                x[:, ::2],
+                x[:, columns - 1 :: -3],
+                flat[(flat.size - 1) % 3 :: 3, None],
+            ):
+                for axis in (0, 1, None):
+                    assert np.all(nd.mean(view, axis) == 1)
+            ops.ScalarAdd(np.ones(x.shape, dtype), 1, z=x).exec()
+            assert (x == 2).all()
+
+
+def test_an_early_stop_misses_nothing():
+    for extents, axis in [
+        ((3_000_000,), None),
+        ((600, 5000), 1),
+        ((600, 5000), 0),
+        ((1_000_000, 3), 0),
+    ]:
+        for places in ([0], [-1], [0, 1, 2], [1, 1_500_000, -1], slice(5000)):
+            x = np.zeros(extents, "f4")
+            x.flat[places] = np.nan
+            np.testing.assert_array_equal(nd.anynan(x, axis), np.isnan(x).any(axis))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses mprotect")
+def test_anynan_stops_reading():
+    memory = np.frombuffer(mmap.mmap(-1, 64 << 20), "f4")
+    memory[10] = np.nan
+    later = ctypes.c_void_p(memory.ctypes.data + (1 << 20))
+    assert ctypes.CDLL(None).mprotect(later, 63 << 20, 0) == 0
+    with nd.kernels.threads.alone():
+        assert nd.anynan(memory)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, 2, (0, 2)])
+def test_extra_memory_is_small(axis):
+    x = np.ones((300, 400, 300), ">f4")[::-1, ::2, ::-1]
+    mask = np.ones(x.shape, bool)
+    for call in (
+        lambda: nd.var(x, axis),
+        lambda: nd.nanmean(x, axis, where=mask, weights=x),
+        lambda: nd.cumsum(x, axis),
+        lambda: nd.argmax(x, axis),
+    ):
+        call()
+        tracemalloc.start()
+        result = call()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak - result.nbytes <= 4 << 20
+
+
+@pytest.mark.parametrize("extents", [(5000, 5000), (6_250_000, 4), (300, 300, 300), (64, 64, 6100)])
+def test_tasks_feed_64_cores(extents):
+    strides = tuple(4 * stride for stride in shape.flat_strides(extents, range(len(extents))))
+    for axes in [(axis,) for axis in range(len(extents))] + [tuple(range(len(extents)))]:
+        plan = shape.plan(shape.Work(extents, axes, (strides,), (shape.Stream(4, 4, True),), 28))
+        assert shape.trips(plan.kept) * plan.splits >= 60
+
+
+def test_the_planner_imports_no_numba():
+    code = f"""
+        import runpy, sys  # not: import nd4numba
+        runpy.run_path({shape.__file__!r})
+        print("numba" in sys.modules)
+    """
+    assert python(code) == "False"
+
+
+def test_counts_and_indices_past_2_to_the_31():
+    view = sliding_window_view(np.arange(98304) == 98303, 65536)
+    assert nd.argmax(view) == 2147549183
+    assert nd.sum(view) == 1
+    assert nd.count_zero(view) == view.size - 1
+    assert ops.LastIndex(view, ops.Conditions.equals(0)).exec() == view.size - 2
