@@ -20,6 +20,7 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = (np.dtype("f2"), BFLOAT16, FLOAT32, FLOAT64)
 DTYPES = (BOOL, *(np.dtype(kind + size) for kind in "iu" for size in "1248"), *FLOATS)
 
+_NATIVE = {dtype: dtype for dtype in DTYPES}
 _WAYS_OUT = {
     "c": "pass x.real, x.imag or np.abs(x)",
     "M": "pass x.view('int64')",
@@ -30,6 +31,8 @@ _WAYS_OUT = {
 
 def checked_dtype(name: str, dtype: Any) -> DType:
     """One of ``DTYPES``, in native byte order."""
+    if isinstance(dtype, np.dtype) and (known := _NATIVE.get(dtype)) is not None:
+        return known
     try:
         given = np.dtype(dtype)
     except TypeError as error:
@@ -57,6 +60,8 @@ def sum_type(dtype: DType) -> DType:
 
 def promote(*dtypes: DType) -> DType:
     """``np.result_type``, with bfloat16 counted as float32 where NumPy finds no common type."""
+    if len(dtypes) == 1:
+        return dtypes[0]
     try:
         return np.result_type(*dtypes)
     except TypeError:
@@ -81,6 +86,8 @@ def operand(name: str, value: Any, beside: DType | None = None) -> Any:
 
     A Python number takes the dtype of the array it stands ``beside``, by NumPy's rules.
     """
+    if type(value) is np.ndarray and value.dtype in _NATIVE:
+        return value
     if value is None:
         raise TypeError(f"{name}: expected an array, got None")
     if type(value).__module__.startswith("xarray.") and hasattr(value, "dims"):
@@ -138,7 +145,7 @@ def _holds_masked(items: Sequence[Any]) -> bool:
 
 
 def data_of(array: Any) -> Array:
-    return np.asarray(np.ma.getdata(array))
+    return np.asarray(array)  # of a masked array, this is its data
 
 
 def masks_of(arrays: Iterable[Any]) -> tuple[Array, ...]:
@@ -213,6 +220,8 @@ def broadcast_shapes(name: str, shapes: Sequence[Any]) -> Any:
     """NumPy's broadcasting, where an extent or a whole shape may be ``None`` for unknown."""
     if any(shape is None for shape in shapes):
         return None
+    if len(set(shapes)) == 1:
+        return shapes[0]
     result: list[int | None] = []
     for axis in range(-max(map(len, shapes)), 0):
         extents = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1}

@@ -29,7 +29,7 @@ ITEM, ROW, LANE, OUTSIDE = range(4)
 _PARTIAL_BYTES = 2 << 20
 _L1_BYTES = 16 << 10
 _L2_BYTES = 64 << 10
-_TASK_BYTES = 64 << 10
+_TASK_BYTES = 128 << 10
 _MOST_TASKS = 256
 _ENOUGH_TASKS = 64
 
@@ -231,7 +231,7 @@ def _is_direct(work: Work, index: int, row: Dim, lane: Dim, wrap: int) -> bool:
 
 def _cost(work: Work, row: Dim, lane: Dim, wrap: int, total: int, nearest: Dim) -> float:
     """Estimate cycles per element. The constants are rough; only the ranking matters."""
-    merge = 8 + 1.5 * work.state_size  # one vector of states
+    merge = 4 + 2.5 * work.state_size + 30 * work.forward  # one vector of states
     vectors = ceil_div(wrap * lane.extent, LANES)
     rows = max(1, ceil_div(row.extent, wrap))
     elements = max(1, row.extent * lane.extent)
@@ -254,12 +254,12 @@ def _staging_cost(size: int, index: int, row: Dim, lane: Dim, wrap: int) -> floa
     elif wrap > 1 and row.strides[index] == extent * stride:
         extent *= row.extent
     if extent < LANES:
-        return 1.5
+        return 2
     if stride in (0, size, -size):
         return 0.2
     if stride in (2 * size, 3 * size) or (row.strides[index] == size and row.extent >= 4):
-        return 0.4
-    return 0.8
+        return 0.5 + size / 32
+    return 1 + size / 16
 
 
 def _wanted_tasks(work: Work) -> int:
@@ -278,7 +278,9 @@ def _cut(
     """Size the block so that buffers and state stay in cache and tasks are many."""
     row, lane = dims[ROW], dims[LANE]
     across = wrap == 1 and total > 1 and _distance(lane, lead) <= _distance(row, lead)
-    cache = _L2_BYTES if across else _L1_BYTES
+    # A transposed block shares the first cache with its source, its state and its results.
+    turned = wrap == 1 and not across and row.extent > 2 and not work.ordered
+    cache = _L2_BYTES if across else _L1_BYTES // 2 if turned else _L1_BYTES
     staged = sum(s.staged_size for s, plain in zip(work.streams, direct, strict=True) if not plain)
     tasks = _wanted_tasks(work)
     room = min(1 << 16, math.prod(work.shape) // tasks)

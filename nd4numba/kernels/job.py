@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import struct
 from collections.abc import Sequence
@@ -19,8 +18,8 @@ from . import tables, threads
 from .fold import Variant
 from .loops import kernel
 from .movers import COPY, mover
-from .tables import AFTER_BLOCK, BEFORE_BLOCK, BEFORE_TILE, FINISH, INDEX, JOIN, SWEEP
-from .vector import DType
+from .tables import AFTER_BLOCK, AFTER_TILE, BEFORE_BLOCK, BEFORE_TILE, EVERY_PHASE, INDEX, SWEEP
+from .vector import U8, DType
 from .walk import walker
 
 Array = NDArray[Any]
@@ -28,6 +27,8 @@ Array = NDArray[Any]
 THREAD_BYTES = 256 << 10  # below this, waking the threads costs more than they save
 _SCRATCH_BYTES = 3 << 19  # for all workers together; see the planner's budget
 _NO_LIMIT = 1 << 62
+# Prefetch distances in bytes: along one run of memory, and along each of many rows.
+_FAR, _NEAR = 2048, 256
 _BYTES_DATA = bytes.__basicsize__ - 1
 
 
@@ -50,11 +51,6 @@ class Port(NamedTuple):
     when: int
     member: int
     field: int | None = None
-
-
-@functools.cache
-def _serial() -> Any:
-    return ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_int64] * 3)(walker())
 
 
 class Job:
@@ -96,7 +92,7 @@ class Job:
         self.plan = plan = planner.plan(work)
         self._capacity = plan.block[ITEM].chunk * plan.width + 2 * LANES
         self._pitch = plan.width if plan.wrap == 1 else plan.block[LANE].chunk
-        self._depth = self._choose_depth()
+        self._depth = self._choose_depth(work.state_size)
         self._scratch = state_bytes = round_up(self._capacity * work.state_size, 64)
         self._slots = [tables.Slot()] * tables.SLOTS
         self._buffers: dict[int, int] = {}
@@ -104,7 +100,9 @@ class Job:
         members = self._members(variants, ports)
         moves = [self._flow(index, flow, flows) for index, flow in enumerate(flows)]
         moves += [self._port(len(flows) + index, port, members) for index, port in enumerate(ports)]
-        moves.append(self._index())
+        moves += [self._index()] if indexed else []
+        moves.sort(key=lambda move: move.when)
+        moments = [sum(move.when < moment for move in moves) for moment in range(AFTER_TILE + 2)]
         loops = [
             tables.LoopRecord(o.trips, o.dim.extent, o.chunk, o.side)
             for o in plan.kept + plan.reduced
@@ -122,7 +120,7 @@ class Job:
                 flag_bytes=self._flags, state_bytes=state_bytes, scratch_bytes=self._scratch,
                 lane_indices=self._lane_indices() if indexed else 0, slots=self._table(self._slots),
                 loops=self._table(loops), kept_count=len(plan.kept), loop_count=len(loops),
-                moves=self._table(moves), move_count=len(moves),
+                moves=self._table(moves), moments=self._table(moments),
                 members=self._table(members), member_count=len(members),
             )
         )  # fmt: skip
@@ -131,29 +129,27 @@ class Job:
         self.tasks = tiles * plan.splits
         partial_bytes = self.tasks * state_bytes if plan.splits > 1 else 0
         self._fixed_bytes = self._flags + 64 + partial_bytes
-        self._phases: tuple[int, ...] = (
-            (SWEEP, JOIN, FINISH) if partial_bytes >= THREAD_BYTES else (SWEEP,)
-        )
+        self._shared = EVERY_PHASE if partial_bytes >= THREAD_BYTES else SWEEP
         affordable = max(2, max(_SCRATCH_BYTES, size // 128) // max(1, self._scratch))
-        self._workers = min(self.tasks, affordable) if size >= THREAD_BYTES else 1
+        self._workers = (
+            min(self.tasks, affordable, numba.config.NUMBA_NUM_THREADS)
+            if size >= THREAD_BYTES
+            else 1
+        )
         self._pack = struct.Struct(f"{len(tables.Call._fields) + len(flows) + len(ports)}q").pack
-        self._walk = _serial()
+        self._walk, self._alone = walker()
 
     def __call__(self, params: Array, *arrays: Array) -> None:
         """Run on the flows' arrays followed by the ports'. Their layouts are taken on trust."""
-        workers = 1
-        if self._workers > 1 and threads.why_serial() is None:
-            workers = min(self._workers, numba.config.NUMBA_NUM_THREADS)
-        work = np.empty(self._fixed_bytes + workers * self._scratch, np.uint8)
+        workers = self._workers if self._workers > 1 and threads.why_serial() is None else 1
+        work = np.empty(self._fixed_bytes + workers * self._scratch, U8)
         if self._flags:
             work[: self._flags] = 0
         call = self._pack(self._header, id(work), id(params), *map(id, arrays))
         if workers == 1 or not threads.spread(
-            walker(), id(call) + _BYTES_DATA, self._phases, workers
+            self._walk, id(call) + _BYTES_DATA, self._shared, workers
         ):
-            self._walk(call, SWEEP | JOIN | FINISH, 0, 1)
-        elif self.plan.splits > 1 and JOIN not in self._phases:
-            self._walk(call, JOIN | FINISH, 0, 1)
+            self._alone(call)
 
     def _table(self, records: Any) -> int:
         self._kept.append(np.array(records, np.int64))
@@ -167,13 +163,14 @@ class Job:
     def _strides(self, operand: int) -> list[int]:
         return [loop.dim.strides[operand] for loop in self.plan.block]
 
-    def _choose_depth(self) -> int:
+    def _choose_depth(self, state_size: int) -> int:
         """Many rows at a time save merging, but far-apart rows overwhelm the cache."""
         plan = self.plan
         apart = [
             abs(self._strides(i)[ROW]) * plan.wrap for i, direct in enumerate(plan.direct) if direct
         ]
-        return min(128, max(LANES, (16 << 10) // max([1, *apart])))
+        fewest = 8 if state_size <= 16 else 16
+        return min(128, max(fewest, (16 << 10) // max([1, *apart])))
 
     def _members(self, variants: Sequence[Variant], ports: Sequence[Port]) -> list[tables.Member]:
         members, state, params = [], 0, 0
@@ -278,9 +275,9 @@ class Job:
             depth = min(depth, *(made.depth for made in self._kernels))
         group = depth * plan.wrap * chunks[LANE] * step
         if direct:
-            distance = 2048 if plan.width == LANES or chunks[ROW] == 1 else max(2048, group)
+            distance = _FAR if plan.width == LANES or chunks[ROW] == 1 else max(_FAR, group)
             if not dense or group > 32 << 10:
-                return 256, item, row, row * plan.wrap, lane
+                return _NEAR, item, row, row * plan.wrap, lane
         else:
             loops = plan.reduced or plan.kept
             distance = loops[0].dim.strides[operand] * loops[0].chunk if loops else 0

@@ -46,9 +46,13 @@ def converts_halves() -> bool:
 
 def _new_target_machine() -> llvm.TargetMachine:
     triple, cpu, features = cache.target()
-    reloc = "static" if triple.startswith("x86") else "pic" if triple.startswith("p") else "default"
-    return llvm.Target.from_triple(triple).create_target_machine(
-        cpu, features, opt=2, reloc=reloc, codemodel="jitdefault", jit=True
+    target = llvm.Target.from_triple(triple)
+    # On x86-64 Linux the small model addresses constants directly, which frees registers in hot
+    # loops. It needs each object in one piece of memory, as llvmlite's memory manager keeps it.
+    model = "small" if triple.startswith("x86_64") and "linux" in triple else "jitdefault"
+    reloc = "pic" if model == "small" or triple.startswith("p") else "default"
+    return target.create_target_machine(
+        cpu, features, opt=2, reloc=reloc, codemodel=model, jit=True
     )
 
 
@@ -57,7 +61,9 @@ _target_machine = functools.cache(_new_target_machine)
 
 @functools.cache
 def _engine() -> llvm.ExecutionEngine:
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_target_machine())
+    engine = llvm.create_mcjit_compiler(
+        llvm.parse_assembly(""), _new_target_machine(), use_lmm=True
+    )
     # Never freed: daemon threads may still be in a kernel while the interpreter shuts down.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
     return engine

@@ -130,10 +130,13 @@ def comparable(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    result = x.like(coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
-        result = multiply_add(result, x, coefficient)
-    return result
+    """Estrin's scheme: Horner's one long chain would leave most of the CPU waiting."""
+    terms = [x.like(coefficient) for coefficient in coefficients]
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        terms = [multiply_add(high, x, low) for low, high in pairs] + terms[len(terms) & -2 :]
+        x = x * x
+    return terms[0]
 
 
 def _bits_of(number: float, dtype: DType) -> int:
@@ -143,15 +146,26 @@ def _bits_of(number: float, dtype: DType) -> int:
 def _log_parts(x: Value) -> tuple[Value, Value]:
     """``e`` and ``f`` with ``x = 2**e * (1 + f)``. Both are finite for every ``x``."""
     digits, bias = (23, 127) if x.dtype == F32 else (52, 1023)
-    root, whole = _bits_of(math.sqrt(0.5), x.dtype), unsigned(x.dtype)
-    tiny = x < 2.0 ** (1 - bias)
-    # A subnormal's bits, read as an integer, are its value times 2**(bias + digits - 1).
-    # Converting them avoids multiplying a subnormal, which is slow on many CPUs.
-    count = x.view(I32).to(F32) if x.dtype == F32 else small_to_float(x.view(U64))
-    bits = where(tiny, count, x).view(whole) + (_bits_of(1.0, x.dtype) - root)
+    root, bits = _bits_of(math.sqrt(0.5), x.dtype), x.view(unsigned(x.dtype))
+    # A subnormal's bits, read as an integer, are its value times 2**(bias + digits - 1), so
+    # converting them normalises it, with none of the slow arithmetic on subnormals. For a normal
+    # number the part converted is a constant, which cancels.
+    if x.dtype == F32:
+        low = smaller(bits, 1 << digits)
+        count = low.view(I32).to(F32)
+    else:
+        low = smaller(x, 2.0 ** (1 - bias)).view(U64)
+        count = (low + _bits_of(2.0**52, F64)).view(F64) - 2.0**52
+    bits = (
+        bits
+        - low
+        + count.view(bits.dtype)
+        + (_bits_of(1.0, x.dtype) - root - ((bias - 1) << digits))
+    )
     field = bits >> digits
-    biased = field.view(I32).to(F32) if x.dtype == F32 else small_to_float(field)
-    exponent = biased - where(tiny, x.like(2 * bias + digits - 1), bias)
+    exponent = (field.view(I32).to(F32) if x.dtype == F32 else small_to_float(field)) - (
+        bias + digits
+    )
     return exponent, ((bits & ((1 << digits) - 1)) + root).view(x.dtype) - 1
 
 
@@ -199,10 +213,10 @@ def long_log(x: Value) -> tuple[Value, Value]:
 def exp_parts(x: Value, lift: Operand = 0) -> tuple[Value, Value]:
     """``scale`` and ``p`` with ``exp(x) * 2**lift = scale * (1 + p)``, ``scale`` a power of two.
 
-    ``scale`` is 0 where it would be subnormal, and where ``x`` is NaN. It must not overflow.
+    ``scale`` is 0 where it would be subnormal, and must not overflow. NaN makes ``p`` NaN.
     """
     digits, bias = (23, 127) if x.dtype == F32 else (52, 1023)
-    x = larger(x, -(bias + lift) * math.log(2))
+    x = larger(-(bias + lift) * math.log(2), x)
     magic = 1.5 * 2.0**digits + bias + lift
     shifted = multiply_add(x, 1 / math.log(2), magic)
     n = shifted - magic
@@ -215,8 +229,8 @@ def exp_parts(x: Value, lift: Operand = 0) -> tuple[Value, Value]:
 def exp(x: Value) -> Value:
     """``exp(x)`` over the whole float64 range."""
     lift = where(x > 0, x.like(-64), 64)
-    scale, p = exp_parts(smaller(x, 720), lift)
-    return where(is_nan(x), x, multiply_add(scale, p, scale) * power_of_two(-lift))
+    scale, p = exp_parts(smaller(720, x), lift)
+    return multiply_add(scale, p, scale) * power_of_two(-lift)
 
 
 def power_of_two(n: Value) -> Value:

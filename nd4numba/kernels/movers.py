@@ -55,6 +55,7 @@ class _Mover:
         self.start, self.end = start, end
         self.inner, self.middle, self.outer = (self._side(frame, sides, i) for i in range(3))
         self.bits, self.size = bits_type(source), source.itemsize
+        self.side = 2 if self.size == 8 else 4  # of the squares in which a block is transposed
 
     @staticmethod
     def _side(frame: Value, sides: Value, index: int) -> Any:
@@ -70,6 +71,14 @@ class _Mover:
                 for i in loop(0, inner.count):
                     self._put(target + i * inner.target, load(source + i * inner.source, self.bits))
         left = Variable(vectors)
+        with when(
+            left
+            & (middle.source == size)
+            & (middle.count >= self.side)
+            & (abs(inner.source) > size)
+        ):
+            left.set(False)
+            self._transpose()
         for step in (1, 0, -1, 2, 3):
             with when(left & (inner.source == step * size)):
                 left.set(False)
@@ -79,9 +88,6 @@ class _Mover:
                             target + i * self.target.itemsize,
                             self._stepped(source + i * (step * size), step),
                         )
-        with when(left & (middle.source == size) & (middle.count >= 4)):
-            left.set(False)
-            self._transpose()
         with when(left):
             for source, target in self._rows():
                 for i in self._vectors():
@@ -126,31 +132,30 @@ class _Mover:
         return shuffle(first, second, [i * step + (step - 1) * (i >= half) for i in range(LANES)])
 
     def _transpose(self) -> None:
-        """Four elements from each of 16 lanes become four vectors, by 4 x 4 transposes."""
+        """A few elements from each lane become as many vectors, by shuffles within 16 bytes."""
+        side = self.side
 
-        def unpack(a: Value, b: Value, picks: tuple[int, ...]) -> Value:
-            return shuffle(
-                a,
-                b,
-                [group + p % 4 + LANES * (p // 4) for group in range(0, LANES, 4) for p in picks],
+        def zipped(a: Value, b: Value, start: int) -> Value:
+            firsts = (
+                group + start + k for group in range(0, LANES, side) for k in range(side // 2)
             )
+            return shuffle(a, b, [lane for first in firsts for lane in (first, first + LANES)])
 
-        last = self.middle.count - 4
+        last = self.middle.count - side
         for source, target in self._planes():
             for i in self._vectors():
-                for group in loop(0, self.middle.count, 4):
+                for group in loop(0, self.middle.count, side):
                     j = smaller(group, last)
-                    fours = [
-                        load(at, self.bits, 4)
-                        for at in self._lane_addresses(source + j * self.size, i)
-                    ]
-                    a, b, c, d = (concatenate(fours[k::4]) for k in range(4))
-                    at = target + i * self.target.itemsize + j * self.middle.target
-                    for pairs in ((0, 4, 1, 5), (2, 6, 3, 7)):
-                        left, right = unpack(a, b, pairs), unpack(c, d, pairs)
-                        for picks in ((0, 1, 4, 5), (2, 3, 6, 7)):
-                            self._put(at, unpack(left, right, picks))
-                            at = at + self.middle.target
+                    addresses = self._lane_addresses(source + j * self.size, i)
+                    pieces = [load(address, self.bits, side) for address in addresses]
+                    rows = [concatenate(pieces[k::side]) for k in range(side)]
+                    for _ in range(side // 2):
+                        pairs = zip(rows, rows[side // 2 :], strict=False)
+                        rows = [zipped(*pair, start) for pair in pairs for start in (0, side // 2)]
+                    for k, row in enumerate(rows):
+                        self._put(
+                            target + i * self.target.itemsize + (j + k) * self.middle.target, row
+                        )
 
     def _put(self, address: Value, bits: Value) -> None:
         if self.mode != COPY:

@@ -14,6 +14,7 @@ BEFORE_TILE, BEFORE_BLOCK, AFTER_BLOCK, AFTER_TILE = range(4)
 
 # What one launch does; these may be combined.
 SWEEP, JOIN, FINISH = 1, 2, 4
+EVERY_PHASE = SWEEP | JOIN | FINISH
 
 
 class Call(NamedTuple):
@@ -47,7 +48,7 @@ class Header(NamedTuple):
     kept_count: int
     loop_count: int
     moves: int
-    move_count: int
+    moments: int  # address of where each moment's moves start, and where the last ends
     members: int
     member_count: int
 

@@ -29,9 +29,12 @@ from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from . import cache, machine
+from .tables import EVERY_PHASE, SWEEP
 
 _DRIVER = "prange driver"
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
+
+_SETTING = os.environ.get("ND4NUMBA_THREADS") or "auto"
 
 _gate = threading.Lock()
 _alone = contextvars.ContextVar("nd4numba_alone", default=False)
@@ -68,9 +71,14 @@ def _call(context: Any, *arguments: Any) -> Any:
     return numba.void(numba.types.UniTuple(numba.int64, len(arguments))), generate
 
 
-def _spread(walk: int, call: int, phases: int, workers: int) -> None:
-    for worker in numba.prange(workers):
-        _call(walk, call, phases, numba.int64(worker), workers)
+def _spread(walk: int, call: int, shared: int, workers: int) -> None:
+    """Run the ``shared`` phases across the threads, one after another, and the rest on this one."""
+    phase = SWEEP
+    while phase & shared:
+        for worker in numba.prange(workers):
+            _call(walk, call, phase, numba.int64(worker), workers)
+        phase *= 2
+    _call(walk, call, EVERY_PHASE - shared, numba.int64(0), numba.int64(1))
 
 
 class _Store(NullCache):
@@ -124,6 +132,7 @@ def driver() -> Callable[[int, int, int, int], None]:
             bytecode.FunctionIdentity._unique_ids = counter
 
 
+@functools.cache
 def layer() -> str:
     driver()
     return str(numba.threading_layer())
@@ -131,20 +140,19 @@ def layer() -> str:
 
 def why_serial() -> str | None:
     """The reason that large jobs stay on the calling thread just now, if there is one."""
-    setting = os.environ.get("ND4NUMBA_THREADS", "auto")
-    if setting not in ("auto", "always", "never"):
-        raise ValueError(f"ND4NUMBA_THREADS is {setting!r}; use auto, always or never")
-    if setting == "never" or _alone.get():
+    if _SETTING not in ("auto", "always", "never"):
+        raise ValueError(f"ND4NUMBA_THREADS is {_SETTING!r}; use auto, always or never")
+    if _SETTING == "never" or _alone.get():
         return "threads are switched off"
     if _forked:
         return "this process was forked"
     if numba.config.DISABLE_JIT or numba.config.NUMBA_NUM_THREADS == 1:
         return "Numba is set to one thread"
-    if setting == "always":
+    if _SETTING == "always":
         return None
     if multiprocessing.parent_process() is not None:
         return "this is a multiprocessing worker"
-    if threading.active_count() > 1 and layer() == "workqueue":
+    if layer() == "workqueue" and threading.active_count() > 1:
         return "other threads are running, and the workqueue layer is not thread-safe"
     return None
 
@@ -159,13 +167,12 @@ def alone() -> Iterator[None]:
         _alone.reset(token)
 
 
-def spread(walk: int, call: int, phases: tuple[int, ...], workers: int) -> bool:
-    """Run each phase across the threads. Return False, having done nothing, if they are busy."""
-    if not _gate.acquire(blocking=False):
+def spread(walk: int, call: int, shared: int, workers: int) -> bool:
+    """Run a job across the threads. Return False, having done nothing, if they are busy."""
+    if not _gate.acquire(False):
         return False
     try:
-        for phase in phases:
-            driver()(walk, call, phase, workers)
+        driver()(walk, call, shared, workers)
     finally:
         _gate.release()
     return True

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -17,6 +18,7 @@ from .tables import (
     AFTER_TILE,
     BEFORE_BLOCK,
     BEFORE_TILE,
+    EVERY_PHASE,
     FINISH,
     JOIN,
     SLOTS,
@@ -29,7 +31,7 @@ from .tables import (
     Move,
     Place,
 )
-from .vector import U8, Operand, Value, constant, load, smaller, store, where
+from .vector import U8, Operand, Value, builders, constant, load, match, smaller, store, where
 
 _MOST_LOOPS = 64  # NumPy's limit on rank
 _JOIN_LANES = 8 * LANES
@@ -39,9 +41,10 @@ _DATA_FIELD = object.__basicsize__
 
 
 @functools.cache
-def walker() -> int:
-    """The address of ``walk(call, phases, worker, workers)``."""
-    return machine.code("walk", write_walker).addresses["walk"]
+def walker() -> tuple[int, Callable[[bytes], None]]:
+    """The address of ``walk(call, phases, worker, workers)``, and a whole job on this thread."""
+    addresses = machine.code("walk", write_walker).addresses
+    return addresses["walk"], ctypes.CFUNCTYPE(None, ctypes.c_char_p)(addresses["alone"])
 
 
 def write_walker(module: ir.Module) -> None:
@@ -55,6 +58,11 @@ def write_walker(module: ir.Module) -> None:
             for tile in walk.share(walk.job.tiles):
                 walk.enter(tile)
                 walk.finish(walk.partial(tile))
+    with function(module, "alone", 1) as (call,):
+        builders[-1].call(
+            module.get_global(f"{module.name}_walk"),
+            [v.raw for v in match(call, EVERY_PHASE, 0, 1)],
+        )
 
 
 def _data(array: Value) -> Value:
@@ -103,28 +111,25 @@ class _Walk:
     def move(self, moment: int, state: Value) -> None:
         inward = moment in (BEFORE_TILE, BEFORE_BLOCK)
         loops = self.job.kept_count if moment in (BEFORE_TILE, AFTER_TILE) else self.job.loop_count
-        for index in loop(0, self.job.move_count):
+        # The kernel must be told where an output goes before the block is swept.
+        end = AFTER_TILE if moment == BEFORE_BLOCK else moment + 1
+        for index in loop(load(self.job.moments + 8 * moment), load(self.job.moments + 8 * end)):
             move = read(Move, self.job.moves, index)
-            # The kernel must be told where an output goes before the block is swept.
-            placed = (move.when == AFTER_BLOCK) & (moment == BEFORE_BLOCK)
-            with when((move.when == moment) | placed):
-                address = Variable(move.offset)
-                with when(move.array >= 0):
-                    address.set(address + _data(load(self.arrays + move.array * 8)))
-                for axis in loop(0, loops):
-                    address.set(
-                        address + load(self.positions + axis * 8) * load(move.strides + axis * 8)
-                    )
-                buffer = where(move.in_state != 0, state, self.scratch) + move.buffer
-                with when((move.mover != 0) & ~placed):
-                    ends = (address, buffer) if inward else (buffer, address)
-                    invoke(move.mover, *ends, self.frame, move.sides)
-                if moment == BEFORE_BLOCK:
-                    place = (
-                        self.frame + 8 * len(Frame._fields) + move.slot * (8 * len(Place._fields))
-                    )
-                    store(place, where(move.mover != 0, buffer, address))
-                    store(place + 8, address)
+            address = Variable(move.offset)
+            with when(move.array >= 0):
+                address.set(address + _data(load(self.arrays + move.array * 8)))
+            for axis in loop(0, loops):
+                address.set(
+                    address + load(self.positions + axis * 8) * load(move.strides + axis * 8)
+                )
+            buffer = where(move.in_state != 0, state, self.scratch) + move.buffer
+            with when((move.mover != 0) & (move.when == moment)):
+                ends = (address, buffer) if inward else (buffer, address)
+                invoke(move.mover, *ends, self.frame, move.sides)
+            if moment == BEFORE_BLOCK:
+                place = self.frame + 8 * len(Frame._fields) + move.slot * (8 * len(Place._fields))
+                store(place, where(move.mover != 0, buffer, address))
+                store(place + 8, address)
 
     def sweep(self) -> None:
         job = self.job

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -266,6 +265,10 @@ class Reduction(Folding):
         """Whether :meth:`check_result` could refuse the result."""
         return False
 
+    def is_repeatable(self, operands: Operands) -> bool:
+        """Whether the job serves any later call with equal options, with no checks on values."""
+        return self.initial != 0 and not self.may_fail(operands)  # as keys, -0.0 and 0 are equal
+
     def check_result(self, result: Array, mask: Any) -> None: ...
 
     def result_mask(self, emptied: Any) -> Any:
@@ -391,6 +394,7 @@ def _returned(op: Reduction, result: Array) -> Result:
 
 _PREPARED: dict[Any, Any] = {}
 _MOST_PREPARED = 512
+_LARGE_RESULT = 1 << 28  # these take the path that explains a failure to allocate
 
 
 def reduce(
@@ -404,51 +408,55 @@ def reduce(
     where: Any,
     **options: Any,
 ) -> Result:
-    """What a function calls. A plain call on a layout seen before goes straight to its job."""
-    key = None
+    """What a function calls. A call on plain arrays laid out as before goes straight to its job."""
+    key = prepared = None
+    given: Sequence[Any] = (x,)
     if (
         type(x) is np.ndarray
         and out is None
-        and where is True
         and (
             axis is None
             or type(axis) is int
             or (type(axis) is tuple and all(type(a) is int for a in axis))
         )
     ):
+        settings: Any = options.values()
+        if where is not True or "y" in options or options.get("weights") is not None:
+            given = [
+                x,
+                *(
+                    a
+                    for a in (options.get("y"), options.get("weights"), where)
+                    if type(a) is np.ndarray
+                ),
+            ]
+            settings = [
+                (v.shape, v.strides, v.dtype) if any(v is a for a in given) else v
+                for v in (*settings, where)
+            ]
+        key = (name, x.shape, x.strides, x.dtype, axis, dtype, keepdims, *settings)
         try:
-            key = (name, x.shape, x.strides, x.dtype, axis, dtype, keepdims, *options.values())
             prepared = _PREPARED.get(key)
-        except TypeError:  # an array among the options
-            key = prepared = None
+        except TypeError:  # some option cannot be a key
+            key = None
         if prepared is not None:
             job, params, shape, result_type = prepared
             result = np.empty(shape, result_type)
-            job(params, x, result)
+            job(params, *given, result)
             return result if shape else result[()]
 
     op = cls.of_function(name, x, axis, dtype, out, where, keepDims=bool(keepdims), **options)
-    if key is None or len(op.operands()) > 1:
+    if key is None or len(op.operands()) > len(given):
         return evaluate([op])[0]
     run = Run([op])
     (result,) = run.results()
     if (
-        result.size
+        0 < result.nbytes < _LARGE_RESULT
         and result.flags.c_contiguous
-        and not op.may_fail(run.operands)
-        and _plain(op.initial)
+        and op.is_repeatable(run.operands)
     ):
         if len(_PREPARED) >= _MOST_PREPARED:
             _PREPARED.clear()
-        _PREPARED[key] = (
-            engine.reduction(run.tasks, run.operands, run.axes, [result]),
-            engine.pack(run.tasks),
-            result.shape,
-            result.dtype,
-        )
+        job = engine.reduction(run.tasks, run.operands, run.axes, [result])
+        _PREPARED[key] = (job, engine.pack(run.tasks), result.shape, result.dtype)
     return _returned(op, result)
-
-
-def _plain(initial: Any) -> bool:
-    """Zeros of either sign are one key, but not one value."""
-    return initial is None or (initial != 0 and not math.isnan(initial))

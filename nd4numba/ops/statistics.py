@@ -81,6 +81,9 @@ class Variance(Reduction, name="var", num=0):
             np.float64(math.nan if self.function else 0),
         ]
 
+    def is_repeatable(self, operands: Operands) -> bool:
+        return self.weights is None
+
     def check_operands(self, operands: Operands) -> None:
         if self.weights is None or operands.weights is None:
             return

@@ -91,11 +91,9 @@ class LogSumExp(Fold):
         def step(state: State, row: Row) -> list[Value]:
             gap = row.x - top if top.floating else difference(row.x, top)
             scale, p = exp_parts(gap, _LIFT)
-            tie = (row.x == top) & row.valid
-            # A NaN has scale 0, like -inf, and must be put back.
-            term = where(row.x < top, multiply_add(scale, p, scale), 0)
-            term = where(is_nan(row.x), math.nan, where(row.valid, term, 0))
-            return [state[0] + term.to(F64), state[1] + tie.to(narrow)]
+            tie = row.x == top
+            term = where(tie | ~row.valid, 0, multiply_add(scale, p, scale))
+            return [state[0] + term.to(F64), state[1] + (tie & row.valid).to(narrow)]
 
         rest, ties = block.run(step, [constant(0, F64), constant(0, narrow)], floor)
         # With no element at all this is -1: the total, 1 + rest, is 0.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ..flow import State, Variables, when
 from ..fold import Block, Fold, Row
 from ..maths import exponent_of, power_of_two
-from ..vector import F64, I64, Value, constant, larger, smaller
+from ..vector import F64, I64, Value, constant, larger, smaller, where
 
 Scale = Value | None
 
@@ -23,6 +23,11 @@ def scaled(x: Value, scale: Scale) -> Value:
 
 def unscaled(x: Value, scale: Scale) -> Value:
     return x if scale is None else x * ((2046 << 52) - scale.view(I64)).view(F64)
+
+
+def moderate(x: Value, power: int = 1) -> Value:
+    """Whether ``x`` is the given power of a size that needs no scale."""
+    return (abs(x) >= 2.0 ** (-_RANGE * power)) & (abs(x) <= 2.0 ** (_RANGE * power))
 
 
 class Scaled(Fold):
@@ -60,16 +65,33 @@ class Scaled(Fold):
         count = len(state) - sum(self.live())
         return state[:count], state[count:]
 
+    @abstractmethod
+    def trusted(self, fields: State) -> Value:
+        """The lanes in which an unweighted, unscaled part shows that it stayed in range."""
+
     def part(self, block: Block) -> Sequence[Value]:
+        count = sum(self.live())
+        if count and self.variant.weighted:
+            return self._careful_part(block)
+        quick = tuple(self.scaled_part(block, [None] * (len(self.live()) + 1)))
+        if not count:
+            return quick
+        trusted = self.trusted(quick)
+        state = Variables([value.spread() for value in (*quick, *[constant(1, F64)] * count)])
+        with when(~trusted.all(), likely=False):
+            pairs = zip(state.get(), self._careful_part(block), strict=True)
+            state.set([where(trusted, *pair) for pair in pairs])
+        return state.get()
+
+    def _careful_part(self, block: Block) -> Sequence[Value]:
         def step(state: State, row: Row) -> list[Value]:
             sizes = [size for size, live in zip(self.sizes(row), self.live(), strict=False) if live]
             return [larger(abs(size), most) for size, most in zip(sizes, state, strict=True)]
 
         scales = []
-        if any(self.live()):
-            for most in block.run(step, [constant(0, F64)] * sum(self.live()), ahead=False):
-                exponent = exponent_of(most)
-                scales.append(power_of_two(larger(smaller(exponent, _RANGE), -_RANGE) - exponent))
+        for most in block.run(step, [constant(0, F64)] * sum(self.live()), ahead=False):
+            exponent = exponent_of(most)
+            scales.append(power_of_two(larger(smaller(exponent, _RANGE), -_RANGE) - exponent))
         return [*self.scaled_part(block, self._spaced(scales)), *scales]
 
     def merge(self, a: State, b: State) -> Sequence[Value]:

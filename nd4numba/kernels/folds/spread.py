@@ -9,7 +9,7 @@ from ..flow import State
 from ..fold import Block, Row, Term
 from ..maths import difference, multiply_add, settle, sqrt, two_sum
 from ..vector import F64, Value, larger, where
-from .scaled import Scale, Scaled, scaled, unscaled
+from .scaled import Scale, Scaled, moderate, scaled, unscaled
 
 
 class Variance(Scaled):
@@ -31,6 +31,10 @@ class Variance(Scaled):
 
     def powers(self) -> Sequence[Sequence[int]]:
         return [(0, 1), (1, 0), (1, 0), (2, 1), (2, 1), (0, 1)][: 5 + self.variant.weighted]
+
+    def trusted(self, fields: State) -> Value:
+        _, pivot, _, squares, _ = fields
+        return moderate(larger(pivot * pivot, squares), 2)
 
     def scaled_part(self, block: Block, scales: Sequence[Scale]) -> Sequence[Value]:
         sample = block.sample()

@@ -20,8 +20,8 @@ from ..maths import (
     sqrt,
     two_sum,
 )
-from ..vector import F64, I64, U64, Value, larger, smaller, where
-from .scaled import Scale, Scaled, scaled, unscaled
+from ..vector import F64, I64, U64, Value, larger, signed, smaller, where
+from .scaled import Scale, Scaled, moderate, scaled, unscaled
 
 
 class Total(Scaled):
@@ -52,6 +52,15 @@ class Total(Scaled):
     def powers(self) -> Sequence[Sequence[int]]:
         terms = self.term_powers[: None if self.variant.weighted or not self.counted else 1]
         return [*terms, *terms] + [()] * self._has_count()
+
+    def trusted(self, fields: State) -> Value:
+        """A sum of squares shows the size of its operand."""
+        squares = [
+            moderate(field, 2)
+            for field, powers in zip(fields, self.term_powers, strict=False)
+            if 2 in powers
+        ]
+        return squares[0] & squares[-1]
 
     def _has_count(self) -> bool:
         return self.counted and not self.variant.weighted
@@ -163,6 +172,9 @@ class Mean(_Linear):
     def element(self, x: Value) -> Value:
         return x
 
+    def trusted(self, fields: State) -> Value:
+        return abs(fields[0]) < 2.0**900  # any number of these can still be added
+
     def terms(self, row: Row, scales: Sequence[Scale]) -> Sequence[Term]:
         x = scaled(self.element(row.x), scales[0])
         if row.weight is None:
@@ -205,8 +217,9 @@ class Norm2(SquaredNorm):
 class Entropy(Total):
     def terms(self, row: Row, scales: Sequence[Scale]) -> Sequence[Term]:
         x = row.x if row.x.floating else row.x.to(F64)
-        # The logarithm stays finite, so 0 gives 0, and NaN and infinity pass through x.
-        return [(x, where(x < 0, math.nan, finite_log(x)))]
+        # The logarithm stays finite, so 0 gives 0, and NaN and infinity pass through x. Setting
+        # every bit makes it NaN for a negative.
+        return [(x, where(x < 0, x.like(-1, signed(x.dtype)).view(x.dtype), finite_log(x)))]
 
     def result(self, totals: State, scales: Sequence[Scale]) -> Value:
         return 0 - totals[0]
@@ -236,6 +249,9 @@ class Jaccard(Total):
     """``sum(abs(x - y)) / sum(max(x, y))``: the same as 1 minus a ratio, without cancelling."""
 
     term_powers = ((1,), (1,))
+
+    def trusted(self, fields: State) -> Value:
+        return abs(fields[0]) + abs(fields[1]) < 2.0**900
 
     def sizes(self, row: Row) -> Sequence[Value]:
         return [larger(abs(row.x.to(F64)), abs(row.y.to(F64)))]
