@@ -3,6 +3,9 @@
 Only what ``__all__`` lists, here and in :mod:`nd4numba.ops`, is public.
 """
 
+import importlib
+from typing import Any as _Any
+
 from . import ops
 from .ops import NoOpNameFoundError
 from .ops.checks import (
@@ -46,11 +49,12 @@ from .ops.sequences import linspace
 from .ops.several import aggregate, minmax, moments
 from .ops.statistics import abs_mean, mean, nanmean, nanstd, nanvar, std, var
 from .ops.sums import abs_sum, nanprod, nansum, norm1, norm2, prod, squared_norm, sum
+from .samediff import SameDiff, SDVariable, grad, value_and_grad
 from .warming import warmup
 
 __version__ = "0.1.0"
 
-__all__ = [
+__all__ = ["SameDiff", "SDVariable", "grad", "value_and_grad",
     "NoOpNameFoundError",
     "abs_argmax",
     "abs_argmin",
@@ -109,3 +113,12 @@ __all__ = [
     "warmup",
     "zero_fraction",
 ]
+
+ops.base.ADAPTERS["dask"] = "nd4numba.dask"
+
+
+def __getattr__(name: str) -> _Any:
+    """Load the modules that need an extra only when they are asked for."""
+    if name in ("onnx", "tensorflow"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

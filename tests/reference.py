@@ -100,7 +100,7 @@ def slices(x, axes):
 
 def reduce(name, inputs, axes, where=True, skipna=False, weights=None, fill=None, **options):
     """Apply a formula to what counts in each slice. Integer results wrap, as Python's do not."""
-    skipna = skipna or name.startswith("nan")
+    skipna = (skipna or name.startswith("nan")) and any(x.dtype.kind not in "biu" for x in inputs)
     name = name.removeprefix("nan")
     exact = name in ("sum", "abs_sum", "prod", "sum_product") and options.pop("integer", False)
     options.pop("integer", None)

@@ -237,7 +237,8 @@ def scan(
     """Write a fold's running result along ``axes``, in C order, starting from ``carry``."""
     shape = operands.shape
     length = slice_length(shape, axes)
-    if out.size < _SEGMENT_ELEMENTS or length < _SEGMENTS or out.size // length >= _SEGMENTS:
+    few = out.size >= _SEGMENT_ELEMENTS and length >= _SEGMENTS > out.size // length
+    if not (few and getattr(fold.variant.kind, "commutes", False)):
         variant = fold.variant._replace(output=dtype, params=(*fold.variant.params, BOOL))
         _stream(Task(variant, (*fold.params, np.bool_(exclusive))), operands, axes, out, carry)
         return

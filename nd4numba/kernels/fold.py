@@ -206,6 +206,7 @@ class Fold(Arithmetic, ABC):
     The identity is the ``part`` of a block in which nothing counts.
     """
 
+    commutes: ClassVar[bool] = True  # if not, it serves scans only, and they are never split
     stops: ClassVar[bool] = False  # the state is one byte, and final once it is set
 
     @property

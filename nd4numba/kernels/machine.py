@@ -44,19 +44,22 @@ def converts_halves() -> bool:
     return "+f16c" in features.split(",") or triple.startswith(("aarch64", "arm64"))
 
 
-def _new_target_machine() -> llvm.TargetMachine:
+def _new_target_machine(calls_out: bool = True) -> llvm.TargetMachine:
     triple, cpu, features = cache.target()
-    target = llvm.Target.from_triple(triple)
-    # On x86-64 Linux the small model addresses constants directly, which frees registers in hot
-    # loops. It needs each object in one piece of memory, as llvmlite's memory manager keeps it.
-    model = "small" if triple.startswith("x86_64") and "linux" in triple else "jitdefault"
-    reloc = "pic" if model == "small" or triple.startswith("p") else "default"
-    return target.create_target_machine(
-        cpu, features, opt=2, reloc=reloc, codemodel=model, jit=True
-    )
+    # The small model addresses constants directly, which frees registers in hot loops. It needs
+    # each object in one piece of memory, as llvmlite's memory manager keeps it, and that aborts
+    # on a call to the C library: ours, or one that LLVM makes for an instruction the CPU lacks.
+    small = not calls_out and triple.startswith("x86_64") and "linux" in triple and "+fma" in features.split(",")
+    reloc = "pic" if small or triple.startswith("p") else "default"
+    model = "small" if small else "jitdefault"
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, reloc=reloc, codemodel=model, jit=True)
 
 
 _target_machine = functools.cache(_new_target_machine)
+
+
+def _target_for(module: llvm.ModuleRef) -> llvm.TargetMachine:
+    return _target_machine(any(f.is_declaration and not f.name.startswith("llvm.") for f in module.functions))
 
 
 @functools.cache
@@ -96,7 +99,8 @@ def _optimize(name: str, write: Writer) -> tuple[llvm.ModuleRef, list[str], Any]
 def assembly(name: str, write: Writer) -> str:
     """The machine code of a kernel as text, for reading and for tests."""
     with lock:
-        return str(_target_machine().emit_assembly(_optimize(name, write)[0]))
+        module = _optimize(name, write)[0]
+        return str(_target_for(module).emit_assembly(module))
 
 
 def code(name: str, write: Writer, persistent: bool = True) -> Code:
@@ -110,7 +114,7 @@ def code(name: str, write: Writer, persistent: bool = True) -> Code:
                     body = (
                         json.dumps([names, facts]).encode()
                         + b"\n"
-                        + _target_machine().emit_object(module)
+                        + _target_for(module).emit_object(module)
                     )
                     compiled.append(name)
                     if persistent:

@@ -174,6 +174,8 @@ class Op:
         """One descriptor per output, or none while the input is unknown. Runs nothing."""
         if self.is_blank():
             return []
+        if self.sameDiff is not None:
+            return [LongShapeDescriptor(out.shape, out.dtype) for out in self.outputVariables()]
         return list(
             map(
                 LongShapeDescriptor,
@@ -232,6 +234,8 @@ class Op:
     def exec(self) -> Any:
         """Run the op, store the result in ``z`` and return it. A graph's node returns its variable."""
         self._require_input()
+        if self.sameDiff is None:
+            self.attach()
         if self.sameDiff is not None:
             return self._packed(self.outputVariables())
         lazy = any(map(is_chunked, self.operands().values()))
@@ -335,9 +339,7 @@ class Op:
             "sameDiff",
             "ownName",
             "ownNameSetWithDefault",
-            "_own_z",
-            "_outputs",
-        )
+            "_own_z")
         names = [name.lstrip("_") for name in vars(self) if name not in hidden]
         return {name: getattr(self, name) for name in names}
 
@@ -359,7 +361,7 @@ class Op:
     def detached(self, **fields: Any) -> Self:
         """A copy with some attributes replaced, that is in no graph and shares its arrays."""
         twin = copy.copy(self)
-        for name in ("sameDiff", "ownName", "ownNameSetWithDefault", "_outputs"):
+        for name in ("sameDiff", "ownName", "ownNameSetWithDefault"):
             vars(twin).pop(name, None)
         for name, value in fields.items():
             setattr(twin, name, value)
@@ -414,13 +416,18 @@ class Op:
             for name in self.operand_names
             if isinstance(v := getattr(self, name), Symbol)
         ]
-        if graphs or self.sameDiff is not None:
+        if (graphs or self.sameDiff is not None) and not self.is_blank():
             (self.sameDiff or graphs[0]).addOp(self)
 
     def _graph(self) -> Any:
         if self.sameDiff is None:
             raise ValueError(f"{self.label} is not in a graph; build it on an SDVariable")
         return self.sameDiff
+
+    def run_on(self, values: Sequence[Any], **fields: Any) -> list[Any]:
+        """The outputs of a graph's node, given the values of ``args()``."""
+        twin = self.detached(inPlace=False, **dict(zip(self.arg_fields(), values, strict=True)), **fields)
+        return twin.compute()
 
     def arg_fields(self) -> list[str]:
         return [name for name in self.operand_names if isinstance(getattr(self, name), Symbol)]
@@ -457,6 +464,8 @@ class Op:
             self.update(**{self.arg_fields()[index]: variable})
 
     def outputVariables(self, baseName: str | None = None) -> list[Any]:
+        if self.sameDiff is None:
+            self.attach()
         variables: list[Any] = self._graph().outputs_of(self)
         if baseName is not None:
             for index, variable in enumerate(variables):

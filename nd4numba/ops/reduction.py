@@ -380,8 +380,6 @@ def evaluate(ops: Sequence[Reduction]) -> list[Result]:
     """Run functions' ops on whatever their operands are."""
     operands = [value for op in ops for value in op.operands().values()]
     if any(isinstance(value, Symbol) for value in operands):
-        for op in ops:
-            op.attach()
         return [op.exec() for op in ops]
     if any(map(arrays.is_chunked, operands)):
         return adapter("dask").reduce(ops)  # type: ignore[no-any-return]

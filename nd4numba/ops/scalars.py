@@ -183,7 +183,6 @@ def scalar_eps(
     if axis is not None:
         op.dimensions = axes = normalize_axes(op.label, axis, op.x.ndim)
         op._each = not axes
-    op.attach()
     result = op.exec()
     return (
         result[()]

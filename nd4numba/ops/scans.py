@@ -53,8 +53,8 @@ class Scan(Accumulating):
         return [(None if shape is None or None in shape else math.prod(shape),)]
 
     def prepare(self, operands: Operands, result: DType) -> Task:
-        dtype = arrays.checked_dtype(self.label, operands.inputs[0].dtype)
-        return self.make_task(self.seen_types([dtype], result), result, operands.masked)
+        dtypes = [arrays.checked_dtype(self.label, x.dtype) for x in operands.inputs]
+        return self.make_task(self.seen_types(dtypes, result), result, operands.masked)
 
     def run(
         self,
@@ -96,9 +96,7 @@ class Scan(Accumulating):
     def apply(
         cls, name: str, x: Any, axis: Axis, dtype: Any, out: Any, where: Any, **options: Any
     ) -> Result:
-        op = cls.of_function(name, x, axis, dtype, out, where, **options)
-        op.attach()
-        return op.exec()
+        return cls.of_function(name, x, axis, dtype, out, where, **options).exec()
 
 
 class CumSum(Scan, name="cumsum", onnx="CumSum", tensorflow="Cumsum"):

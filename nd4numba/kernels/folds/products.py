@@ -67,6 +67,24 @@ class IntegerProduct(Fold):
         return state[0].view(self.params[0].dtype) * self.params[0]
 
 
+class Recurrence(Fold):
+    """``r = x * r + y`` from ``r = 0``: what the gradient of a running product is made of."""
+
+    commutes = False
+
+    def part(self, block: Block) -> Sequence[Value]:
+        def step(state: State, row: Row) -> Sequence[Value]:
+            return [where(row.valid, row.x, 1), row.y]
+
+        return block.run(step, [constant(1, F64), constant(0, F64)])
+
+    def merge(self, a: State, b: State) -> Sequence[Value]:
+        return [a[0] * b[0], multiply_add(b[0], a[1], b[1])]
+
+    def finish(self, state: State) -> Value:
+        return state[1]
+
+
 # Exponentials are computed 2**_LIFT too large, so that none that matters is subnormal.
 _LIFT = 64
 

@@ -1,0 +1,52 @@
+"""Masked arrays in a graph: a variable's mask is a second variable that travels beside it."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from nd4numba.ops import All
+from nd4numba.ops.elementwise import Elementwise
+from nd4numba.ops.extremes import ArgExtreme, Extreme
+from nd4numba.ops.reduction import Folding, Reduction
+from nd4numba.ops.scans import Scan
+
+from . import glue, views
+from .glue import Glue, Var
+
+_VIEWS = ("reshape", "transpose", "squeeze", "unsqueeze", "broadcast", "slice", "take")
+
+
+def honour(op: Any, masked: list[Var]) -> Var:
+    """Make ``op`` leave out what is masked, and return the mask of its result."""
+    if isinstance(op, Glue) and op.kind in ("shape", "shaped_as", "untake"):
+        return None
+    if isinstance(op, Glue) and op.kind in _VIEWS:
+        x, *others = op.args()
+        if len(masked) == 1 and masked[0] is x:
+            return glue.node(op.kind, x.mask, *others, **op.settings)
+    hidden = functools.reduce(np.logical_or, (x.mask for x in masked))
+    single = len(masked) == 1 and masked[0] is op.x
+    if (isinstance(op, Glue) and glue.KINDS[op.kind].elementwise) or (isinstance(op, Elementwise) and single):
+        return views.broadcast_like(hidden, *map(_bare, op.args() if isinstance(op, Glue) else masked))
+    if not isinstance(op, Folding) or not (op.function or single) or op.output_count > 1 or getattr(op, "allDistances", False):
+        raise TypeError(f"{op.label}: a graph cannot carry a mask through this op; use np.where or where= instead")
+    if op.weights is not None and op.weights.mask is not None:
+        raise TypeError(f"{op.label}: a graph takes no masked weights; pass weights.filled(0)")
+    hidden = views.broadcast_like(hidden, *(_bare(getattr(op, name)) for name in op.inputs))
+    op.where = ~hidden if op.where is None else np.where(hidden, False, _bare(op.where))
+    if isinstance(op, Scan):
+        return hidden.reshape(-1) if op.flattens() else hidden
+    if isinstance(op, Extreme) and op.initial is None:
+        op.initial = op.identity(op.key_type(op.x.dtype))
+    if isinstance(op, ArgExtreme) and op.fill is None:
+        op.fill = -1
+    assert isinstance(op, Reduction)
+    return All(hidden, op.dimensions, keepDims=op.keepDims, isEmptyReduce=op.isEmptyReduce).outputVariable()
+
+
+def _bare(x: Var) -> Var:
+    with x.sameDiff.ignoring_masks():
+        return glue.identity(x)

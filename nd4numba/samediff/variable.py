@@ -1,0 +1,174 @@
+"""A graph's variable, and the operators and NumPy functions that it answers to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from nd4numba import arrays
+from nd4numba.arrays import BOOL, Array, DType, Symbol
+from nd4numba.ops.base import FUNCTIONS
+
+from . import glue, views
+from .glue import Var
+
+PLACEHOLDER, VARIABLE, CONSTANT, ARRAY = "PLACEHOLDER", "VARIABLE", "CONSTANT", "ARRAY"
+
+
+def _operator(kind: str, swap: bool = False) -> Callable[..., SDVariable]:
+    def method(*operands: Var) -> SDVariable:
+        if kind.startswith("logical") and any(arrays.operand(kind, x).dtype != BOOL for x in operands):
+            raise TypeError("&, |, ^ and ~ take bool variables only; compare with 0 first")
+        return glue.apply(kind, *(operands[::-1] if swap else operands))  # type: ignore[no-any-return]
+
+    return method
+
+
+def _pair(kind: str) -> tuple[Callable[..., SDVariable], Callable[..., SDVariable]]:
+    return _operator(kind), _operator(kind, swap=True)
+
+
+class SDVariable(Symbol):
+    """A named array in a :class:`SameDiff`. An extent, or the whole shape, may be ``None``."""
+
+    def __init__(self, sameDiff: Any, name: str, variableType: str, shape: Any, dtype: DType) -> None:
+        self.sameDiff, self.name, self.variableType = sameDiff, name, variableType
+        self.shape, self.dtype = shape, dtype
+        self.op: Any = None  # that computes it
+        self.array: Array | None = None  # of a variable or a constant
+        self.known: Array | None = None  # a small value that no feed can change
+        self.mask: SDVariable | None = None  # True where an element is masked
+        self.gradient: SDVariable | None = None  # as ``Op.diff`` or ``calculateGradients`` left it
+
+    @property
+    def ndim(self) -> int:
+        if self.shape is None:
+            raise ValueError(f"the rank of {self.name!r} is unknown; give its placeholder a shape")
+        return len(self.shape)
+
+    def dataType(self) -> DType:
+        return self.dtype
+
+    def eval(self, placeholders: Mapping[Any, Any] | None = None) -> Any:
+        """The value, given those of the placeholders."""
+        return self.sameDiff.output(placeholders, self)[self.name]
+
+    def getArr(self) -> Array | None:
+        return self.array
+
+    def setArray(self, array: Any) -> None:
+        """Give a variable a new value of the same shape."""
+        if self.variableType != VARIABLE:
+            raise TypeError(f"{self.name!r} is a {self.variableType.lower()}; only what var() made can be set")
+        self.array = self.sameDiff.checked_value(self, array)
+
+    def rename(self, name: str) -> SDVariable:
+        self.sameDiff.renameVariable(self, name)
+        return self
+
+    def __repr__(self) -> str:
+        return f"SDVariable({self.name!r}, {self.variableType.lower()}, {self.dtype}, shape={self.shape})"
+
+    __add__, __radd__ = _pair("add")
+    __sub__, __rsub__ = _pair("subtract")
+    __mul__, __rmul__ = _pair("multiply")
+    __truediv__, __rtruediv__ = _pair("divide")
+    __floordiv__, __rfloordiv__ = _pair("floor_divide")
+    __mod__, __rmod__ = _pair("remainder")
+    __pow__, __rpow__ = _pair("power")
+    __and__, __rand__ = _pair("logical_and")
+    __or__, __ror__ = _pair("logical_or")
+    __xor__, __rxor__ = _pair("logical_xor")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __neg__, __abs__, __invert__ = map(_operator, ("negative", "absolute", "logical_not"))
+    __matmul__, __getitem__ = views.matmul, views.index
+    astype, squeeze = glue.cast, views.squeeze
+
+    def __eq__(self, other: object) -> Any:
+        return NotImplemented if isinstance(other, str | None) else glue.apply("equal", self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return NotImplemented if isinstance(other, str | None) else glue.apply("not_equal", self, other)
+
+    __hash__ = object.__hash__
+
+    def __rmatmul__(self, other: Var) -> Var:
+        return views.matmul(other, self)
+
+    def __bool__(self) -> bool:
+        # So that `variable in variables` works, a comparison of two variables is their identity.
+        if self.op is not None and self.op.opName() in ("equal", "not_equal"):
+            left, right = self.op.args()
+            if CONSTANT not in (left.variableType, right.variableType) or left is right:
+                return (left is right) == (self.op.opName() == "equal")
+        raise TypeError(f"{self.name!r} has no value yet, so it is neither true nor false; use np.where, or `is` to compare variables")
+
+    def __len__(self) -> int:
+        if not self.shape or self.shape[0] is None:
+            raise TypeError(f"{self.name!r} has shape {self.shape}, so its length is unknown")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Any:
+        return (self[index] for index in range(len(self)))
+
+    def reshape(self, *shape: Any) -> Var:
+        return views.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Var:
+        return views.transpose(self, axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes or None)
+
+    @property
+    def T(self) -> Var:
+        return views.transpose(self)
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise TypeError(f"{self.name!r} has no value yet; call eval(), or join variables with np.stack")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Var, **keywords: Any) -> Any:
+        name = ufunc.__name__
+        if method != "__call__" or keywords:
+            return NotImplemented
+        if name in _FUNCTIONS:
+            return _FUNCTIONS[name](*inputs)
+        if name.startswith("bitwise_"):
+            return _operator(name.replace("bitwise", "logical"))(*inputs)
+        return glue.apply(name, *inputs) if name in glue.KINDS else NotImplemented
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        name = function.__name__
+        if name in FUNCTIONS:
+            return FUNCTIONS[name].function(*args, **keywords)
+        return _FUNCTIONS[name](*args, **keywords) if name in _FUNCTIONS else NotImplemented
+
+
+def _clip(x: Var, a_min: Var = None, a_max: Var = None) -> Var:
+    x = x if a_min is None else np.maximum(x, a_min)
+    return x if a_max is None else np.minimum(x, a_max)
+
+
+def _filled(value: int) -> Callable[..., Var]:
+    return lambda x, dtype=None: views.broadcast_like(np.array(value, x.dtype if dtype is None else dtype), x)
+
+
+_FUNCTIONS: dict[str, Callable[..., Var]] = {
+    "where": lambda *operands: glue.apply("where", *operands),
+    "square": lambda x: x * x,
+    "clip": _clip,
+    "matmul": views.matmul,
+    "astype": glue.cast,
+    "shape": views.shape_of,
+    "reshape": views.reshape,
+    "ravel": lambda x: views.reshape(x, -1),
+    "transpose": views.transpose,
+    "squeeze": views.squeeze,
+    "expand_dims": views.unsqueeze,
+    "broadcast_to": views.broadcast,
+    "concatenate": views.concatenate,
+    "stack": views.stack,
+    "take": lambda x, indices, axis=None: views.take(x.reshape(-1) if axis is None else x, indices, axis or 0),
+    "zeros_like": _filled(0),
+    "ones_like": _filled(1),
+}
