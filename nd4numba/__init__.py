@@ -54,8 +54,10 @@ from .warming import warmup
 
 __version__ = "0.1.0"
 
-__all__ = ["SameDiff", "SDVariable", "grad", "value_and_grad",
+__all__ = [
     "NoOpNameFoundError",
+    "SDVariable",
+    "SameDiff",
     "abs_argmax",
     "abs_argmin",
     "abs_max",
@@ -78,6 +80,7 @@ __all__ = ["SameDiff", "SDVariable", "grad", "value_and_grad",
     "cumsum",
     "entropy",
     "euclidean_distance",
+    "grad",
     "hamming_distance",
     "jaccard_distance",
     "linspace",
@@ -109,6 +112,7 @@ __all__ = ["SameDiff", "SDVariable", "grad", "value_and_grad",
     "std",
     "sum",
     "sum_product",
+    "value_and_grad",
     "var",
     "warmup",
     "zero_fraction",

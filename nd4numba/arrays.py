@@ -10,6 +10,8 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+import numpy.ma  # NumPy loads these on first use, and a fork in the middle of that hangs the child
+import numpy.random
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -225,6 +227,10 @@ def broadcast_shapes(name: str, shapes: Sequence[Any]) -> Any:
     result: list[int | None] = []
     for axis in range(-max(map(len, shapes)), 0):
         extents = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1}
+        if len(extents) > 1 and any(n != n for n in extents):
+            raise ValueError(
+                f"{name}: the chunks' sizes are unknown; call compute_chunk_sizes() first"
+            )
         if len(extents - {None}) > 1:
             raise ValueError(f"{name}: shapes {' and '.join(map(str, shapes))} do not broadcast")
         result.append(next(iter(extents - {None} or extents), 1))

@@ -131,5 +131,5 @@ def python(code, cwd=None, **changes):
     done = subprocess.run(
         command, env=environment(**changes), cwd=cwd, capture_output=True, text=True, timeout=600
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr
     return done.stdout.strip()

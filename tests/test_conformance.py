@@ -32,3 +32,15 @@ def test_the_catalogue_is_complete():
         assert (op.opNum(), op.opType().name) == (entry["op_num"], entry["op_type"])
         for method, key in ((op.onnxName, "onnx_name"), (op.tensorflowName, "tensorflow_name")):
             assert entry[key] is None or method()
+
+
+@pytest.mark.parametrize("case", conformance_cases(gradients=True))
+def test_gradient(case):
+    keywords = {key: decoded(value) for key, value in case["kwargs"].items()}
+    function, incoming = getattr(nd, case["op"]), decoded(case["grad_output"])
+    got = nd.grad(lambda *args: nd.sum(function(*args, **keywords) * incoming))(
+        *decoded(case["args"])
+    )
+    np.testing.assert_allclose(
+        got, decoded(case["expected"]), case["rtol"], case["atol"], strict=False
+    )

@@ -32,11 +32,11 @@ class Code(NamedTuple):
 compiled: list[str] = []  # what this process had to compile, for the warm-up's report
 _loaded: dict[str, Code] = {}
 
-# A fork in the middle of another thread's compile would leave the child's lock held for good.
+# A fork while another thread compiles, or merely frees an LLVM object, would leave a lock held for
+# good in the child. Hooks run last first, so the compiler's lock is taken before llvmlite's.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-    )
+    for _lock in (llvm.ffi.lib._lock._lock, lock):
+        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def converts_halves() -> bool:
@@ -49,17 +49,26 @@ def _new_target_machine(calls_out: bool = True) -> llvm.TargetMachine:
     # The small model addresses constants directly, which frees registers in hot loops. It needs
     # each object in one piece of memory, as llvmlite's memory manager keeps it, and that aborts
     # on a call to the C library: ours, or one that LLVM makes for an instruction the CPU lacks.
-    small = not calls_out and triple.startswith("x86_64") and "linux" in triple and "+fma" in features.split(",")
+    small = (
+        not calls_out
+        and triple.startswith("x86_64")
+        and "linux" in triple
+        and "+fma" in features.split(",")
+    )
     reloc = "pic" if small or triple.startswith("p") else "default"
     model = "small" if small else "jitdefault"
-    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, reloc=reloc, codemodel=model, jit=True)
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu, features, opt=2, reloc=reloc, codemodel=model, jit=True
+    )
 
 
 _target_machine = functools.cache(_new_target_machine)
 
 
 def _target_for(module: llvm.ModuleRef) -> llvm.TargetMachine:
-    return _target_machine(any(f.is_declaration and not f.name.startswith("llvm.") for f in module.functions))
+    return _target_machine(
+        any(f.is_declaration and not f.name.startswith("llvm.") for f in module.functions)
+    )
 
 
 @functools.cache

@@ -332,14 +332,7 @@ class Op:
 
     def propertiesForFunction(self) -> dict[str, Any]:
         """The op's settings by name: everything but its arrays and its place in a graph."""
-        hidden = (
-            "x",
-            "y",
-            "z",
-            "sameDiff",
-            "ownName",
-            "ownNameSetWithDefault",
-            "_own_z")
+        hidden = ("x", "y", "z", "sameDiff", "ownName", "ownNameSetWithDefault", "_own_z")
         names = [name.lstrip("_") for name in vars(self) if name not in hidden]
         return {name: getattr(self, name) for name in names}
 
@@ -426,7 +419,9 @@ class Op:
 
     def run_on(self, values: Sequence[Any], **fields: Any) -> list[Any]:
         """The outputs of a graph's node, given the values of ``args()``."""
-        twin = self.detached(inPlace=False, **dict(zip(self.arg_fields(), values, strict=True)), **fields)
+        twin = self.detached(
+            inPlace=False, **dict(zip(self.arg_fields(), values, strict=True)), **fields
+        )
         return twin.compute()
 
     def arg_fields(self) -> list[str]:

@@ -148,7 +148,7 @@ class ArgExtreme(IndexReduction):
         return self.fill is None and (bool(self.skipna) or operands.where is not None)
 
     def check_result(self, result: Array, mask: Any) -> None:
-        if min(np.ma.MaskedArray(result, mask), initial=0) < 0:
+        if self.fill is None and min(np.ma.MaskedArray(result, mask), initial=0) < 0:
             cause = "All-NaN slice encountered" if self.skipna else "where= leaves a slice empty"
             raise ValueError(f"{self.label}: {cause}; pass fill= to answer such slices")
 

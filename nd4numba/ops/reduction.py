@@ -301,6 +301,16 @@ class Reduction(Folding):
         return Run(self.resolved().members()).results()
 
 
+def tasks_for(
+    ops: Sequence[Reduction], results: Sequence[DType], dtypes: Sequence[DType], masked: bool
+) -> list[Task]:
+    """Kernels that share their inputs, which are read as wide as any of them needs."""
+    dtypes = [checked_dtype(ops[0].label, dtype) for dtype in dtypes]
+    pairs = list(zip(ops, results, strict=True))
+    seen = max((op.seen_types(dtypes, result) for op, result in pairs), key=lambda d: d[0].itemsize)
+    return [op.make_task(seen, result, masked) for op, result in pairs]
+
+
 class Run:
     """Reductions of the same operands, checked and ready for one trip through memory."""
 
@@ -315,15 +325,9 @@ class Run:
             for op, d in zip(ops, self.declared, strict=True)
         ]
         results = [op.working_type(d.dataType) for op, d in zip(ops, self.declared, strict=True)]
-        dtypes = [checked_dtype(lead.label, x.dtype) for x in self.operands.inputs]
-        seen = max(
-            (op.seen_types(dtypes, result) for op, result in zip(ops, results, strict=True)),
-            key=lambda types: types[0].itemsize,
+        self.tasks = tasks_for(
+            ops, results, [x.dtype for x in self.operands.inputs], self.operands.masked
         )
-        self.tasks = [
-            op.make_task(seen, result, self.operands.masked)
-            for op, result in zip(ops, results, strict=True)
-        ]
         for op in ops:
             op.check_operands(self.operands)
 

@@ -22,7 +22,9 @@ from .slices import Slices, wide
 
 def require_float(variable: Var) -> None:
     if not is_float(variable.dtype):
-        raise TypeError(f"{variable.name!r} has dtype {variable.dtype}; gradients need floats, so convert it with astype")
+        raise TypeError(
+            f"{variable.name!r} has dtype {variable.dtype}; gradients need floats, so convert it with astype"
+        )
 
 
 def gradients(losses: Sequence[Var], inputs: Sequence[Var]) -> list[Var]:
@@ -32,16 +34,24 @@ def gradients(losses: Sequence[Var], inputs: Sequence[Var]) -> list[Var]:
     with losses[0].sameDiff.ignoring_masks():
         seeds = [(loss, _unmasked(np.ones_like(loss), loss)) for loss in losses]
         found = _propagate(seeds, inputs, through=True)
-        return [glue.identity(_unmasked(g, x)) for g, x in zip(_or_zeros(found, inputs), inputs, strict=True)]
+        return [
+            glue.identity(_unmasked(g, x))
+            for g, x in zip(_or_zeros(found, inputs), inputs, strict=True)
+        ]
 
 
 def input_gradients(op: Any, incoming: Sequence[Var]) -> list[Var]:
     """What ``doDiff`` returns."""
     outputs = op.outputVariables()
     if len(incoming) != len(outputs):
-        raise ValueError(f"{op.label}: expected {len(outputs)} gradient(s), one for each output, got {len(incoming)}")
+        raise ValueError(
+            f"{op.label}: expected {len(outputs)} gradient(s), one for each output, got {len(incoming)}"
+        )
     with op.sameDiff.ignoring_masks():
-        incoming = [g if g is None else views.broadcast_like(glue.cast(g, out.dtype), out) for g, out in zip(incoming, outputs, strict=True)]
+        incoming = [
+            g if g is None else views.broadcast_like(glue.cast(g, out.dtype), out)
+            for g, out in zip(incoming, outputs, strict=True)
+        ]
         return [glue.identity(g) for g in _or_zeros(_pull(op, incoming), op.args())]
 
 
@@ -53,7 +63,9 @@ def _or_zeros(found: Sequence[Var], inputs: Sequence[Var]) -> list[Var]:
     return [np.zeros_like(x) if g is None else g for g, x in zip(found, inputs, strict=True)]
 
 
-def _propagate(seeds: Iterable[tuple[Var, Var]], inputs: Sequence[Var], through: bool = False) -> list[Var]:
+def _propagate(
+    seeds: Iterable[tuple[Var, Var]], inputs: Sequence[Var], through: bool = False
+) -> list[Var]:
     """Carry gradients back to ``inputs``; with ``through``, on past one input to another."""
     totals: dict[Var, Var] = {}
 
@@ -86,8 +98,14 @@ def _pull(op: Any, incoming: Sequence[Var], needed: set[Var] | None = None) -> l
         return [None] * len(arguments)
     if isinstance(op, Glue):
         pull = glue.KINDS[op.kind].pull
-        found = [*(pull(incoming[0], outputs[0], *arguments, **op.settings) if pull else ()), *[None] * len(arguments)]
-        return [views.fitted(g, x) if want and g is not None else None for g, x, want in zip(found, arguments, wanted, strict=False)]
+        found = [
+            *(pull(incoming[0], outputs[0], *arguments, **op.settings) if pull else ()),
+            *[None] * len(arguments),
+        ]
+        return [
+            views.fitted(g, x) if want and g is not None else None
+            for g, x, want in zip(found, arguments, wanted, strict=False)
+        ]
 
     # Stand-ins keep the arguments apart, even where one depends on another or they are the same.
     stand_ins = [glue.identity(x) if is_float(x.dtype) else x for x in arguments]
@@ -98,13 +116,23 @@ def _pull(op: Any, incoming: Sequence[Var], needed: set[Var] | None = None) -> l
         seeds = _of_dropout(op, twin, incoming[0])
     else:
         pairs = zip(expand(twin), incoming, strict=True)
-        seeds = [(out, glue.cast(g, out.dtype)) for out, g in pairs if g is not None and is_float(out.dtype)]
-    return [g if want else None for g, want in zip(_propagate(seeds, stand_ins), wanted, strict=True)]
+        seeds = [
+            (out, glue.cast(g, out.dtype))
+            for out, g in pairs
+            if g is not None and is_float(out.dtype)
+        ]
+    return [
+        g if want else None for g, want in zip(_propagate(seeds, stand_ins), wanted, strict=True)
+    ]
 
 
 def _by_rule(op: Any, gradient: Var) -> list[tuple[Var, Var]]:
     s = Slices(op)
-    g = views.reshape(gradient, views.shape_of(s.inputs[0])) if isinstance(op, Scan) else s.restore(gradient)
+    g = (
+        views.reshape(gradient, views.shape_of(s.inputs[0]))
+        if isinstance(op, Scan)
+        else s.restore(gradient)
+    )
     found = RULES[type(op)](s, wide(g), *map(s.only, s.inputs))
     targets = [*s.inputs, s.found.get("weights")]
     seeds = []
@@ -127,6 +155,10 @@ def _of_dropout(op: Any, twin: Any, g: Var) -> list[tuple[Var, Var]]:
     if isinstance(op, ops.ProbablisticMerge):
         slopes = [(twin.x, np.where(hit, 0, g)), (twin.y, np.where(hit, g, 0))]
     else:
-        factor = 1 / glue.stop_gradient(graph.lift(twin.p)) if isinstance(op, ops.DropOutInverted) else float(getattr(op, "a", 1))
+        factor = (
+            1 / glue.stop_gradient(graph.lift(twin.p))
+            if isinstance(op, ops.DropOutInverted)
+            else float(getattr(op, "a", 1))
+        )
         slopes = [(twin.x, np.where(hit, g * factor, 0))]
     return [(x, views.fitted(slope, x)) for x, slope in slopes if is_float(x.dtype)]

@@ -35,7 +35,9 @@ def _roomy(x: Var) -> Var:
 
 
 def _gap(a: Var, b: Var) -> Var:
-    return wide(a) - wide(b) if is_float(a.dtype) or is_float(b.dtype) else wide(_roomy(a) - _roomy(b))
+    return (
+        wide(a) - wide(b) if is_float(a.dtype) or is_float(b.dtype) else wide(_roomy(a) - _roomy(b))
+    )
 
 
 def scale_for(s: Slices, *inputs: Var) -> Var:
@@ -133,8 +135,15 @@ def _sources(op: Any) -> list[Var]:
 @expand.register
 def _scalar(op: ScalarOp) -> Sequence[Var]:
     sources = _sources(op)
-    x, s = (_roomy(cast(source, dtype)) for source, dtype in zip(sources, op.seen_types(sources), strict=True))
-    return [TESTS[op.formula](x, s, float(op.eps)) if isinstance(op, Comparing) else _FORMULAS[op.formula](x, s)]
+    x, s = (
+        _roomy(cast(source, dtype))
+        for source, dtype in zip(sources, op.seen_types(sources), strict=True)
+    )
+    return [
+        TESTS[op.formula](x, s, float(op.eps))
+        if isinstance(op, Comparing)
+        else _FORMULAS[op.formula](x, s)
+    ]
 
 
 @expand.register
@@ -167,9 +176,14 @@ def _progression(op: Progression) -> Sequence[Var]:
     def field(name: str) -> Var:
         return _roomy(graph.lift(getattr(op, name)).reshape(()))
 
-    start, by_step = field("from_"), op.step is not None and (op.to is None or not np.isscalar(op.step) or op.step != 0)
+    start, by_step = (
+        field("from_"),
+        op.step is not None and (op.to is None or not np.isscalar(op.step) or op.step != 0),
+    )
     if isinstance(op, ops.Range):
-        length = cast(np.maximum(np.ceil(wide(field("to") - start) / wide(field("step"))), 0), INT64)
+        length = cast(
+            np.maximum(np.ceil(wide(field("to") - start) / wide(field("step"))), 0), INT64
+        )
     else:
         assert isinstance(op, ops.Linspace)
         length = field("length")
@@ -182,8 +196,14 @@ def _progression(op: Progression) -> Sequence[Var]:
         if is_float(op.resultType()) or is_float(start.dtype) or is_float(stop.dtype):
             values = wide(start) * wide(parts - index) / parts + wide(stop) * (index / parts)
         else:
-            values = start + index * ((stop - start) // parts) + index * ((stop - start) % parts) // parts
-    return [np.floor(values) if is_float(values.dtype) and not is_float(op.resultType()) else values]
+            values = (
+                start
+                + index * ((stop - start) // parts)
+                + index * ((stop - start) % parts) // parts
+            )
+    return [
+        np.floor(values) if is_float(values.dtype) and not is_float(op.resultType()) else values
+    ]
 
 
 @expand.register
@@ -191,8 +211,13 @@ def _compound(op: Compound) -> Sequence[Var]:
     results = [member.outputVariable() for member in op.members()]
     if isinstance(op, ops.Moments):
         return results
-    s = Slices(ops.Sum().detached(x=op.x, _dimensions=op._dimensions, isEmptyReduce=op.isEmptyReduce))
-    return [ops.Prod(views.take(views.shape_of(op.x), np.array(s.axes, INT64))).outputVariable(), *results]
+    s = Slices(
+        ops.Sum().detached(x=op.x, _dimensions=op._dimensions, isEmptyReduce=op.isEmptyReduce)
+    )
+    return [
+        ops.Prod(views.take(views.shape_of(op.x), np.array(s.axes, INT64))).outputVariable(),
+        *results,
+    ]
 
 
 @expand.register
@@ -203,7 +228,10 @@ def _scan(op: Scan) -> Sequence[Var]:
     order = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
     parts = [value.transpose(order) for value in (x, *s.inputs[1:])]
     shape = views.shape_of(parts[0])
-    flat = [ops.Prod(shape[: len(axes)]).outputVariable(), *(shape[axis] for axis in range(len(axes), x.ndim))]
+    flat = [
+        ops.Prod(shape[: len(axes)]).outputVariable(),
+        *(shape[axis] for axis in range(len(axes), x.ndim)),
+    ]
     plain = type(op)(None, 0, exclusive=op.exclusive, reverse=op.reverse)
     plain.update(**{name: part.reshape(flat) for name, part in zip(op.inputs, parts, strict=True)})
     result = plain.outputVariable().reshape(shape).transpose(np.argsort(order).tolist())
@@ -212,7 +240,9 @@ def _scan(op: Scan) -> Sequence[Var]:
 
 def _static_axes(s: Slices) -> Sequence[int]:
     if s.axes is None:
-        raise ValueError(f"{s.op.label}: its rank or its axes are known only at run time; fix them in the graph")
+        raise ValueError(
+            f"{s.op.label}: its rank or its axes are known only at run time; fix them in the graph"
+        )
     return s.axes  # type: ignore[no-any-return]
 
 
@@ -222,10 +252,18 @@ def _reduction(op: Reduction) -> Sequence[Var]:
     result = _kept(op, s, *s.inputs)
     if getattr(op, "allDistances", False):
         split, shape = op.x.ndim - len(s.axes), views.shape_of(result)
-        return [result.reshape([ops.Prod(part).outputVariable() for part in (shape[:split], shape[split:])])]
+        return [
+            result.reshape(
+                [ops.Prod(part).outputVariable() for part in (shape[:split], shape[split:])]
+            )
+        ]
     if op.keepDims or s.axes == ():
         return [result]
-    return [views.squeeze(result, op.axesInput if op.axesInput is not None else s.axes or op._dimensions)]
+    return [
+        views.squeeze(
+            result, op.axesInput if op.axesInput is not None else s.axes or op._dimensions
+        )
+    ]
 
 
 def _count(s: Slices, test: Var) -> Var:
@@ -264,7 +302,9 @@ def _logsumexp(s: Slices, x: Var) -> Var:
 
 def _mismatches(s: Slices, x: Var, y: Var) -> Var:
     size = np.maximum(np.maximum(abs(wide(x)), abs(wide(y))), 1)
-    return _count(s, ~((x == y) | (np.isfinite(size) & (abs(_gap(x, y)) <= float(s.op.eps) * size))))
+    return _count(
+        s, ~((x == y) | (np.isfinite(size) & (abs(_gap(x, y)) <= float(s.op.eps) * size)))
+    )
 
 
 def _accumulated(s: Slices, x: Var) -> Var:
@@ -272,7 +312,11 @@ def _accumulated(s: Slices, x: Var) -> Var:
 
 
 def _initial(s: Slices) -> Any:
-    value = s.op.identity if s.op.initial is None else arrays.number(s.op.label, "initial", s.op.initial)
+    value = (
+        s.op.identity
+        if s.op.initial is None
+        else arrays.number(s.op.label, "initial", s.op.initial)
+    )
     return float(value) if is_float(s.op.resultType()) else int(value)
 
 
@@ -318,8 +362,14 @@ def _spread(op: ops.Variance, s: Slices, x: Var) -> Var:
         centred = centred - _mean(s, centred)
     freedom = s.count() - op.lost_degrees()
     squares = s.total(centred * centred * (1 if s.weights is None else s.weights))
-    variance = np.where(freedom > 0, squares / freedom, squares * 0 + (math.nan if op.function else 0))
-    return np.sqrt(variance) / scale if isinstance(op, ops.StandardDeviation) else variance / scale / scale
+    variance = np.where(
+        freedom > 0, squares / freedom, squares * 0 + (math.nan if op.function else 0)
+    )
+    return (
+        np.sqrt(variance) / scale
+        if isinstance(op, ops.StandardDeviation)
+        else variance / scale / scale
+    )
 
 
 @_kept.register
@@ -332,7 +382,10 @@ def _best(s: Slices, x: Var, option: str) -> tuple[Var, Var]:
     """Each element's key, and each slice's best. Some runtimes skip NaN, so it is put back."""
     key = abs(_roomy(x)) if option.startswith("abs_") else _roomy(x)
     sign = -1 if option.endswith("max") else 1
-    best = s.along(ops.Max if sign < 0 else ops.Min, s.only(key, sign * (math.inf if is_float(key.dtype) else 2**63 - 1)))
+    best = s.along(
+        ops.Max if sign < 0 else ops.Min,
+        s.only(key, sign * (math.inf if is_float(key.dtype) else 2**63 - 1)),
+    )
     return key, np.where(_count(s, np.isnan(x)) > 0, math.nan, best) if is_float(x.dtype) else best
 
 
@@ -361,5 +414,11 @@ def _arg_extreme(op: ArgExtreme, s: Slices, x: Var) -> Var:
 @_kept.register
 def _conditional(op: Conditional, s: Slices, x: Var) -> Var:
     value, eps, _ = op.extraArgs or ()
-    test = TESTS[op.formula()](_roomy(x), _roomy(s.graph.lift(arrays.comparand(op.label, value, x.dtype))), float(eps))
-    return _count(s, test) if isinstance(op, ops.MatchCondition) else _first(s, test, -1, isinstance(op, ops.LastIndex))
+    test = TESTS[op.formula()](
+        _roomy(x), _roomy(s.graph.lift(arrays.comparand(op.label, value, x.dtype))), float(eps)
+    )
+    return (
+        _count(s, test)
+        if isinstance(op, ops.MatchCondition)
+        else _first(s, test, -1, isinstance(op, ops.LastIndex))
+    )

@@ -174,4 +174,9 @@ for _name in (
 ).split():
     _register(_name)
 
-KINDS["cast"] = Kind(lambda x, dtype: x.astype(dtype), lambda x, dtype: (x.shape, dtype), lambda g, out, x, dtype: [g], True)
+KINDS["cast"] = Kind(
+    lambda x, dtype: x.astype(dtype),
+    lambda x, dtype: (x.shape, dtype),
+    lambda g, out, x, dtype: [g],
+    True,
+)

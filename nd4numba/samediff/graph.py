@@ -50,7 +50,9 @@ class SameDiff:
 
     # Variables
 
-    def placeHolder(self, name: str, dataType: Any, shape: Sequence[int | None] | None = None) -> SDVariable:
+    def placeHolder(
+        self, name: str, dataType: Any, shape: Sequence[int | None] | None = None
+    ) -> SDVariable:
         """An input. ``None`` or -1 is an unknown extent; no shape at all is an unknown rank."""
         if shape is not None:
             shape = tuple(None if n is None or n == -1 else operator.index(n) for n in shape)
@@ -75,7 +77,9 @@ class SameDiff:
         if not isinstance(value, SDVariable):
             return self.constant(value)
         if value.sameDiff is not self:
-            raise ValueError(f"{value.name!r} belongs to another SameDiff; variables of two graphs cannot meet")
+            raise ValueError(
+                f"{value.name!r} belongs to another SameDiff; variables of two graphs cannot meet"
+            )
         return value
 
     def _holding(self, name: str, kind: str, value: Any) -> SDVariable:
@@ -134,7 +138,9 @@ class SameDiff:
     def outputs(self) -> list[str]:
         """What an imported model declares; otherwise the results that nothing else reads."""
         read = {argument for op in self.ops() for argument in op.args() or ()}
-        return list(self.declared_outputs) or [v.name for v in self.variables() if v.op is not None and v not in read]
+        return list(self.declared_outputs) or [
+            v.name for v in self.variables() if v.op is not None and v not in read
+        ]
 
     # Ops
 
@@ -149,12 +155,21 @@ class SameDiff:
         if op.sameDiff not in (None, self):
             raise ValueError(f"{op.label}: this op belongs to another SameDiff")
         if op.z is not None:
-            raise TypeError(f"{op.label}: a graph's node takes no {op.target_label}; evaluate its variable instead")
+            raise TypeError(
+                f"{op.label}: a graph's node takes no {op.target_label}; evaluate its variable instead"
+            )
         op._require_input()
         for name, value in op.operands().items():
-            if isinstance(value, Symbol) or name in ("x", "y", "weights", "where") or not np.isscalar(getattr(op, name)):
+            if (
+                isinstance(value, Symbol)
+                or name in ("x", "y", "weights", "where")
+                or not np.isscalar(getattr(op, name))
+            ):
                 setattr(op, name, self.lift(value))
-        arguments = [self.lift(x) for x in (op.args() if isinstance(op, Glue) else map(op.getValue, op.arg_fields()))]
+        arguments = [
+            self.lift(x)
+            for x in (op.args() if isinstance(op, Glue) else map(op.getValue, op.arg_fields()))
+        ]
         if op.sameDiff is self:
             self._refresh(op)
             return self.outputs_of(op)
@@ -163,8 +178,14 @@ class SameDiff:
         declared = self._infer(op)
         op.ownNameSetWithDefault = op.ownName is None
         op.sameDiff, op.ownName = self, self.fresh(op.ownName or op.opName())
-        names = [op.ownName, *(self.fresh(f"{op.ownName}:{index}") for index in range(1, len(declared)))]
-        outputs = [self._new(name, ARRAY, d.shape, d.dataType) for name, d in zip(names, declared, strict=True)]
+        names = [
+            op.ownName,
+            *(self.fresh(f"{op.ownName}:{index}") for index in range(1, len(declared))),
+        ]
+        outputs = [
+            self._new(name, ARRAY, d.shape, d.dataType)
+            for name, d in zip(names, declared, strict=True)
+        ]
         self._outputs[op.ownName] = outputs
         for output in outputs:
             output.op, output.mask = op, mask
@@ -176,7 +197,11 @@ class SameDiff:
             return op.calculateOutputShape()
         # Lining operands up makes views of them, which are nodes that nobody needs.
         sizes = len(self._variables), len(self._outputs)
-        constants = {name: value.known for name in op.arg_fields() if (value := getattr(op, name)).known is not None and name in _SETTINGS}
+        constants = {
+            name: value.known
+            for name in op.arg_fields()
+            if (value := getattr(op, name)).known is not None and name in _SETTINGS
+        }
         try:
             with self.ignoring_masks():
                 return op.detached(**constants).calculateOutputShape()
@@ -188,12 +213,18 @@ class SameDiff:
     def _refresh(self, changed: Op) -> None:
         """Infer everything again after a node was edited; on an error, change nothing."""
         if any(op is changed for op in ops_behind(changed.args() or ())):
-            raise ValueError(f"{changed.label}: that input depends on this op, which would make a cycle")
+            raise ValueError(
+                f"{changed.label}: that input depends on this op, which would make a cycle"
+            )
         saved = [(v, v.shape, v.dtype, v.known) for v in self.variables()]
         try:
             for op in ops_behind(self.variables()):
                 for output, declared in zip(self.outputs_of(op), self._infer(op), strict=True):
-                    output.shape, output.dtype, output.known = declared.shape, declared.dataType, None
+                    output.shape, output.dtype, output.known = (
+                        declared.shape,
+                        declared.dataType,
+                        None,
+                    )
                     _fold_constants(output)
         except Exception:
             for variable, *before in saved:
@@ -216,29 +247,55 @@ class SameDiff:
             made = "" if v.op is None else f"{v.op.opName()}({', '.join(v.op.argNames())})"
             if getattr(v.op, "dimensions", None):
                 made += f" over {v.op.dimensions}"
-            rows.append((v.name, v.variableType.lower(), str(v.dtype), "unknown" if v.shape is None else str(v.shape).replace("None", "?"), made))
+            rows.append(
+                (
+                    v.name,
+                    v.variableType.lower(),
+                    str(v.dtype),
+                    "unknown" if v.shape is None else str(v.shape).replace("None", "?"),
+                    made,
+                )
+            )
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([*lines, f"{len(self._outputs)} ops; loss: {', '.join(self.getLossVariables()) or 'not set'}"])
+        return "\n".join(
+            [
+                *lines,
+                f"{len(self._outputs)} ops; loss: {', '.join(self.getLossVariables()) or 'not set'}",
+            ]
+        )
 
     # Evaluation
 
     def _chosen(self, names: Sequence[Any]) -> dict[str, SDVariable]:
-        flat = [one for name in names for one in (name if isinstance(name, list | tuple) else [name])]
-        return {name if isinstance(name, str) else name.name: self.getVariable(name) for name in flat}
+        flat = [
+            one for name in names for one in (name if isinstance(name, list | tuple) else [name])
+        ]
+        return {
+            name if isinstance(name, str) else name.name: self.getVariable(name) for name in flat
+        }
 
     def checked_value(self, variable: SDVariable, value: Any) -> Array:
         array = arrays.operand(variable.name, value)
         if not isinstance(array, np.ndarray) or np.ma.is_masked(array):
-            raise TypeError(f"{variable.name}: expected a plain array in memory; give a mask its own placeholder, for where=")
+            raise TypeError(
+                f"{variable.name}: expected a plain array in memory; give a mask its own placeholder, for where="
+            )
         shape = variable.shape
-        if shape is not None and (len(shape) != array.ndim or any(n not in (None, m) for n, m in zip(shape, array.shape, strict=True))):
+        if shape is not None and (
+            len(shape) != array.ndim
+            or any(n not in (None, m) for n, m in zip(shape, array.shape, strict=True))
+        ):
             raise ValueError(f"{variable.name}: got shape {array.shape}, expected {shape}")
         array = arrays.data_of(array)
         if arrays.checked_dtype(variable.name, array.dtype) == variable.dtype:
             return array
-        if not is_float(variable.dtype) and (is_float(array.dtype) or not np.array_equal(array.astype(variable.dtype), array)):
-            raise TypeError(f"{variable.name}: values of dtype {array.dtype} do not fit {variable.dtype}; convert them first")
+        if not is_float(variable.dtype) and (
+            is_float(array.dtype) or not np.array_equal(array.astype(variable.dtype), array)
+        ):
+            raise TypeError(
+                f"{variable.name}: values of dtype {array.dtype} do not fit {variable.dtype}; convert them first"
+            )
         return array.astype(variable.dtype)
 
     def output(self, placeholders: Mapping[Any, Any] | None, *names: Any) -> dict[str, Any]:
@@ -248,36 +305,61 @@ class SameDiff:
         for key, value in (placeholders or {}).items():
             variable = self.getVariable(key)
             if variable.variableType not in (PLACEHOLDER, VARIABLE):
-                raise ValueError(f"{variable.name!r} cannot be fed: it is neither a placeholder nor a variable")
+                raise ValueError(
+                    f"{variable.name!r} cannot be fed: it is neither a placeholder nor a variable"
+                )
             fed[variable] = self.checked_value(variable, value)
         targets = [*wanted.values(), *(v.mask for v in wanted.values() if v.mask is not None)]
         values = self._evaluate(targets, fed)
-        held = [*fed.values(), *(v.array for v in self._variables.values() if v.array is not None and v.known is None)]
+        held = [
+            *fed.values(),
+            *(v.array for v in self._variables.values() if v.array is not None and v.known is None),
+        ]
         results = {}
         for name, variable in wanted.items():
             value = values[variable]
-            if variable.known is not None or not value.flags.writeable or arrays.overlaps(value, held):
+            if (
+                variable.known is not None
+                or not value.flags.writeable
+                or arrays.overlaps(value, held)
+            ):
                 value = value.copy()
             held.append(value)
-            results[name] = value if variable.mask is None else np.ma.MaskedArray(value, values[variable.mask].copy())
+            results[name] = (
+                value
+                if variable.mask is None
+                else np.ma.MaskedArray(value, values[variable.mask].copy())
+            )
         return results
 
-    def _evaluate(self, targets: Sequence[SDVariable], fed: Mapping[SDVariable, Array]) -> dict[SDVariable, Array]:
+    def _evaluate(
+        self, targets: Sequence[SDVariable], fed: Mapping[SDVariable, Array]
+    ) -> dict[SDVariable, Array]:
         ordered = ops_behind(targets, lambda variable: variable.known is not None)
-        uses = collections.Counter([*targets, *(argument for op in ordered for argument in op.args())])
+        uses = collections.Counter(
+            [*targets, *(argument for op in ordered for argument in op.args())]
+        )
         values = {v: fed.get(v, v.array if v.known is None else v.known) for v in uses}
         if missing := [v.name for v, value in values.items() if value is None and v.op is None]:
-            raise ValueError(f"no value was given for the placeholder(s) {', '.join(map(repr, missing))}")
+            raise ValueError(
+                f"no value was given for the placeholder(s) {', '.join(map(repr, missing))}"
+            )
         seeds: dict[str, int] = collections.defaultdict(lambda: secrets.randbits(63))
         for op in ordered:
-            drawn = {"seed": seeds[self.same_draws.get(op.ownName, op.ownName)]} if getattr(op, "seed", 0) is None else {}
+            drawn = (
+                {"seed": seeds[self.same_draws.get(op.ownName, op.ownName)]}
+                if getattr(op, "seed", 0) is None
+                else {}
+            )
             try:
                 with np.errstate(all="ignore"):
                     results = op.run_on([values[argument] for argument in op.args()], **drawn)
             except (ArithmeticError, IndexError, MemoryError, TypeError, ValueError) as error:
                 error.add_note(f"while evaluating {op.ownName!r}, of {', '.join(op.argNames())}")
                 raise
-            values.update((v, r) for v, r in zip(self.outputs_of(op), results, strict=True) if v in uses)
+            values.update(
+                (v, r) for v, r in zip(self.outputs_of(op), results, strict=True) if v in uses
+            )
             del results
             for argument in op.args():
                 uses[argument] -= 1
@@ -306,19 +388,32 @@ class SameDiff:
         if not self._losses:
             raise ValueError("there is no loss to differentiate; call setLossVariables() first")
         new = [variable for variable in dict.fromkeys(variables) if variable not in self._gradients]
-        for variable, gradient in zip(new, backward.gradients(self._losses, new) if new else (), strict=True):
-            self._gradients[variable] = variable.gradient = gradient.rename(self.fresh(f"{variable.name}-grad"))
+        for variable, gradient in zip(
+            new, backward.gradients(self._losses, new) if new else (), strict=True
+        ):
+            self._gradients[variable] = variable.gradient = gradient.rename(
+                self.fresh(f"{variable.name}-grad")
+            )
         return [self._gradients[variable] for variable in variables]
 
-    def calculateGradients(self, placeholders: Mapping[Any, Any] | None, *names: Any) -> dict[str, Array]:
+    def calculateGradients(
+        self, placeholders: Mapping[Any, Any] | None, *names: Any
+    ) -> dict[str, Array]:
         """The loss's gradient for each named variable; by default, for all that ``var`` made."""
-        wanted = self._chosen(names or [v for v in self.variables() if v.variableType == VARIABLE and is_float(v.dtype)])
+        wanted = self._chosen(
+            names
+            or [v for v in self.variables() if v.variableType == VARIABLE and is_float(v.dtype)]
+        )
         gradients = self._gradients_of(list(wanted.values()))
         values = self.output(placeholders, gradients)
-        return {name: values[gradient.name] for name, gradient in zip(wanted, gradients, strict=True)}
+        return {
+            name: values[gradient.name] for name, gradient in zip(wanted, gradients, strict=True)
+        }
 
     def differentiate(self, op: Op, gradients: Sequence[Var]) -> list[SDVariable]:
-        return backward.input_gradients(op, [None if g is None else self.lift(g) for g in gradients])
+        return backward.input_gradients(
+            op, [None if g is None else self.lift(g) for g in gradients]
+        )
 
     def accumulate(self, op: Op, gradients: Sequence[SDVariable]) -> list[SDVariable]:
         for variable, gradient in zip(op.args() or (), gradients, strict=True):
@@ -335,7 +430,11 @@ _SETTINGS = ("axesInput", "from_", "to", "length", "step")
 
 def _fold_constants(output: SDVariable) -> None:
     op = output.op
-    if not (isinstance(op, Glue | Range) and is_static(output.shape) and math.prod(output.shape) <= _KNOWN_SIZE):
+    if not (
+        isinstance(op, Glue | Range)
+        and is_static(output.shape)
+        and math.prod(output.shape) <= _KNOWN_SIZE
+    ):
         return
     arguments = op.args() or []
     if op.opName() == "shape" and is_static(arguments[0].shape):

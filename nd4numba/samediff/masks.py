@@ -29,10 +29,21 @@ def honour(op: Any, masked: list[Var]) -> Var:
             return glue.node(op.kind, x.mask, *others, **op.settings)
     hidden = functools.reduce(np.logical_or, (x.mask for x in masked))
     single = len(masked) == 1 and masked[0] is op.x
-    if (isinstance(op, Glue) and glue.KINDS[op.kind].elementwise) or (isinstance(op, Elementwise) and single):
-        return views.broadcast_like(hidden, *map(_bare, op.args() if isinstance(op, Glue) else masked))
-    if not isinstance(op, Folding) or not (op.function or single) or op.output_count > 1 or getattr(op, "allDistances", False):
-        raise TypeError(f"{op.label}: a graph cannot carry a mask through this op; use np.where or where= instead")
+    if (isinstance(op, Glue) and glue.KINDS[op.kind].elementwise) or (
+        isinstance(op, Elementwise) and single
+    ):
+        return views.broadcast_like(
+            hidden, *map(_bare, op.args() if isinstance(op, Glue) else masked)
+        )
+    if (
+        not isinstance(op, Folding)
+        or not (op.function or single)
+        or op.output_count > 1
+        or getattr(op, "allDistances", False)
+    ):
+        raise TypeError(
+            f"{op.label}: a graph cannot carry a mask through this op; use np.where or where= instead"
+        )
     if op.weights is not None and op.weights.mask is not None:
         raise TypeError(f"{op.label}: a graph takes no masked weights; pass weights.filled(0)")
     hidden = views.broadcast_like(hidden, *(_bare(getattr(op, name)) for name in op.inputs))
@@ -44,7 +55,9 @@ def honour(op: Any, masked: list[Var]) -> Var:
     if isinstance(op, ArgExtreme) and op.fill is None:
         op.fill = -1
     assert isinstance(op, Reduction)
-    return All(hidden, op.dimensions, keepDims=op.keepDims, isEmptyReduce=op.isEmptyReduce).outputVariable()
+    return All(
+        hidden, op.dimensions, keepDims=op.keepDims, isEmptyReduce=op.isEmptyReduce
+    ).outputVariable()
 
 
 def _bare(x: Var) -> Var:

@@ -8,7 +8,9 @@ from typing import Any
 from .glue import Var
 
 
-def ops_behind(outputs: Iterable[Var], is_leaf: Callable[[Var], bool] = lambda variable: False) -> list[Any]:
+def ops_behind(
+    outputs: Iterable[Var], is_leaf: Callable[[Var], bool] = lambda variable: False
+) -> list[Any]:
     """The ops that ``outputs`` depend on, each after those that feed it, depth first."""
     ordered, seen = [], set()
     stack = [(variable, False) for variable in outputs][::-1]

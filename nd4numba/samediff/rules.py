@@ -52,16 +52,23 @@ def _spread(s: Slices, g: Var, x: Var) -> Sequence[Var]:
         mean = _counted(s, ops.Mean, x, weights=s.weights)
     ddof = s.op.lost_degrees()
     freedom = s.count() - ddof
-    share = np.where(freedom > 0, g / np.where(freedom > 0, freedom, 1), math.nan if s.op.function else 0)
+    share = np.where(
+        freedom > 0, g / np.where(freedom > 0, freedom, 1), math.nan if s.op.function else 0
+    )
     variance = _counted(s, ops.Variance, x, weights=s.weights, ddof=ddof)
     if root:
-        share = np.where(variance == 0, 0, share / np.sqrt(np.where(variance == 0, 1, variance))) * 0.5
+        share = (
+            np.where(variance == 0, 0, share / np.sqrt(np.where(variance == 0, 1, variance))) * 0.5
+        )
     if s.weights is None and (root or dtype != FLOAT64):
         return [_slope(x, a=mean, c=share * 2, dataType=arrays.float_type(dtype))]
     if s.weights is None:
         return [_slope(_slope(x, a=mean, c=share * 2), c=1 / scale)]
     centred, unscale = _slope(x, a=mean), 1 if root else scale
-    return [centred * (share * 2) * s.weights / unscale, (centred * centred - variance) * share / scale / unscale]
+    return [
+        centred * (share * 2) * s.weights / unscale,
+        (centred * centred - variance) * share / scale / unscale,
+    ]
 
 
 def _unit(s: Slices, x: Var) -> tuple[Var, Callable[[Var], Var]]:
@@ -88,7 +95,12 @@ def _cosine(s: Slices, g: Var, x: Var, y: Var) -> Sequence[Var]:
 def _extreme(s: Slices, g: Var, x: Var) -> Sequence[Var]:
     op = s.op
     key = abs(x) if op.option.startswith("abs_") else x
-    best = s.along(ops.Max if op.option.endswith("max") else ops.Min, stop_gradient(key), where=s.valid, initial=op.initial)
+    best = s.along(
+        ops.Max if op.option.endswith("max") else ops.Min,
+        stop_gradient(key),
+        where=s.valid,
+        initial=op.initial,
+    )
     tied = wide((key == best) | np.isnan(key))
     ties = s.total(tied)
     if op.initial is not None and np.isfinite(float(op.initial)):
@@ -156,7 +168,9 @@ RULES: dict[type, Callable[..., Sequence[Var]]] = {
     ops.CosineDistance: lambda s, g, x, y: _cosine(s, -g, x, y),
     ops.EuclideanDistance: _euclidean,
     ops.ManhattanDistance: lambda s, g, x, y: _signs(g, x, y),
-    ops.CumSum: lambda s, g, x: [s.along(ops.CumSum, g, exclusive=s.op.exclusive, reverse=not s.op.reverse)],
+    ops.CumSum: lambda s, g, x: [
+        s.along(ops.CumSum, g, exclusive=s.op.exclusive, reverse=not s.op.reverse)
+    ],
     ops.CumProd: _running_product,
     Recurrence: _recurrence,
 }

@@ -52,7 +52,11 @@ class Slices:
         """Another op over the same axes, which a reduction keeps."""
         op = cls()
         if self.axes is None:
-            fields.update(_dimensions=self.op._dimensions, axesInput=self.op.axesInput, isEmptyReduce=self.op.isEmptyReduce)
+            fields.update(
+                _dimensions=self.op._dimensions,
+                axesInput=self.op.axesInput,
+                isEmptyReduce=self.op.isEmptyReduce,
+            )
         else:
             fields.update(_dimensions=self.axes or None, isEmptyReduce=not self.axes)
         op.update(x=x, **({} if issubclass(cls, Scan) else {"keepDims": True}), **fields)
@@ -71,7 +75,11 @@ class Slices:
         if getattr(op, "allDistances", False):
             return views.reshape(result, views.shape_of(self.count()))
         axes = op.axesInput if op.axesInput is not None else self.axes or op._dimensions
-        return result if op.keepDims or axes is None or self.axes == () else views.unsqueeze(result, axes)
+        return (
+            result
+            if op.keepDims or axes is None or self.axes == ()
+            else views.unsqueeze(result, axes)
+        )
 
 
 class Slope(Elementwise, name="slope", listed=False):
@@ -79,7 +87,15 @@ class Slope(Elementwise, name="slope", listed=False):
 
     operand_names = ("x", "s", "a", "c")
 
-    def __init__(self, x: Var = None, formula: str = "linear", s: Var = 1.0, a: Var = 0.0, c: Var = 1.0, dataType: Any = FLOAT64) -> None:
+    def __init__(
+        self,
+        x: Var = None,
+        formula: str = "linear",
+        s: Var = 1.0,
+        a: Var = 0.0,
+        c: Var = 1.0,
+        dataType: Any = FLOAT64,
+    ) -> None:
         self.x, self.formula, self.s, self.a, self.c, self.dataType = x, formula, s, a, c, dataType
 
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:

@@ -17,7 +17,9 @@ from .variable import SDVariable
 _tracing: contextvars.ContextVar[SameDiff | None] = contextvars.ContextVar("tracing", default=None)
 
 
-def _differentiated(function: Callable[..., Any], argnums: int | Sequence[int], with_value: bool) -> Callable[..., Any]:
+def _differentiated(
+    function: Callable[..., Any], argnums: int | Sequence[int], with_value: bool
+) -> Callable[..., Any]:
     single = isinstance(argnums, int)
     numbers = [argnums] if isinstance(argnums, int) else list(argnums)
     name = "value_and_grad" if with_value else "grad"
@@ -25,8 +27,13 @@ def _differentiated(function: Callable[..., Any], argnums: int | Sequence[int], 
     @functools.wraps(function)
     def wrapper(*args: Any, **keywords: Any) -> Any:
         if not numbers or not all(-len(args) <= number < len(args) for number in numbers):
-            raise TypeError(f"{name}: argnums={argnums} does not fit {len(args)} positional argument(s)")
-        outer = next((x.sameDiff for x in (*args, *keywords.values()) if isinstance(x, SDVariable)), _tracing.get())
+            raise TypeError(
+                f"{name}: argnums={argnums} does not fit {len(args)} positional argument(s)"
+            )
+        outer = next(
+            (x.sameDiff for x in (*args, *keywords.values()) if isinstance(x, SDVariable)),
+            _tracing.get(),
+        )
         graph = outer or SameDiff()
         given = list(args)
         for number in {number % len(args) for number in numbers}:
@@ -35,7 +42,9 @@ def _differentiated(function: Callable[..., Any], argnums: int | Sequence[int], 
                 given[number] = glue.identity(value)
             else:
                 plain = isinstance(args[number], int | list | tuple) and not is_float(value.dtype)
-                given[number] = graph.var(graph.fresh(f"argument {number}"), value.astype(FLOAT64) if plain else value)
+                given[number] = graph.var(
+                    graph.fresh(f"argument {number}"), value.astype(FLOAT64) if plain else value
+                )
             backward.require_float(given[number])
         token = _tracing.set(graph)
         try:
@@ -43,12 +52,19 @@ def _differentiated(function: Callable[..., Any], argnums: int | Sequence[int], 
         finally:
             _tracing.reset(token)
         if loss.shape != ():
-            raise ValueError(f"{name}: the function must return one number, not shape {loss.shape}; reduce it with nd.sum")
+            raise ValueError(
+                f"{name}: the function must return one number, not shape {loss.shape}; reduce it with nd.sum"
+            )
         backward.require_float(loss)
-        results = [loss] * with_value + backward.gradients([loss], [given[number] for number in numbers])
+        results = [loss] * with_value + backward.gradients(
+            [loss], [given[number] for number in numbers]
+        )
         if outer is None:
             values = graph.output(None, results)
-            results = [value[()] if value.ndim == 0 else value for value in (values[r.name] for r in results)]
+            results = [
+                value[()] if value.ndim == 0 else value
+                for value in (values[r.name] for r in results)
+            ]
         slopes = results[-1] if single else tuple(results[with_value:])
         return (results[0], slopes) if with_value else slopes
 
@@ -65,6 +81,8 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Call
     return _differentiated(function, argnums, with_value=False)
 
 
-def value_and_grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+def value_and_grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0
+) -> Callable[..., Any]:
     """Like :func:`grad`, but returns the value too: what ``minimize(..., jac=True)`` wants."""
     return _differentiated(function, argnums, with_value=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,7 +20,9 @@ PLACEHOLDER, VARIABLE, CONSTANT, ARRAY = "PLACEHOLDER", "VARIABLE", "CONSTANT", 
 
 def _operator(kind: str, swap: bool = False) -> Callable[..., SDVariable]:
     def method(*operands: Var) -> SDVariable:
-        if kind.startswith("logical") and any(arrays.operand(kind, x).dtype != BOOL for x in operands):
+        if kind.startswith("logical") and any(
+            arrays.operand(kind, x).dtype != BOOL for x in operands
+        ):
             raise TypeError("&, |, ^ and ~ take bool variables only; compare with 0 first")
         return glue.apply(kind, *(operands[::-1] if swap else operands))  # type: ignore[no-any-return]
 
@@ -33,7 +36,9 @@ def _pair(kind: str) -> tuple[Callable[..., SDVariable], Callable[..., SDVariabl
 class SDVariable(Symbol):
     """A named array in a :class:`SameDiff`. An extent, or the whole shape, may be ``None``."""
 
-    def __init__(self, sameDiff: Any, name: str, variableType: str, shape: Any, dtype: DType) -> None:
+    def __init__(
+        self, sameDiff: Any, name: str, variableType: str, shape: Any, dtype: DType
+    ) -> None:
         self.sameDiff, self.name, self.variableType = sameDiff, name, variableType
         self.shape, self.dtype = shape, dtype
         self.op: Any = None  # that computes it
@@ -48,6 +53,10 @@ class SDVariable(Symbol):
             raise ValueError(f"the rank of {self.name!r} is unknown; give its placeholder a shape")
         return len(self.shape)
 
+    @property
+    def size(self) -> int | None:
+        return math.prod(self.shape) if views.is_static(self.shape) else None
+
     def dataType(self) -> DType:
         return self.dtype
 
@@ -61,7 +70,9 @@ class SDVariable(Symbol):
     def setArray(self, array: Any) -> None:
         """Give a variable a new value of the same shape."""
         if self.variableType != VARIABLE:
-            raise TypeError(f"{self.name!r} is a {self.variableType.lower()}; only what var() made can be set")
+            raise TypeError(
+                f"{self.name!r} is a {self.variableType.lower()}; only what var() made can be set"
+            )
         self.array = self.sameDiff.checked_value(self, array)
 
     def rename(self, name: str) -> SDVariable:
@@ -91,7 +102,11 @@ class SDVariable(Symbol):
         return NotImplemented if isinstance(other, str | None) else glue.apply("equal", self, other)
 
     def __ne__(self, other: object) -> Any:
-        return NotImplemented if isinstance(other, str | None) else glue.apply("not_equal", self, other)
+        return (
+            NotImplemented
+            if isinstance(other, str | None)
+            else glue.apply("not_equal", self, other)
+        )
 
     __hash__ = object.__hash__
 
@@ -104,7 +119,9 @@ class SDVariable(Symbol):
             left, right = self.op.args()
             if CONSTANT not in (left.variableType, right.variableType) or left is right:
                 return (left is right) == (self.op.opName() == "equal")
-        raise TypeError(f"{self.name!r} has no value yet, so it is neither true nor false; use np.where, or `is` to compare variables")
+        raise TypeError(
+            f"{self.name!r} has no value yet, so it is neither true nor false; use np.where, or `is` to compare variables"
+        )
 
     def __len__(self) -> int:
         if not self.shape or self.shape[0] is None:
@@ -118,14 +135,18 @@ class SDVariable(Symbol):
         return views.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Var:
-        return views.transpose(self, axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes or None)
+        return views.transpose(
+            self, axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes or None
+        )
 
     @property
     def T(self) -> Var:
         return views.transpose(self)
 
     def __array__(self, *_: Any, **__: Any) -> Any:
-        raise TypeError(f"{self.name!r} has no value yet; call eval(), or join variables with np.stack")
+        raise TypeError(
+            f"{self.name!r} has no value yet; call eval(), or join variables with np.stack"
+        )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Var, **keywords: Any) -> Any:
         name = ufunc.__name__
@@ -150,7 +171,9 @@ def _clip(x: Var, a_min: Var = None, a_max: Var = None) -> Var:
 
 
 def _filled(value: int) -> Callable[..., Var]:
-    return lambda x, dtype=None: views.broadcast_like(np.array(value, x.dtype if dtype is None else dtype), x)
+    return lambda x, dtype=None: views.broadcast_like(
+        np.array(value, x.dtype if dtype is None else dtype), x
+    )
 
 
 _FUNCTIONS: dict[str, Callable[..., Var]] = {
@@ -168,7 +191,9 @@ _FUNCTIONS: dict[str, Callable[..., Var]] = {
     "broadcast_to": views.broadcast,
     "concatenate": views.concatenate,
     "stack": views.stack,
-    "take": lambda x, indices, axis=None: views.take(x.reshape(-1) if axis is None else x, indices, axis or 0),
+    "take": lambda x, indices, axis=None: views.take(
+        x.reshape(-1) if axis is None else x, indices, axis or 0
+    ),
     "zeros_like": _filled(0),
     "ones_like": _filled(1),
 }

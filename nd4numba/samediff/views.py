@@ -34,7 +34,9 @@ def _integers(given: Any) -> Var:
     items = list(given) if isinstance(given, Sequence) or np.ndim(given) else [given]
     if not any(isinstance(item, Symbol) for item in items):
         return np.array([operator.index(item) for item in items], INT64)
-    return concatenate([reshape(cast(i, INT64), 1) if isinstance(i, Symbol) else _integers(i) for i in items])
+    return concatenate(
+        [reshape(cast(i, INT64), 1) if isinstance(i, Symbol) else _integers(i) for i in items]
+    )
 
 
 def _listed(vector: Var) -> Any:
@@ -44,7 +46,9 @@ def _listed(vector: Var) -> Any:
     if not is_static(vector.shape):
         return None
     if math.prod(vector.shape) > 64:
-        raise ValueError(f"a shape or a list of axes has {math.prod(vector.shape)} entries; at most 64 fit")
+        raise ValueError(
+            f"a shape or a list of axes has {math.prod(vector.shape)} entries; at most 64 fit"
+        )
     return (None,) * math.prod(vector.shape)
 
 
@@ -103,7 +107,9 @@ KINDS["reshape"] = Kind(
 
 def transpose(x: Var, axes: Sequence[int] | None = None) -> Var:
     if axes is not None:
-        if len(normalize_axes("transpose", tuple(axes), len(axes))) != len(axes if x.shape is None else x.shape):
+        if len(normalize_axes("transpose", tuple(axes), len(axes))) != len(
+            axes if x.shape is None else x.shape
+        ):
             raise ValueError(f"transpose: axes {tuple(axes)} do not fit shape {x.shape}")
         axes = tuple(int(axis) % len(axes) for axis in axes)
     return node("transpose", x, axes=axes)
@@ -158,7 +164,9 @@ def _infer_unsqueeze(x: Var, axes: Var) -> tuple[Any, DType]:
     return tuple(1 if axis in new else next(old) for axis in range(rank)), x.dtype
 
 
-KINDS["unsqueeze"] = Kind(lambda x, axes: np.expand_dims(x, _tuple(axes)), _infer_unsqueeze, _pull_shape)
+KINDS["unsqueeze"] = Kind(
+    lambda x, axes: np.expand_dims(x, _tuple(axes)), _infer_unsqueeze, _pull_shape
+)
 
 
 def broadcast(x: Var, shape: Any) -> Var:
@@ -177,7 +185,9 @@ def broadcast_like(x: Var, *others: Var) -> Var:
 def _infer_broadcast(x: Var, shape: Var) -> tuple[Any, DType]:
     listed = _listed(shape)
     source = shape.op is not None and shape.op.opName() == "shape"
-    return arrays.broadcast_shapes("broadcast_to", [x.shape, shape.op.arg().shape if source else listed]), x.dtype
+    return arrays.broadcast_shapes(
+        "broadcast_to", [x.shape, shape.op.arg().shape if source else listed]
+    ), x.dtype
 
 
 KINDS["broadcast"] = Kind(
@@ -202,7 +212,12 @@ def fitted(g: Var, x: Var) -> Var:
     """A gradient summed over what was broadcast, with the shape and dtype of ``x``."""
     if not (is_static(g.shape) and is_static(x.shape)):
         total = Sum()
-        total.update(x=g, axesInput=node("stretched_axes", shape_of(g), shape_of(x)), isEmptyReduce=True, keepDims=True)
+        total.update(
+            x=g,
+            axesInput=node("stretched_axes", shape_of(g), shape_of(x)),
+            isEmptyReduce=True,
+            keepDims=True,
+        )
         g = node("shaped_as", total.outputVariable(), x)
     elif g.shape != x.shape:
         axes = _stretched_axes(g.shape, x.shape)
@@ -210,7 +225,9 @@ def fitted(g: Var, x: Var) -> Var:
     return cast(g, x.dtype)
 
 
-KINDS["shaped_as"] = Kind(lambda g, x: g.reshape(x.shape), lambda g, x: (x.shape, g.dtype), _pull_shape)
+KINDS["shaped_as"] = Kind(
+    lambda g, x: g.reshape(x.shape), lambda g, x: (x.shape, g.dtype), _pull_shape
+)
 
 
 def concatenate(parts: Sequence[Var], axis: int = 0) -> Var:
@@ -246,7 +263,9 @@ def _pull_concatenate(g: Var, out: Var, *parts: Var, axis: int) -> list[Var]:
     return pieces
 
 
-KINDS["concatenate"] = Kind(lambda *parts, axis: np.concatenate(parts, axis), _infer_concatenate, _pull_concatenate)
+KINDS["concatenate"] = Kind(
+    lambda *parts, axis: np.concatenate(parts, axis), _infer_concatenate, _pull_concatenate
+)
 
 
 def sliced(x: Var, key: slice, axis: int) -> Var:
@@ -305,8 +324,14 @@ def _infer_take(x: Var, indices: Var, axis: int) -> tuple[Any, DType]:
         raise IndexError(f"indices must be integers, not {indices.dtype}")
 
     def shape(n: int | None) -> Any:
-        if n is not None and indices.known is not None and ((indices.known >= n) | (indices.known < -n)).any():
-            raise IndexError(f"index {indices.known} is out of bounds for axis {axis} with size {n}")
+        if (
+            n is not None
+            and indices.known is not None
+            and ((indices.known >= n) | (indices.known < -n)).any()
+        ):
+            raise IndexError(
+                f"index {indices.known} is out of bounds for axis {axis} with size {n}"
+            )
         return indices.shape
 
     return _replaced(x, axis, "take", shape), x.dtype
@@ -318,7 +343,11 @@ def _untake(g: Any, indices: Any, like: Any, axis: int) -> Any:
     return total
 
 
-KINDS["take"] = Kind(np.take, _infer_take, lambda g, out, x, indices, axis: [node("untake", g, indices, x, axis=axis)])
+KINDS["take"] = Kind(
+    np.take,
+    _infer_take,
+    lambda g, out, x, indices, axis: [node("untake", g, indices, x, axis=axis)],
+)
 KINDS["untake"] = Kind(
     _untake,
     lambda g, indices, like, axis: (like.shape, g.dtype),
@@ -328,15 +357,24 @@ KINDS["untake"] = Kind(
 
 def index(x: Var, key: Any) -> Var:
     """NumPy's indexing, as a chain of slices and takes."""
-    items = [np.asarray(k) if isinstance(k, list) else k for k in (key if isinstance(key, tuple) else (key,))]
+    items = [
+        np.asarray(k) if isinstance(k, list) else k
+        for k in (key if isinstance(key, tuple) else (key,))
+    ]
     picks = [k for k in items if k is not None and k is not ... and not isinstance(k, slice)]
     lists = [k for k in picks if getattr(k, "shape", ()) != ()]
-    if (lists and len(picks) > 1) or any(isinstance(k, bool) or getattr(k, "dtype", INT64).kind == "b" for k in picks):
+    if (lists and len(picks) > 1) or any(
+        isinstance(k, bool) or getattr(k, "dtype", INT64).kind == "b" for k in picks
+    ):
         if not is_static(x.shape) or any(isinstance(k, Symbol) for k in picks):
-            raise IndexError("a mask, or an index array beside other indices, needs a known shape and constant indices; use where= or np.where")
+            raise IndexError(
+                "a mask, or an index array beside other indices, needs a known shape and constant indices; use where= or np.where"
+            )
         return take(reshape(x, -1), np.arange(math.prod(x.shape)).reshape(x.shape)[key])
     dots = [place for place, k in enumerate(items) if k is ...]
-    if len(dots) > 1 or (x.shape is not None and sum(k is not None for k in items) - len(dots) > len(x.shape)):
+    if len(dots) > 1 or (
+        x.shape is not None and sum(k is not None for k in items) - len(dots) > len(x.shape)
+    ):
         raise IndexError(f"too many indices for a variable of shape {x.shape}")
     # Axes are counted from the end after an ellipsis, so the rank need not be known. Working
     # outward from it leaves the places of the others as they were.

@@ -1,0 +1,83 @@
+"""The saved format: an op's class and settings, as JSON on the node that calls its function.
+
+Other runtimes run the function's body and ignore this; we rebuild the op and ignore the body.
+A change here needs a new ``VERSION``, and every earlier one must still be read.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nd4numba import arrays, ops
+from nd4numba.ops.checks import AllFinite
+from nd4numba.samediff.glue import Var
+from nd4numba.samediff.slices import Recurrence, Slope
+
+DOMAIN, VERSION, ATTRIBUTE = "org.nd4numba", 1, "op"
+
+_UNLISTED = {cls.opName(): cls for cls in (AllFinite, Recurrence, Slope)}
+# What functions set, beyond what a blank op of the class already has.
+_OPTIONS = (
+    "function",
+    "dataType",
+    "skipna",
+    "initial",
+    "fill",
+    "ddof",
+    "endpoint",
+    "isEmptyReduce",
+    "_dimensions",
+    "_each",
+)
+_GRAPH_FIELDS = ("z", "sameDiff", "ownName", "ownNameSetWithDefault", "_own_z")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, ops.Condition):
+        return dataclasses.asdict(value)
+    if isinstance(value, np.dtype | type):
+        return np.dtype(value).name
+    return arrays.number("save", "a setting", value)
+
+
+def describe(op: ops.Op) -> str:
+    inputs = op.arg_fields()
+    settings = {
+        k: v for k, v in vars(op).items() if k not in (*inputs, *_GRAPH_FIELDS) and v is not None
+    }
+    return json.dumps(
+        {"name": op.opName(), "inputs": inputs, "settings": settings},
+        default=_plain,
+        sort_keys=True,
+    )
+
+
+def rebuild(text: str, inputs: Sequence[Var]) -> ops.Op:
+    """Only known classes are made, and only their own settings are set, to plain data."""
+    try:
+        saved = json.loads(text)
+    except RecursionError:
+        raise ValueError("its description is nested too deeply") from None
+    op = (_UNLISTED.get(saved["name"]) or ops.lookup(saved["name"]))()
+    allowed = {*vars(op), *(name for name in _OPTIONS if hasattr(op, name))} - set(_GRAPH_FIELDS)
+    if unknown := (saved["settings"].keys() - allowed) | (
+        set(saved["inputs"]) - set(op.operand_names)
+    ):
+        raise ValueError(f"{op.label} has no field named {', '.join(sorted(unknown))}")
+    for name, value in saved["settings"].items():
+        setattr(
+            op,
+            name,
+            ops.Condition(**value)
+            if name == "condition"
+            else tuple(value)
+            if isinstance(value, list)
+            else value,
+        )
+    vars(op).update(zip(saved["inputs"], inputs, strict=True))
+    return op

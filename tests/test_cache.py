@@ -1,0 +1,210 @@
+"""The warm-up, and the right answer whatever has happened to the kernel cache."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from stock import environment, python
+
+import nd4numba
+
+COMMAND = [sys.executable, "-m", "nd4numba"]
+# Prints the answer, and whether anything had to be compiled.
+USE = """
+    from nd4numba.kernels import machine
+    print(nd.var(np.arange(1e6).reshape(-1, 2) % 4, axis=0).tolist(), bool(machine.compiled))
+"""
+FROM_CACHE, COMPILED = "[1.0, 1.0] False", "[1.0, 1.0] True"
+posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's permissions and limits")
+
+
+def command(cache, *words):
+    return subprocess.run(
+        [*COMMAND, *words], env=environment(NUMBA_CACHE_DIR=cache), capture_output=True, text=True
+    )
+
+
+def kernels(cache):
+    return sorted(cache.rglob("*.nd4k"))
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("filled")
+    assert python(USE, NUMBA_CACHE_DIR=folder) == COMPILED
+    return folder
+
+
+@pytest.fixture
+def cache(filled, tmp_path):
+    """A warm cache that has been moved."""
+    return shutil.copytree(filled, tmp_path / "cache")
+
+
+def test_after_the_warm_up_nothing_compiles(tmp_path):
+    done = command(tmp_path, "warmup")
+    assert done.returncode == 0
+    assert "100%" in done.stderr
+    code = """
+        import inspect
+        from nd4numba.kernels import machine
+        from nd4numba.ops.base import FUNCTIONS
+        from nd4numba.warming import examples
+        for dtype in ("f4", "f8", ">f4", ">f8"):
+            cube = np.ones((70, 50, 40), dtype)
+            for x in (cube, cube[::-2, :, :3].T, cube[0, 0], cube[:1, :1]):
+                for name, spelling in FUNCTIONS.items():
+                    taken = inspect.signature(spelling.function).parameters
+                    for axis in (None, 0, -1) if name not in ("linspace", "scalar_eps") else ():
+                        spelling.function(x, *[x] * ("y" in taken), axis)
+                nd.aggregate(x, ["mean", "std", "max", "argmin", "anynan"], 0, skipna=True)
+                nd.scalar_eps(x, np.ones(x.shape[1:]), axis=0)
+                nd.linspace(0, 1, out=np.empty(9, dtype)[::-2])
+            for cls in nd.ops.REGISTRY.values():
+                next(examples(cls, cube)).exec()
+        print(machine.compiled, nd.warmup(progress=False).compiled)
+    """
+    assert python(code, NUMBA_CACHE_DIR=tmp_path) == "[] 0"
+
+
+def test_choosing_what_to_warm(tmp_path):
+    assert (
+        command(
+            tmp_path, "warmup", "--ops", "mean,ScalarEps", "--dtypes", "uint8", "--all"
+        ).returncode
+        == 0
+    )
+    code = """
+        from nd4numba.kernels import machine
+        x = np.ones((600, 600), "u1")
+        nd.mean(np.ma.masked_equal(x, np.eye(600)), 0, weights=np.ones(600), where=x > 0), nd.scalar_eps(x, 0.5)
+        print(machine.compiled)
+    """
+    assert python(code, NUMBA_CACHE_DIR=tmp_path) == "[]"
+    for words in (["--ops", "median"], ["--dtypes", "complex64"]):
+        done = command(tmp_path, "warmup", *words)
+        assert (done.returncode, words[1] in done.stderr, "Traceback" in done.stderr) == (
+            1,
+            True,
+            False,
+        )
+
+
+def test_info(cache):
+    printed = command(cache, "info").stdout
+    assert all(
+        word in printed
+        for word in ("Numba", "CPU features", "threading layer", "threads", " kernels")
+    )
+
+
+def test_a_moved_cache_is_used(cache):
+    assert python(USE, NUMBA_CACHE_DIR=cache) == FROM_CACHE
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data, other: data[: len(data) // 2],
+        lambda data, other: b"",
+        lambda data, other: os.urandom(len(data)),
+        lambda data, other: data[:900] + bytes(300) + data[1200:],
+        lambda data, other: other,
+    ],
+    ids=["truncated", "empty", "garbage", "zeroed", "swapped"],
+)
+def test_damage_heals(cache, damage):
+    contents = [path.read_bytes() for path in kernels(cache)]
+    for index, path in enumerate(kernels(cache)):
+        path.write_bytes(damage(contents[index], contents[index - 1]))
+    assert [python(USE, NUMBA_CACHE_DIR=cache) for _ in range(2)] == [COMPILED, FROM_CACHE]
+
+
+@posix
+def test_a_read_only_cache_is_used(cache):
+    for path in (cache, *cache.rglob("*")):
+        path.chmod(0o555)
+    # Without its capabilities, root too is bound by permissions.
+    code = """
+        import ctypes
+        ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)())
+        from nd4numba.kernels import machine
+        print(nd.var(np.arange(1e6) % 2), bool(machine.compiled), nd.max([1, 2]))
+    """
+    before = kernels(cache)
+    assert python(code, NUMBA_CACHE_DIR=cache) == "0.25 False 2"
+    assert kernels(cache) == before
+
+
+def test_an_unwritable_cache_fails_only_the_warm_up(tmp_path):
+    blocked = tmp_path / "file"
+    blocked.touch()
+    assert python(USE, NUMBA_CACHE_DIR=blocked / "cache") == COMPILED
+    done = command(blocked / "cache", "warmup")
+    assert (done.returncode, "cannot store" in done.stderr) == (1, True)
+
+
+@posix
+def test_a_full_disk_leaves_no_broken_file(tmp_path):
+    full = "\n    import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
+    assert python(full + USE, NUMBA_CACHE_DIR=tmp_path) == COMPILED
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+@posix
+def test_a_folder_that_anyone_can_write_is_not_trusted(cache):
+    kernels(cache)[0].parent.chmod(0o777)
+    assert python(USE, NUMBA_CACHE_DIR=cache) == COMPILED
+
+
+def test_another_version_s_kernels_are_not_run(cache, tmp_path):
+    package = shutil.copytree(
+        Path(nd4numba.__file__).parent,
+        tmp_path / "copy" / "nd4numba",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    assert python(USE, cwd=package.parent, NUMBA_CACHE_DIR=cache) == FROM_CACHE
+    source = package / "kernels" / "folds" / "spread.py"
+    source.write_text(source.read_text().replace("squares / freedom", "3 * squares / freedom"))
+    assert python(USE, cwd=package.parent, NUMBA_CACHE_DIR=cache) == "[3.0, 3.0] True"
+    assert python(USE, NUMBA_CACHE_DIR=cache) == FROM_CACHE
+
+
+def test_several_processes_fill_it_at_once(tmp_path):
+    words = [
+        [*COMMAND, "warmup", "--quiet", "--ops", *order]
+        for order in (["var", "sum"], ["sum", "var"]) * 2
+    ]
+    running = [subprocess.Popen(line, env=environment(NUMBA_CACHE_DIR=tmp_path)) for line in words]
+    assert [process.wait(300) for process in running] == [0] * 4
+    assert python(USE, NUMBA_CACHE_DIR=tmp_path) == FROM_CACHE
+
+
+def test_a_warm_up_killed_half_way(tmp_path):
+    with subprocess.Popen(
+        [*COMMAND, "warmup", "--quiet"], env=environment(NUMBA_CACHE_DIR=tmp_path)
+    ) as process:
+        while len(kernels(tmp_path)) < 25:
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    assert python(USE, NUMBA_CACHE_DIR=tmp_path).startswith("[1.0, 1.0]")
+
+
+def test_pruning_and_clearing_remove_only_our_files(cache):
+    root = cache / "nd4numba"
+    for number in range(6):
+        (root / f"{number:020}").mkdir()
+        (root / f"{number:020}" / "old.nd4k").touch()
+        os.utime(root / f"{number:020}", (time.time() - number * 1000,) * 2)
+    theirs = [cache / "theirs.nbc", root / "notes.txt", root / f"{0:020}" / "notes.txt"]
+    for path in theirs:
+        path.touch()
+    assert command(cache, "warmup", "--ops", "var", "--dtypes", "f8").returncode == 0
+    assert sorted(int(path.parent.name) for path in cache.rglob("old.nd4k")) == [0, 1, 2]
+    assert command(cache, "cache", "clear").returncode == 0
+    assert {path for path in cache.rglob("*") if path.is_file()} == set(theirs)

@@ -1,0 +1,70 @@
+"""The hot loops are vector code, and right, on other CPUs than this one."""
+
+import platform
+import re
+
+import pytest
+from stock import python
+
+x86 = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs x86-64")
+# A register of any width used whole: x86's packed instructions, or Arm's arrangements.
+VECTOR = r"\bv?(?:\w+p[sd]|p(?!ush|op\b|refetch)\w+)\s[^\n]*%[xyz]mm|\bv\d+\.(?:2d|4s|8h|16b)"
+SCALAR = r"\bv?(?:add|sub|mul|div|max|min|fmadd\d*|cvtss2)s[sd]\b|\bf(?:add|sub|mul|madd)\s+[sd]\d"
+LOOPS = """
+    import functools, re
+    from nd4numba.kernels import loops, machine
+    from nd4numba.ops.base import FUNCTIONS
+    from nd4numba.ops.reduction import Run
+    for name in ("sum", "var", "max", "argmax", "anynan", "entropy", "logsumexp", "norm2", "nanmean"):
+        for dtype in ("f4", "f8"):
+            spelling = FUNCTIONS[name]
+            op = spelling.op.of_function(name, np.ones(2, dtype), None, None, None, True, **spelling.fixed)
+            variant = Run([op]).tasks[0].variant
+            text = machine.assembly(variant.name, functools.partial(loops.write_kernel, variant))
+            # The hot loops are the blocks that prefetch and jump back to their own start.
+            blocks = re.findall(r"(?ms)^(\\.?LBB\\w+):((?:(?!^\\.?LBB).)*?)\\s\\1$", text)
+            hot = [body for _, body in blocks if re.search("prefetch|prfm", body)]
+            print(name, dtype, repr("".join(hot)))
+"""
+
+
+def hot_loops(**changes):
+    lines = python(LOOPS, **changes).splitlines()
+    assert len(lines) == 18
+    return [line.replace("\\n", "\n").replace("\\t", " ") for line in lines]
+
+
+def test_hot_loops_are_vector_code():
+    for loop in hot_loops():
+        assert re.search(VECTOR, loop), loop
+        assert not re.search(SCALAR, loop), loop
+
+
+@x86
+@pytest.mark.parametrize(
+    "cpu, features, register",
+    [
+        ("haswell", "+avx2,+fma", "ymm"),
+        ("skylake-avx512", "+avx512f,+avx512vl,+avx512bw,+avx512dq,+fma", "zmm"),
+    ],
+)
+def test_the_widest_registers_are_used(cpu, features, register):
+    for loop in hot_loops(NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features):
+        assert register in loop, loop
+        assert not re.search(SCALAR, loop), loop
+
+
+@x86
+@pytest.mark.parametrize("cpu, features", [("x86-64", ""), ("haswell", "+avx2,+fma")])
+def test_right_answers_with_fewer_instructions(cpu, features, request):
+    from numpy._core._multiarray_umath import __cpu_features__
+
+    if features and not __cpu_features__["AVX2"]:
+        pytest.skip("this CPU lacks AVX2")
+    chosen = "half_floats or known_fault or each_term or powers_and or whole_range or test_logsumexp or test_forms"
+    files = [
+        str(request.path.with_name(f"test_{name}.py"))
+        for name in ("accuracy", "classes", "sequences")
+    ]
+    code = f"import pytest, sys; sys.exit(pytest.main({['-q', '-p', 'no:cacheprovider', '-k', chosen, *files]!r}))"
+    assert "passed" in python(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features)
