@@ -27,6 +27,7 @@ ITEM, ROW, LANE, OUTSIDE = range(4)
 # Promise: extra memory is at most the larger of 4 MiB and 2% of the input. Half of that goes to
 # partial results here, and most of the rest to the workers' buffers.
 _PARTIAL_BYTES = 2 << 20
+BEYOND_CACHE = 16 << 20
 _L1_BYTES = 16 << 10
 _L2_BYTES = 64 << 10
 _TASK_BYTES = 128 << 10
@@ -278,9 +279,11 @@ def _cut(
     """Size the block so that buffers and state stay in cache and tasks are many."""
     row, lane = dims[ROW], dims[LANE]
     across = wrap == 1 and total > 1 and _distance(lane, lead) <= _distance(row, lead)
-    # A transposed block shares the first cache with its source, its state and its results.
-    turned = wrap == 1 and not across and row.extent > 2 and not work.ordered
-    cache = _L2_BYTES if across else _L1_BYTES // 2 if turned else _L1_BYTES
+    cache = _L2_BYTES if across else _L1_BYTES
+    if wrap == 1 and not across and not work.ordered:
+        # A transposed block shares the first cache with its source, its state and its results.
+        # Memory is fetched only while a block is swept, so smaller ones keep it busier.
+        cache //= 4 if input_bytes(work) >= BEYOND_CACHE else 2 if row.extent > 4 else 1
     staged = sum(s.staged_size for s, plain in zip(work.streams, direct, strict=True) if not plain)
     tasks = _wanted_tasks(work)
     room = min(1 << 16, math.prod(work.shape) // tasks)

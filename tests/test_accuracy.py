@@ -191,6 +191,8 @@ def test_each_term_of_entropy(dtype):
     ).astype(dtype)
     long = reference.wide(x)
     assert_close(nd.entropy(x, ()), -long * np.log(long), 2)
+    ordinary = slice(50_000, None)  # in blocks of their own, these take a quicker path
+    assert_close(nd.entropy(x[ordinary], ()), (-long * np.log(long))[ordinary], 2)
     tiny = np.full(1000, info.smallest_subnormal * 3)
     assert_everywhere("entropy", [tiny], exact("entropy", tiny), 2 if dtype == "f4" else 500)
 

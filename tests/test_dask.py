@@ -173,6 +173,10 @@ def test_xarray(chunks):
             var, a, input_core_dims=[["time"]], kwargs={"axis": -1}, dask="allowed"
         ),
     ):
-        got = lazily(lambda job=job: job(plain.chunk(chunks).assign_coords(month=plain.month) if chunks else plain, nd.var))
+        got = lazily(
+            lambda job=job: job(
+                plain.chunk(chunks).assign_coords(month=plain.month) if chunks else plain, nd.var
+            )
+        )
         assert (got.chunks is not None) == bool(chunks)
         xr.testing.assert_allclose(got.compute(), job(plain, np.var))

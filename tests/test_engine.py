@@ -55,6 +55,16 @@ def test_short_and_narrow_axes(side):
             agree(x, axes)
 
 
+@pytest.mark.parametrize("columns", [1, 2, 3, 5, 17, 48, 100, 1031, 5003, 70_001])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_beyond_the_cache(columns, dtype):
+    """Large arrays are read in another order."""
+    rows = shape.BEYOND_CACHE // np.dtype(dtype).itemsize // columns + 3
+    x = np.random.default_rng(0).integers(-2, 1000, (rows, columns)).astype(dtype) // 200
+    for axes in ((0,), (1,)):
+        agree(x, axes)
+
+
 def test_overlapping_and_broadcast_views():
     base = np.random.default_rng(0).integers(0, 50, (130, 141)).astype("f4")
     windows = sliding_window_view(base, (5, 7))

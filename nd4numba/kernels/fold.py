@@ -96,6 +96,10 @@ class Block(ABC):
     def index(self, number: Value) -> Value:
         """The flat C-order index, within the reduced axes, of the given row of each lane."""
 
+    def anywhere(self, test: Value) -> Value:
+        """Whether a lane passes. Lanes past the block's edge hold noise, and are left out."""
+        return test.any()
+
     def run(
         self,
         step: Callable[[State, Row], Sequence[Value]],
@@ -207,6 +211,7 @@ class Fold(Arithmetic, ABC):
     """
 
     commutes: ClassVar[bool] = True  # if not, it serves scans only, and they are never split
+    laborious: ClassVar[bool] = False  # so slow that the order of reading memory does not matter
     stops: ClassVar[bool] = False  # the state is one byte, and final once it is set
 
     @property

@@ -92,7 +92,7 @@ class Job:
         self.plan = plan = planner.plan(work)
         self._capacity = plan.block[ITEM].chunk * plan.width + 2 * LANES
         self._pitch = plan.width if plan.wrap == 1 else plan.block[LANE].chunk
-        self._depth = self._choose_depth(work.state_size)
+        self._depth, self._spaced, self._abreast = self._choose_order(work, variants)
         self._scratch = state_bytes = round_up(self._capacity * work.state_size, 64)
         self._slots = [tables.Slot()] * tables.SLOTS
         self._buffers: dict[int, int] = {}
@@ -115,7 +115,7 @@ class Job:
             tables.Header(
                 tiles=tiles, splits=plan.splits, steps=planner.trips(plan.reduced),
                 items=items, rows=rows, lanes=lanes, wrap=plan.wrap, width=plan.width,
-                pitch=self._pitch, capacity=self._capacity, depth=self._depth,
+                pitch=self._pitch, capacity=self._capacity, depth=self._depth, spaced=self._spaced, abreast=self._abreast,
                 carried=any(port.when == BEFORE_TILE for port in ports), stops=stops,
                 flag_bytes=self._flags, state_bytes=state_bytes, scratch_bytes=self._scratch,
                 lane_indices=self._lane_indices() if indexed else 0, slots=self._table(self._slots),
@@ -163,14 +163,33 @@ class Job:
     def _strides(self, operand: int) -> list[int]:
         return [loop.dim.strides[operand] for loop in self.plan.block]
 
-    def _choose_depth(self, state_size: int) -> int:
-        """Many rows at a time save merging, but far-apart rows overwhelm the cache."""
+    def _choose_order(
+        self, work: planner.Work, variants: Sequence[Variant]
+    ) -> tuple[int, bool, int]:
+        """The header's ``depth``, ``spaced`` and ``abreast``.
+
+        Many rows at a time save merging, but far-apart rows overwhelm the cache. Beyond the
+        cache, a cheap fold gains a fifth by reading 4 to 8 runs of memory at once.
+        """
         plan = self.plan
-        apart = [
-            abs(self._strides(i)[ROW]) * plan.wrap for i, direct in enumerate(plan.direct) if direct
-        ]
-        fewest = 8 if state_size <= 16 else 16
-        return min(128, max(fewest, (16 << 10) // max([1, *apart])))
+        direct = [index for index, plain in enumerate(plan.direct) if plain]
+        apart = max([1, *(abs(self._strides(index)[ROW]) * plan.wrap for index in direct)])
+        run = apart * plan.block[ROW].chunk // plan.wrap
+        light = work.state_size <= 16 and not work.forward
+        waiting = not work.ordered and not any(
+            getattr(variant.kind, "laborious", False) for variant in variants
+        )
+        if (
+            waiting
+            and all(plan.direct)
+            and apart <= 4096
+            and planner.input_bytes(work) >= planner.BEYOND_CACHE
+        ):
+            if run >= 64 << 10 and (light or plan.width > LANES or self._kernels[0].depth <= 16):
+                return 6 if light else 14, True, 1
+            if light and run >= 4 << 10 and plan.block[ITEM].chunk >= 4 and apart <= 256:
+                return 4, False, 4
+        return min(128, max(8 if light and waiting else 16, (16 << 10) // apart)), False, 1
 
     def _members(self, variants: Sequence[Variant], ports: Sequence[Port]) -> list[tables.Member]:
         members, state, params = [], 0, 0
@@ -276,7 +295,7 @@ class Job:
         group = depth * plan.wrap * chunks[LANE] * step
         if direct:
             distance = _FAR if plan.width == LANES or chunks[ROW] == 1 else max(_FAR, group)
-            if not dense or group > 32 << 10:
+            if not dense or group > 32 << 10 or self._spaced or self._abreast > 1:
                 return _NEAR, item, row, row * plan.wrap, lane
         else:
             loops = plan.reduced or plan.kept

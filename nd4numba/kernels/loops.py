@@ -199,11 +199,18 @@ class _Rows(Block):
     """Whole rows, and then perhaps a ragged one, moved back to end where the data ends."""
 
     def __init__(
-        self, view: _View, item: Value, first: Value, rows: Value, lane: Value, ragged: Value
+        self,
+        view: _View,
+        item: Value,
+        first: Value,
+        rows: Value,
+        spacing: Value,
+        lane: Value,
+        ragged: Value,
     ) -> None:
         super().__init__(view.variant)
         self.view, self.item, self.start, self.rows, self.lane = view, item, first, rows, lane
-        self.ragged = ragged > 0
+        self.spacing, self.ragged = spacing, ragged > 0
         self.last = view.frame.rows - view.job.wrap
         self.addresses = view.addresses(item, first, lane)
         self.ahead = view.ahead(item, first, lane)
@@ -214,10 +221,10 @@ class _Rows(Block):
 
     def visit(self, body: Callable[[Row], None], ahead: bool) -> None:
         view = self.view
-        strides = {slot: view.slots[slot].row * view.job.wrap for slot in view.read}
+        strides = {slot: view.slots[slot].row * view.job.wrap * self.spacing for slot in view.read}
         for number in loop(0, self.rows):
             if ahead:
-                view.fetch(self.ahead, number)
+                view.fetch(self.ahead, number * self.spacing)
             body(
                 view.row(
                     {slot: at + number * strides[slot] for slot, at in self.addresses.items()},
@@ -233,13 +240,17 @@ class _Rows(Block):
         )
         return read_elements(address, self.variant.inputs[0], LANES)
 
+    def anywhere(self, test: Value) -> Value:
+        return (test & (lane_numbers(I32) < self.view.lanes.to(I32))).any()
+
     def extent(self) -> Value:
         unseen = where(self.ragged, self.unseen, LANES)
         return self.rows.to(I32) + (lane_numbers(I32) >= unseen).to(I32)
 
     def index(self, number: Value) -> Value:
         row = smaller(
-            number.to(I32) * self.view.job.wrap.to(I32) + self.start.to(I32), self.last.to(I32)
+            number.to(I32) * (self.view.job.wrap * self.spacing).to(I32) + self.start.to(I32),
+            self.last.to(I32),
         )
         return self.view.index(self.item, row.to(I64), self.lane)
 
@@ -262,29 +273,45 @@ class _OneRow(Block):
         return number.to(I64)
 
 
+def _groups(view: _View, groups: Value) -> Iterator[tuple[Value, Value]]:
+    """Each item and group of rows. Memory is read faster in several places at once, so the job
+    may ask for a few items to take turns."""
+    items, abreast = view.frame.items, view.job.abreast
+    for batch in loop(0, items, abreast):
+        for group in loop(0, groups):
+            for item in loop(batch, smaller(batch + abreast, items)):
+                yield item, group
+
+
 def _fold(fold: Fold, view: _View, states: _States, fresh: Value) -> None:
     wrap = view.job.wrap
     whole, ragged = view.frame.rows // wrap, view.frame.rows % wrap
     depth = smaller(view.job.depth, fold.depth)
+    groups = larger((whole + depth - 1) // depth, 1)
+    # For the same reason, a group may take rows that lie far apart, and not neighbours.
+    spaced = view.job.spaced != 0
+    groups = where(spaced, groups | 1, groups)
+    spacing, step = where(spaced, groups, 1), where(spaced, 1, depth)
+    fewest, longer = whole // groups, whole % groups
     one_output = (view.frame.lanes == 1) & (wrap > 1)
-    for item in loop(0, view.frame.items):
-        for first in loop(0, larger(whole, 1), depth):
-            rows = smaller(depth, whole - first)
-            extra = where(first + depth >= whole, ragged, 0)
-            later = ~fresh | (first > 0)
-            for lane, shared in view.columns():
-                at = item * view.job.width + lane
-                wanted = Variable(constant(1, BOOL))
-                if fold.stops:
-                    with when(later):
-                        found = states.load(at)[0] != 0
-                        wanted.set(~(found.all() | (one_output & found.any())))
-                with when(wanted):
-                    part = fold.part(_Rows(view, item, first * wrap, rows, lane, extra))
-                    state = Variables([value.spread() for value in part])
-                    with when(later):
-                        state.set(fold.merge(states.load(at), state.get()))
-                    states.store(at, state.get(), shared)
+    for item, group in _groups(view, groups):
+        first = group * step
+        rows = where(spaced, fewest + (group < longer).to(I64), smaller(depth, whole - first))
+        extra = where(group == groups - 1, ragged, 0)
+        later = ~fresh | (group > 0)
+        for lane, shared in view.columns():
+            at = item * view.job.width + lane
+            wanted = Variable(constant(1, BOOL))
+            if fold.stops:
+                with when(later):
+                    found = states.load(at)[0] != 0
+                    wanted.set(~(found.all() | (one_output & found.any())))
+            with when(wanted):
+                part = fold.part(_Rows(view, item, first * wrap, rows, spacing, lane, extra))
+                state = Variables([value.spread() for value in part])
+                with when(later):
+                    state.set(fold.merge(states.load(at), state.get()))
+                states.store(at, state.get(), shared)
 
 
 def _scan(

@@ -36,7 +36,9 @@ _loaded: dict[str, Code] = {}
 # good in the child. Hooks run last first, so the compiler's lock is taken before llvmlite's.
 if hasattr(os, "register_at_fork"):
     for _lock in (llvm.ffi.lib._lock._lock, lock):
-        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        )
 
 
 def converts_halves() -> bool:

@@ -43,9 +43,9 @@ _LOG_64 = (
 _EXP = {
     F32: (0.5, 0.1666657702559799, 0.041666554662050534, 0.008363173074513711, 0.001392617611993558),
     F64: (
-        0.5, 0.1666666666666667, 0.04166666666666667, 0.008333333333326141, 0.0013888888888883752,
-        0.00019841269874800493, 2.4801587325533363e-05, 2.7557255425746435e-06,
-        2.7557273661348637e-07, 2.510520637395701e-08, 2.0914679376583935e-09,
+        0.5000000000000001, 0.16666666666666669, 0.041666666666624164, 0.008333333333330065,
+        0.0013888888917196719, 0.00019841269863040545, 2.4801521322368692e-05,
+        2.7557268480310024e-06, 2.7620075879983367e-07, 2.5100375832561234e-08,
     ),
 }  # fmt: skip
 # log(2) in two parts; the first is short enough that any exponent times it is exact.
@@ -130,43 +130,41 @@ def comparable(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """Estrin's scheme: Horner's one long chain would leave most of the CPU waiting."""
-    terms = [x.like(coefficient) for coefficient in coefficients]
-    while len(terms) > 1:
-        pairs = zip(terms[::2], terms[1::2], strict=False)
-        terms = [multiply_add(high, x, low) for low, high in pairs] + terms[len(terms) & -2 :]
-        x = x * x
-    return terms[0]
+    """Horner's rule on the even and the odd powers apart, which halves the chain's length."""
+    square, sums = x * x, []
+    for *rest, last in (coefficients[::2], coefficients[1::2]):
+        sums.append(x.like(last))
+        for coefficient in reversed(rest):
+            sums[-1] = multiply_add(sums[-1], square, coefficient)
+    return multiply_add(sums[1], x, sums[0])
 
 
 def _bits_of(number: float, dtype: DType) -> int:
     return int(np.array(number, dtype).view(signed(dtype)))
 
 
-def _log_parts(x: Value) -> tuple[Value, Value]:
+def _log_parts(x: Value, subnormals: bool = True) -> tuple[Value, Value]:
     """``e`` and ``f`` with ``x = 2**e * (1 + f)``. Both are finite for every ``x``."""
     digits, bias = (23, 127) if x.dtype == F32 else (52, 1023)
-    root, bits = _bits_of(math.sqrt(0.5), x.dtype), x.view(unsigned(x.dtype))
-    # A subnormal's bits, read as an integer, are its value times 2**(bias + digits - 1), so
-    # converting them normalises it, with none of the slow arithmetic on subnormals. For a normal
-    # number the part converted is a constant, which cancels.
+    bits = x.view(unsigned(x.dtype))
+    if subnormals:
+        # A subnormal's bits, read as an integer, are its value times 2**(bias + digits - 1), so
+        # converting them normalises it, with none of the slow arithmetic on subnormals. For a
+        # normal number the part converted is a constant, which cancels.
+        if x.dtype == F32:
+            low = smaller(bits, 1 << digits)
+            count = low.view(I32).to(F32)
+        else:
+            low = smaller(x, 2.0 ** (1 - bias)).view(U64)
+            count = (low + _bits_of(2.0**52, F64)).view(F64) - 2.0**52
+        bits = bits - low + count.view(bits.dtype) - ((bias + digits - 1) << digits)
+    # AVX2 cannot shift a negative 64-bit integer, so there the exponent is offset.
+    offset, root = 0 if x.dtype == F32 else bias + digits + 1, _bits_of(math.sqrt(0.5), x.dtype)
+    moved = bits + ((offset << digits) - root)
+    mantissa = ((moved & ((1 << digits) - 1)) + root).view(x.dtype)
     if x.dtype == F32:
-        low = smaller(bits, 1 << digits)
-        count = low.view(I32).to(F32)
-    else:
-        low = smaller(x, 2.0 ** (1 - bias)).view(U64)
-        count = (low + _bits_of(2.0**52, F64)).view(F64) - 2.0**52
-    bits = (
-        bits
-        - low
-        + count.view(bits.dtype)
-        + (_bits_of(1.0, x.dtype) - root - ((bias - 1) << digits))
-    )
-    field = bits >> digits
-    exponent = (field.view(I32).to(F32) if x.dtype == F32 else small_to_float(field)) - (
-        bias + digits
-    )
-    return exponent, ((bits & ((1 << digits) - 1)) + root).view(x.dtype) - 1
+        return (moved.view(I32) >> digits).to(F32), mantissa - 1
+    return ((moved >> digits) | _bits_of(2.0**52, F64)).view(F64) - (2.0**52 + offset), mantissa - 1
 
 
 def small_to_float(n: Value) -> Value:
@@ -174,9 +172,9 @@ def small_to_float(n: Value) -> Value:
     return (n | _bits_of(2.0**52, F64)).view(F64) - 2.0**52
 
 
-def finite_log(x: Value) -> Value:
+def finite_log(x: Value, subnormals: bool = True) -> Value:
     """``log(x)`` within 1.5 ULP for positive, finite ``x``, and some finite number otherwise."""
-    exponent, f = _log_parts(x)
+    exponent, f = _log_parts(x, subnormals)
     if x.dtype == F32:
         rest = multiply_add(f * f, polynomial(f, _LOG_32), f)
     else:
@@ -194,7 +192,7 @@ def log(x: Value) -> Value:
 def log1p(x: Value) -> Value:
     """``log(1 + x)`` for finite ``x >= 0``."""
     near, lost = two_sum(x.like(1), x)
-    return finite_log(near) + lost / near
+    return finite_log(near, subnormals=False) + lost / near
 
 
 def long_log(x: Value) -> tuple[Value, Value]:
@@ -210,20 +208,41 @@ def long_log(x: Value) -> tuple[Value, Value]:
     return two_sum(high, low + multiply_add(exponent, _LN2[F64][1], rest))
 
 
-def exp_parts(x: Value, lift: Operand = 0) -> tuple[Value, Value]:
-    """``scale`` and ``p`` with ``exp(x) * 2**lift = scale * (1 + p)``, ``scale`` a power of two.
-
-    ``scale`` is 0 where it would be subnormal, and must not overflow. NaN makes ``p`` NaN.
-    """
+def _exp_reduced(x: Value, lift: Operand) -> tuple[Value, Value]:
     digits, bias = (23, 127) if x.dtype == F32 else (52, 1023)
     x = larger(-(bias + lift) * math.log(2), x)
     magic = 1.5 * 2.0**digits + bias + lift
     shifted = multiply_add(x, 1 / math.log(2), magic)
     n = shifted - magic
     high, low = _LN2[x.dtype]
-    r = multiply_add(n, -low, multiply_add(n, -high, x))
-    scale = (shifted.view(signed(x.dtype)) << digits).view(x.dtype)
+    return (shifted.view(signed(x.dtype)) << digits).view(x.dtype), multiply_add(
+        n, -low, multiply_add(n, -high, x)
+    )
+
+
+def exp_parts(x: Value, lift: Operand = 0) -> tuple[Value, Value]:
+    """``scale`` and ``p`` with ``exp(x) * 2**lift = scale * (1 + p)``, ``scale`` a power of two.
+
+    ``scale`` is 0 where it would be subnormal, and must not overflow. NaN makes ``p`` NaN.
+    """
+    scale, r = _exp_reduced(x, lift)
     return scale, multiply_add(r * r, polynomial(r, _EXP[x.dtype]), r)
+
+
+def exp_factors(x: Value, lift: Operand = 0) -> tuple[Value, Value]:
+    """Like :func:`exp_parts`, but with ``1 + p``: quicker, and good to about 1 ULP."""
+    scale, r = _exp_reduced(x, lift)
+    return scale, multiply_add(polynomial(r, (1, *_EXP[x.dtype])), r, 1)
+
+
+def add_product(state: Sequence[Value], a: Value, b: Value) -> list[Value]:
+    """Add ``a * b`` to a sum and its correction. Only float32 keeps one, by Kahan's method."""
+    total, lost = state
+    if total.dtype == F64:
+        return [multiply_add(a, b, total), lost]
+    term = multiply_add(a, b, lost)
+    after = total + term
+    return [after, (total - after) + term]
 
 
 def exp(x: Value) -> Value:

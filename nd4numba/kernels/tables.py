@@ -37,6 +37,8 @@ class Header(NamedTuple):
     pitch: int  # and once wrapped rows have been merged
     capacity: int  # lanes of state in all
     depth: int  # most rows folded in registers before they are merged into the state
+    spaced: int  # those rows are spread over the block
+    abreast: int  # items that take turns
     carried: int  # the state is loaded before a tile, not started afresh
     stops: int  # a tile is decided once every byte of its state is set
     flag_bytes: int

@@ -97,7 +97,9 @@ class Emitter:
         )
 
     def is_leaf(self, variable: Var) -> bool:
-        return variable in self.names or (variable.known is not None and isinstance(variable.op, Glue))
+        return variable in self.names or (
+            variable.known is not None and isinstance(variable.op, Glue)
+        )
 
     def emit(self, outputs: Iterable[Var]) -> None:
         for op in ops_behind(outputs, self.is_leaf):

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from nd4numba.arrays import Array
-from nd4numba.kernels.folds import products, totals
+from nd4numba.kernels.folds import entropies, products
 
 from .base import spelling
 from .reduction import Axis, Reduction, Result, reduce
@@ -17,7 +17,7 @@ from .sums import FloatReduction
 class Entropy(FloatReduction, name="entropy", num=8):
     """``-sum(x * log(x))``"""
 
-    fold = totals.Entropy
+    fold = entropies.Entropy
 
     @staticmethod
     def grad(sd: Any, arg: Any, grad: Any, dimensions: Any = None) -> list[Any]:
@@ -28,13 +28,13 @@ class Entropy(FloatReduction, name="entropy", num=8):
 class ShannonEntropy(FloatReduction, name="shannonentropy", num=10, tensorflow="entropy_shannon"):
     """``-sum(x * log2(x))``"""
 
-    fold = totals.ShannonEntropy
+    fold = entropies.ShannonEntropy
 
 
 class LogEntropy(FloatReduction, name="logentropy", num=9):
     """``log(-sum(x * log(x)))``"""
 
-    fold = totals.LogEntropy
+    fold = entropies.LogEntropy
 
 
 class LogSumExp(Reduction, name="reduce_logsumexp", onnx="ReduceLogSumExp"):

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from ..flow import State
 from ..fold import Block, Fold, Row
 from ..maths import (
+    add_product,
     difference,
+    exp_factors,
     exp_parts,
     exponent_of,
     is_finite,
@@ -30,6 +32,8 @@ def _normalized(x: Value) -> tuple[Value, Value]:
 
 class Product(Fold):
     """The exponent is kept apart, so the order of the factors cannot overflow. Takes ``initial``."""
+
+    laborious = True
 
     @property
     def depth(self) -> int:
@@ -95,6 +99,8 @@ class LogSumExp(Fold):
     Leaving the largest out keeps a small remainder that ``1 + rest`` would round away.
     """
 
+    laborious = True
+
     @property
     def depth(self) -> int:
         return 32 if self.precise else 128
@@ -108,12 +114,14 @@ class LogSumExp(Fold):
 
         def step(state: State, row: Row) -> list[Value]:
             gap = row.x - top if top.floating else difference(row.x, top)
-            scale, p = exp_parts(gap, _LIFT)
+            scale, factor = exp_factors(gap, _LIFT)
             tie = row.x == top
-            term = where(tie | ~row.valid, 0, multiply_add(scale, p, scale))
-            return [state[0] + term.to(F64), state[1] + (tie & row.valid).to(narrow)]
+            terms = add_product(state[:2], scale, where(tie | ~row.valid, 0, factor))
+            return [*terms, state[2] + (tie & row.valid).to(narrow)]
 
-        rest, ties = block.run(step, [constant(0, F64), constant(0, narrow)], floor)
+        zero = constant(0, top.dtype if top.floating else F64)
+        total, lost, ties = block.run(step, [zero, zero, constant(0, narrow)], floor)
+        rest = total.to(F64) + lost.to(F64)
         # With no element at all this is -1: the total, 1 + rest, is 0.
         rest = multiply_add(rest, 2.0**-_LIFT, ties.to(I32).to(F64) - 1)
         return [top, rest, *([rest.like(0)] if self.precise else [])]

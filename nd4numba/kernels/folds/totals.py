@@ -1,4 +1,4 @@
-"""Reductions that add up a term: sums, means, norms, entropies and distances."""
+"""Reductions that add up a term: sums, means, norms and distances."""
 
 from __future__ import annotations
 
@@ -12,15 +12,13 @@ from ..fold import Block, Fold, Row, Term
 from ..maths import (
     comparable,
     difference,
-    finite_log,
     halves,
-    log,
     multiply_add,
     settle,
     sqrt,
     two_sum,
 )
-from ..vector import F64, I64, U64, Value, larger, signed, smaller, where
+from ..vector import F64, I64, U64, Value, larger, smaller, where
 from .scaled import Scale, Scaled, moderate, scaled, unscaled
 
 
@@ -70,8 +68,11 @@ class Total(Scaled):
         middle = end // 2 if self.precise else end
         return state[:middle], state[middle:end], state[end:]
 
+    def block_totals(self, block: Block, scales: Sequence[Scale]) -> State:
+        return block.total(lambda row: self.terms(row, scales))
+
     def scaled_part(self, block: Block, scales: Sequence[Scale]) -> Sequence[Value]:
-        totals = [total.to(F64) for total in block.total(lambda row: self.terms(row, scales))]
+        totals = [total.to(F64) for total in self.block_totals(block, scales)]
         lows = [total.like(-0.0) for total in totals] if self.precise else []
         return [*totals, *lows, *([block.count()] if self._has_count() else [])]
 
@@ -212,27 +213,6 @@ class SquaredNorm(Total):
 class Norm2(SquaredNorm):
     def result(self, totals: State, scales: Sequence[Scale]) -> Value:
         return unscaled(sqrt(totals[0]), scales[0])
-
-
-class Entropy(Total):
-    def terms(self, row: Row, scales: Sequence[Scale]) -> Sequence[Term]:
-        x = row.x if row.x.floating else row.x.to(F64)
-        # The logarithm stays finite, so 0 gives 0, and NaN and infinity pass through x. Setting
-        # every bit makes it NaN for a negative.
-        return [(x, where(x < 0, x.like(-1, signed(x.dtype)).view(x.dtype), finite_log(x)))]
-
-    def result(self, totals: State, scales: Sequence[Scale]) -> Value:
-        return 0 - totals[0]
-
-
-class ShannonEntropy(Entropy):
-    def result(self, totals: State, scales: Sequence[Scale]) -> Value:
-        return 0 - totals[0] / math.log(2)
-
-
-class LogEntropy(Entropy):
-    def result(self, totals: State, scales: Sequence[Scale]) -> Value:
-        return log(0 - totals[0])
 
 
 class Euclidean(Norm2):
