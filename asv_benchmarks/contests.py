@@ -6,6 +6,7 @@ import tempfile
 from typing import NamedTuple
 
 import bottleneck as bn
+import dask.array as da
 import jax
 import jax.numpy as jnp
 import ml_dtypes
@@ -293,3 +294,46 @@ def jobs(size):
         x,
         torch_spelling=lambda t: (t - 0.5).abs_() <= eps,
     )
+
+
+def gradients(size):
+    """Value and gradient, against PyTorch's autograd."""
+    spellings = {
+        "var": [functools.partial(torch.var, correction=0)],
+        "entropy": SPELLINGS["entropy"]["PyTorch"][:1] + [lambda t, axis: -(t * t.log()).sum(axis)],
+        "logsumexp": SPELLINGS["logsumexp"]["PyTorch"],
+    }
+
+    def autograd(function, x, axis):
+        t = torch.from_numpy(x).requires_grad_()
+        value = function(t, axis=axis).sum()
+        return value.detach(), torch.autograd.grad(value, t)[0]
+
+    for dtype in DTYPES:
+        x = memory("rows", dtype, size)
+        for op, functions in spellings.items():
+            for layout in ("whole", "rows"):
+                axis = LAYOUTS[layout].axis
+                ours = nd.value_and_grad(
+                    lambda v, op=op, axis=axis: nd.sum(getattr(nd, op)(v, axis))
+                )
+                peers = [("PyTorch", functools.partial(autograd, f, x, axis)) for f in functions]
+                yield Contest((op, layout, dtype), functools.partial(ours, x), peers)
+
+
+def chunked(size):
+    """A 2 GB array held in memory as chunks, against Dask's own spelling."""
+    chunk = data((500, 32_000), "float32")
+    for op, own in [
+        ("var", da.var),
+        ("nanmean", da.nanmean),
+        ("entropy", lambda a, axis: -(a * da.log(a)).sum(axis)),
+    ]:
+        base = data(chunk.shape, "float32", gaps=True) if op == "nanmean" else chunk
+        x = da.concatenate([da.from_array(base.copy(), -1, name=False) for _ in range(32)])
+        for axis in (None, 0, 1):
+            yield Contest(
+                (op, f"axis={axis}"),
+                getattr(nd, op)(x, axis).compute,
+                [("Dask", own(x, axis).compute)],
+            )

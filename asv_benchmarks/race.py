@@ -169,6 +169,8 @@ def main():
         "tenfold": lambda: tenfold(size),
         "registry": lambda: map(run, plain.registry(size)),
         "untargeted": lambda: map(run, plain.untargeted(size)),
+        "gradients": lambda: map(run, contests.gradients(size)),
+        "dask": lambda: map(run, contests.chunked(size)),
         "cliffs": lambda: cliffs(size),
     }
     if unknown := set(arguments.sections) - sections.keys():

@@ -31,6 +31,8 @@ SECTIONS = {
     "tiny": Section("A 10 x 10 array, against NumPy", None, 0.67),
     "tenfold": Section("Ten times the size", None, 0.91),
     "registry": Section("Every other op, against plain NumPy", None, 1, "losses"),
+    "gradients": Section("Value and gradient, against PyTorch", None, 1),
+    "dask": Section("A 2 GB Dask array, against Dask", None, 2),
     "untargeted": Section("Random generators and all-pairs forms"),
     "cliffs": Section("Extents and sizes", table="none"),
 }

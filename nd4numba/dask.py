@@ -138,12 +138,13 @@ class _Reducer:
 
     def _in_whole(self, index: Array, shape: Shape, block_id: Shape) -> Array:
         """An index within a chunk's slices, as one within the whole array's."""
-        whole, rest, stride = np.zeros_like(index), index, 1
+        found = np.isfinite(index)
+        whole, rest, stride = np.zeros_like(index), np.where(found, index, 0), 1
         for axis in reversed(self.axes):
             rest, place = np.divmod(rest, max(shape[axis], 1))
             whole += (place + sum(self.grid[axis][: block_id[axis]])) * stride
             stride *= sum(self.grid[axis])
-        return np.where(index < 0, index, whole)
+        return np.where(found, whole, index)
 
     def merge(self, a: _Partial, b: _Partial) -> _Partial:
         states = [

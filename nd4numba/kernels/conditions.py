@@ -8,8 +8,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
+from .flow import Variable, when
 from .maths import comparable, difference, is_finite, is_infinite, is_nan
-from .vector import F64, Value
+from .vector import F32, I32, Value
 
 Test = Callable[[Value, Value, Value], Value]
 
@@ -23,7 +24,18 @@ def _compare_size(relation: Callable[[Value, Value], Value]) -> Test:
 
 
 def near(x: Value, value: Value, eps: Value) -> Value:
-    return operator.eq(*comparable(x, value)) | (abs(difference(x, value)) <= eps.to(F64))  # type: ignore[no-any-return]
+    def exact() -> Value:
+        left, right = comparable(x, value)
+        return (left == right) | (abs(difference(x, value)) <= eps)
+
+    if x.dtype != F32:
+        return exact()
+    # Rounding keeps order, so float32 settles all but a tie, or infinity against itself.
+    gap, limit = abs(x - value), eps.to(F32)
+    passed = Variable(-(gap < limit).to(I32))
+    with when((~((gap < limit) | (gap > limit))).any(), likely=False):
+        passed.set(-exact().to(I32))
+    return passed < 0
 
 
 TESTS: dict[str, Test] = {
@@ -46,7 +58,6 @@ TESTS: dict[str, Test] = {
     # The rest are not among ND4J's conditions, whose modes number those above.
     "zero": lambda x, value, eps: x == 0,
     "nonzero": lambda x, value, eps: x != 0,
-    "anything": lambda x, value, eps: ~is_nan(x) | is_nan(x),
     "and": lambda x, value, eps: (x != 0) & (value != 0),
     "or": lambda x, value, eps: (x != 0) | (value != 0),
     "xor": lambda x, value, eps: (x != 0) ^ (value != 0),

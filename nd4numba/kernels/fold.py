@@ -10,7 +10,7 @@ from nd4numba.shape import LANES
 
 from .flow import State, Variable, Variables
 from .formats import arithmetic_type
-from .maths import is_finite, is_nan, multiply_add
+from .maths import count_to_float, is_finite, is_nan, multiply_add
 from .movers import label
 from .vector import (
     BOOL,
@@ -94,7 +94,10 @@ class Block(ABC):
 
     @abstractmethod
     def index(self, number: Value) -> Value:
-        """The flat C-order index, within the reduced axes, of the given row of each lane."""
+        """The flat C-order index, within the reduced axes, of the given row of each lane.
+
+        It is a float64, which is exact here and far cheaper than int64 on most vector units.
+        """
 
     def anywhere(self, test: Value) -> Value:
         """Whether a lane passes. Lanes past the block's edge hold noise, and are left out."""
@@ -131,10 +134,10 @@ class Block(ABC):
         self._counted = counter.get()
         return state.get()
 
-    def count(self, dtype: DType = F64) -> Value:
+    def count(self) -> Value:
         """How many elements of each lane counted in the last pass."""
         assert self._counted is not None
-        return (self._counted.to(I32) if self.has_gaps else self.extent()).to(dtype)
+        return count_to_float(self._counted) if self.has_gaps else self.extent()
 
     def total(
         self, terms: Callable[[Row], Sequence[Term]], fill: Operand = 0, ahead: bool = True

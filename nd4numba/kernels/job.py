@@ -32,6 +32,11 @@ _FAR, _NEAR = 2048, 256
 _BYTES_DATA = bytes.__basicsize__ - 1
 
 
+# One work area is kept between calls: allocating it is a tenth of a job that fits the cache.
+_SPARE_BYTES = 384 << 10
+_spare: list[Array] = []
+
+
 class Flow(NamedTuple):
     """An operand that is read or written once per element."""
 
@@ -89,6 +94,7 @@ class Job:
             forward=indexed,
             ordered=streaming,
         )
+        self._size = size = planner.input_bytes(work)
         self.plan = plan = planner.plan(work)
         self._capacity = plan.block[ITEM].chunk * plan.width + 2 * LANES
         self._pitch = plan.width if plan.wrap == 1 else plan.block[LANE].chunk
@@ -118,14 +124,13 @@ class Job:
                 pitch=self._pitch, capacity=self._capacity, depth=self._depth, spaced=self._spaced, abreast=self._abreast,
                 carried=any(port.when == BEFORE_TILE for port in ports), stops=stops,
                 flag_bytes=self._flags, state_bytes=state_bytes, scratch_bytes=self._scratch,
-                lane_indices=self._lane_indices() if indexed else 0, slots=self._table(self._slots),
+                lane_indices=self._lane_indices(np.int64 if streaming else np.float64) if indexed else 0, slots=self._table(self._slots),
                 loops=self._table(loops), kept_count=len(plan.kept), loop_count=len(loops),
                 moves=self._table(moves), moments=self._table(moments),
                 members=self._table(members), member_count=len(members),
             )
         )  # fmt: skip
 
-        size = planner.input_bytes(work)
         self.tasks = tiles * plan.splits
         partial_bytes = self.tasks * state_bytes if plan.splits > 1 else 0
         self._fixed_bytes = self._flags + 64 + partial_bytes
@@ -142,7 +147,11 @@ class Job:
     def __call__(self, params: Array, *arrays: Array) -> None:
         """Run on the flows' arrays followed by the ports'. Their layouts are taken on trust."""
         workers = self._workers if self._workers > 1 and threads.why_serial() is None else 1
-        work = np.empty(self._fixed_bytes + workers * self._scratch, U8)
+        size = self._fixed_bytes + workers * self._scratch
+        try:
+            work = _spare.pop() if size <= _SPARE_BYTES else np.empty(size, U8)
+        except IndexError:
+            work = np.empty(_SPARE_BYTES, U8)
         if self._flags:
             work[: self._flags] = 0
         call = self._pack(self._header, id(work), id(params), *map(id, arrays))
@@ -150,6 +159,8 @@ class Job:
             self._walk, id(call) + _BYTES_DATA, self._shared, workers
         ):
             self._alone(call)
+        if size <= _SPARE_BYTES and not _spare:
+            _spare.append(work)
 
     def _table(self, records: Any) -> int:
         self._kept.append(np.array(records, np.int64))
@@ -179,16 +190,11 @@ class Job:
         waiting = not work.ordered and not any(
             getattr(variant.kind, "laborious", False) for variant in variants
         )
-        if (
-            waiting
-            and all(plan.direct)
-            and apart <= 4096
-            and planner.input_bytes(work) >= planner.BEYOND_CACHE
-        ):
+        if waiting and all(plan.direct) and apart <= 4096 and self._size >= planner.BEYOND_CACHE:
             if run >= 64 << 10 and (light or plan.width > LANES or self._kernels[0].depth <= 16):
                 return 6 if light else 14, True, 1
-            if light and run >= 4 << 10 and plan.block[ITEM].chunk >= 4 and apart <= 256:
-                return 4, False, 4
+            if light and run >= 8 << 10 and plan.block[ITEM].chunk >= 4 and apart <= 256:
+                return 8, False, 4
         return min(128, max(8 if light and waiting else 16, (16 << 10) // apart)), False, 1
 
     def _members(self, variants: Sequence[Variant], ports: Sequence[Port]) -> list[tables.Member]:
@@ -226,11 +232,11 @@ class Job:
         self._slots[INDEX] = tables.Slot(*self._strides(-1))
         return self._move(-1, BEFORE_BLOCK, slot=INDEX)
 
-    def _lane_indices(self) -> int:
+    def _lane_indices(self, dtype: Any) -> int:
         _, row, lane = self._strides(-1)
         lanes = np.arange(self.plan.width)
         rows, lanes = divmod(lanes, self._pitch)
-        return self._table(rows * row + lanes * lane)
+        return self._table((rows * row + lanes * lane).astype(dtype).view(np.int64))
 
     def _flow(self, operand: int, flow: Flow, flows: Sequence[Flow]) -> tables.Move:
         plan, size = self.plan, flow.seen_as.itemsize

@@ -20,6 +20,7 @@ from . import machine
 from .flow import State, Variable, Variables, function, loop, read, when
 from .fold import Block, Fold, Map, Row, Variant
 from .formats import read_elements, write_elements
+from .maths import count_to_float, multiply_add
 from .tables import INDEX, MASK, OUTPUT, WEIGHTS, Frame, Header, Place, Slot
 from .vector import (
     BOOL,
@@ -185,10 +186,9 @@ class _View:
         weight = constant(0, F64, LANES) if self.variant.weighted else None
         return Row(zeros, weight, constant(0, BOOL, LANES), constant(0))
 
-    def index(self, item: Value, row: Value | int, lane: Value) -> Value:
-        strides = self.slots[INDEX]
-        first = self.places[INDEX].data + item * strides.item
-        return load(self.job.lane_indices + lane * 8, I64, LANES) + first + row * strides.row
+    def index(self, item: Value, lane: Value) -> Value:
+        first = self.places[INDEX].data + item * self.slots[INDEX].item
+        return load(self.job.lane_indices + lane * 8, I64, LANES) + first
 
     def write(self, item: Value, row: Value | int, lane: Value, value: Value) -> None:
         assert self.variant.output is not None
@@ -244,15 +244,19 @@ class _Rows(Block):
         return (test & (lane_numbers(I32) < self.view.lanes.to(I32))).any()
 
     def extent(self) -> Value:
-        unseen = where(self.ragged, self.unseen, LANES)
-        return self.rows.to(I32) + (lane_numbers(I32) >= unseen).to(I32)
+        extent = Variable(self.rows.to(F64).spread())
+        with when(self.ragged):
+            extent.set(extent + where(lane_numbers(F64) >= self.unseen.to(F64), extent.like(1), 0))
+        return extent.get()
 
     def index(self, number: Value) -> Value:
-        row = smaller(
-            number.to(I32) * (self.view.job.wrap * self.spacing).to(I32) + self.start.to(I32),
-            self.last.to(I32),
+        view, strides = self.view, self.view.slots[INDEX]
+        row = multiply_add(
+            count_to_float(number), (view.job.wrap * self.spacing).to(F64), self.start.to(F64)
         )
-        return self.view.index(self.item, row.to(I64), self.lane)
+        first = (view.places[INDEX].data + self.item * strides.item).to(F64)
+        lanes = load(view.job.lane_indices + self.lane * 8, F64, LANES) + first
+        return multiply_add(smaller(row, self.last.to(F64)), strides.row.to(F64), lanes)
 
 
 class _OneRow(Block):
@@ -267,10 +271,10 @@ class _OneRow(Block):
         return self.row.x
 
     def extent(self) -> Value:
-        return self.row.valid.to(I32)
+        return self.row.valid.to(F64)
 
     def index(self, number: Value) -> Value:
-        return number.to(I64)
+        return number.to(F64)
 
 
 def _groups(view: _View, groups: Value) -> Iterator[tuple[Value, Value]]:
@@ -346,7 +350,7 @@ def _map(arithmetic: Map, view: _View) -> None:
         for lane, _ in view.columns():
             view.fetch(view.ahead(item, 0, lane))
             inputs = view.row(view.addresses(item, 0, lane), constant(0)).inputs
-            view.write(item, 0, lane, arithmetic.value(inputs, view.index(item, 0, lane)))
+            view.write(item, 0, lane, arithmetic.value(inputs, view.index(item, lane)))
 
 
 def _merge(fold: Any, fields: Sequence[DType], *arguments: Value) -> None:

@@ -172,6 +172,16 @@ def small_to_float(n: Value) -> Value:
     return (n | _bits_of(2.0**52, F64)).view(F64) - 2.0**52
 
 
+def count_to_float(n: Value) -> Value:
+    """A count of rows, in unsigned lanes of any width, as float64."""
+    return small_to_float(n) if n.dtype == U64 else n.to(I32).to(F64)
+
+
+def small_to_integer(x: Value) -> Value:
+    """The reverse of :func:`small_to_float`."""
+    return (x + 2.0**52).view(I64) & ((1 << 52) - 1)
+
+
 def finite_log(x: Value, subnormals: bool = True) -> Value:
     """``log(x)`` within 1.5 ULP for positive, finite ``x``, and some finite number otherwise."""
     exponent, f = _log_parts(x, subnormals)

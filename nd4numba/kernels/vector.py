@@ -160,7 +160,9 @@ def constant(number: float, dtype: DType = I64, lanes: int = 0) -> Value:
 
 
 def lane_numbers(dtype: DType) -> Value:
-    return Value(ir.Constant(llvm_type(dtype, LANES), list(range(LANES))), dtype)
+    return Value(
+        ir.Constant(llvm_type(dtype, LANES), np.arange(LANES, dtype=dtype).tolist()), dtype
+    )
 
 
 def match(*operands: Operand, lanes: int = 0) -> list[Value]:

@@ -11,7 +11,6 @@ from typing import Any
 import onnx
 from onnx import helper, numpy_helper
 
-import nd4numba
 from nd4numba import importing
 from nd4numba.ops.random import RandomOp
 from nd4numba.ops.sequences import Progression
@@ -144,7 +143,6 @@ def _model(graph: SameDiff, outputs: Sequence[Var]) -> onnx.ModelProto:
         opset_imports=[helper.make_opsetid(*opset) for opset in opsets],
         functions=list(emitter.functions.values()),
         producer_name="nd4numba",
-        producer_version=nd4numba.__version__,
     )
 
 

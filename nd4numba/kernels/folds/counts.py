@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ..conditions import TESTS
 from ..flow import State
 from ..fold import Block, Fold, Row
-from ..maths import comparable, difference, is_finite
-from ..vector import F64, I64, U8, U64, Value, constant, larger, signed, smaller, unsigned, where
+from ..maths import comparable, difference, is_finite, small_to_integer
+from ..vector import F64, U8, Value, constant, larger, signed, smaller, unsigned, where
 
 
 class _Tested(Fold):
@@ -81,6 +82,7 @@ class First(_Tested):
     """The index of the first element that passes, or -1."""
 
     indexed = True
+    nothing = math.inf
 
     def replaces(self, number: Value) -> Value:
         return number == 255  # type: ignore[no-any-return]
@@ -98,16 +100,18 @@ class First(_Tested):
             ]
 
         (number,) = block.run(step, [constant(255, narrow)])
-        return [where(number == 255, -1, block.index(number))]
+        return [where(number == 255, self.nothing, block.index(number))]
 
     def merge(self, a: State, b: State) -> Sequence[Value]:
-        return [smaller(a[0].view(U64), b[0].view(U64)).view(I64)]
+        return [smaller(a[0], b[0])]
 
     def finish(self, state: State) -> Value:
-        return state[0]
+        return where(is_finite(state[0]), small_to_integer(state[0]), -1)
 
 
 class Last(First):
+    nothing = -math.inf
+
     def replaces(self, number: Value) -> Value:
         return number == number  # type: ignore[no-any-return]
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from ..flow import State
 from ..fold import Block, Fold, Row
-from ..maths import highest, is_nan, lowest
-from ..vector import I64, U64, Value, constant, signed, unsigned, where
+from ..maths import highest, is_nan, lowest, small_to_integer
+from ..vector import Value, constant, signed, unsigned, where
 
 
 class _Ordered(Fold):
@@ -70,12 +70,12 @@ class ArgExtreme(_Ordered):
         best, number = block.run(
             step, [self.worst(), constant(255 if block.has_gaps else 0, narrow)]
         )
-        return [best, where(block.count(I64) == 0, -1, block.index(number))]
+        return [best, where(block.count() == 0, math.inf, block.index(number))]
 
     def merge(self, a: State, b: State) -> Sequence[Value]:
-        earlier = b[1].view(U64) < a[1].view(U64)  # -1, for none, is last
+        earlier = b[1] < a[1]  # infinity, for none, is last
         take = self.beats(b[0], a[0]) | (earlier & ~self.beats(a[0], b[0]))
         return [where(take, b[0], a[0]), where(take, b[1], a[1])]
 
     def finish(self, state: State) -> Value:
-        return where(state[1] < 0, self.params[0], state[1])
+        return where(state[1] < math.inf, small_to_integer(state[1]), self.params[0])

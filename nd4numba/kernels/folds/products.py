@@ -9,6 +9,7 @@ from ..flow import State
 from ..fold import Block, Fold, Row
 from ..maths import (
     add_product,
+    count_to_float,
     difference,
     exp_factors,
     exp_parts,
@@ -21,7 +22,7 @@ from ..maths import (
     power_of_two,
     two_sum,
 )
-from ..vector import F64, I32, I64, Value, constant, intrinsic, larger, smaller, unsigned, where
+from ..vector import F64, I64, Value, constant, intrinsic, larger, smaller, unsigned, where
 
 
 def _normalized(x: Value) -> tuple[Value, Value]:
@@ -123,7 +124,7 @@ class LogSumExp(Fold):
         total, lost, ties = block.run(step, [zero, zero, constant(0, narrow)], floor)
         rest = total.to(F64) + lost.to(F64)
         # With no element at all this is -1: the total, 1 + rest, is 0.
-        rest = multiply_add(rest, 2.0**-_LIFT, ties.to(I32).to(F64) - 1)
+        rest = multiply_add(rest, 2.0**-_LIFT, count_to_float(ties) - 1)
         return [top, rest, *([rest.like(0)] if self.precise else [])]
 
     def merge(self, a: State, b: State) -> Sequence[Value]:

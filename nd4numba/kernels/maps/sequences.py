@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..fold import Map
-from ..maths import multiply_add, small_to_float, two_sum
+from ..maths import multiply_add, small_to_float, small_to_integer, two_sum
 from ..vector import F64, I64, U64, Value, intrinsic, where
 
 
@@ -34,7 +34,7 @@ class IntegerSequence(Map):
     def value(self, inputs: Sequence[Value], index: Value) -> Value:
         base, base_part, step, step_part, divisor = self.params
         guess = multiply_add(small_to_float(index.view(U64)), step_part.to(F64), base_part.to(F64))
-        carry = (intrinsic("floor", guess / divisor.to(F64)) + 2.0**52).view(I64) & ((1 << 52) - 1)
+        carry = small_to_integer(intrinsic("floor", guess / divisor.to(F64)))
         # The guess is at most one off. The true remainder is small, so wrapping does it no harm.
         rest = base_part + index * step_part - carry * divisor
         return base + index * step + carry + (rest >= divisor).to(I64) - (rest < 0).to(I64)

@@ -1,0 +1,98 @@
+"""Every example at a small size, and every snippet of the manual."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from stock import BFLOAT16, ROOT, python
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def example(folder, name, *words, status=0):
+    command = [sys.executable, ROOT / "examples" / f"{name}.py", *words]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done.stdout + done.stderr
+
+
+def test_terrain(tmp_path):
+    assert example(tmp_path, "terrain", "--window", "5").count("agree") == 3
+    assert (tmp_path / "terrain.png").stat().st_size > 10_000
+    np.save(tmp_path / "mine.npy", np.random.default_rng(0).integers(0, 900, (40, 50), "i2"))
+    assert example(tmp_path, "terrain", "mine.npy").count("agree") == 3
+    assert "cannot read" in example(tmp_path, "terrain", "terrain.png", status=2)
+
+
+def test_max_entropy(tmp_path):
+    wanted, fitted = re.findall(r"moments (.*)", example(tmp_path, "max_entropy"))
+    assert wanted == fitted
+    assert (tmp_path / "max_entropy.onnx").exists()
+
+
+def test_climate(tmp_path):
+    printed = example(tmp_path, "climate", "--days", "365")
+    assert "cells never seen: 160" in printed
+    assert float(re.search(r"mean ([\d.]+)", printed)[1]) == pytest.approx(
+        250 + 50 * np.pi / 4, abs=0.1
+    )
+
+
+def test_images(tmp_path):
+    np.save(tmp_path / "mine.npy", np.tile(np.uint8([[0, 10], [4, 10]]), (3, 5, 1, 1)))
+    assert example(tmp_path, "images", "mine.npy").splitlines()[1].split() == [
+        "0",
+        "2",
+        "2",
+        "0",
+        "4",
+        "0.5",
+    ]
+    assert "on 8 images" in example(tmp_path, "images", "--count", "8")
+
+
+def test_checkpoint(tmp_path):
+    tensors = {
+        "fine": np.array([1, -3], BFLOAT16),
+        "ids": np.arange(4),
+        "broken": np.float16([1, np.nan]),
+    }
+    save_file(tensors, tmp_path / "model.safetensors")
+    printed = example(tmp_path, "checkpoint", "model.safetensors", status=1)
+    assert re.search(r"fine +bfloat16 +2 +-1 +2 +3\n", printed)
+    assert "1 with NaN or infinity: broken" in printed
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda page: page.name
+)
+def test_snippets(page, tmp_path):
+    code = f"""
+        import doctest, pathlib, re  # a page must import nd4numba itself
+        names, runner = {{"__name__": "page"}}, doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+        for block in re.findall(r"(?s)```python\\n(.*?)```", pathlib.Path({str(page)!r}).read_text("utf-8")):
+            if block.startswith(">>>"):
+                test = doctest.DocTestParser().get_doctest(block, names, "page", None, 0)
+                runner.run(test, clear_globs=False)
+                names.update(test.globs)
+            else:
+                exec(block, names)
+        print(runner.failures, "failed")
+    """
+    assert python(code, cwd=tmp_path) == "0 failed"
+
+
+def test_the_op_table_is_current():
+    table = subprocess.check_output([sys.executable, ROOT / "docs" / "make_op_table.py"], text=True)
+    assert (ROOT / "docs" / "ops.md").read_text() == table, (
+        "run: python docs/make_op_table.py > docs/ops.md"
+    )
+
+
+def test_links_lead_somewhere():
+    for page in [*PAGES, ROOT / "CONTRIBUTING.md"]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
