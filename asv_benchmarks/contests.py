@@ -58,47 +58,83 @@ def _dims(t, axis):
 # Keyed by op, then by the kind of array that the spelling takes.
 SPELLINGS = {
     "sum": {
-        "NumPy": [np.sum], "PyTorch": [torch.sum], "JAX": [jnp.sum],
-        "bottleneck": [bn.nansum], "numbagg": [numbagg.nansum],
+        "NumPy": [np.sum],
+        "PyTorch": [torch.sum],
+        "JAX": [jnp.sum],
+        "bottleneck": [bn.nansum],
+        "numbagg": [numbagg.nansum],
     },
     "var": {
-        "NumPy": [np.var], "PyTorch": [functools.partial(torch.var, correction=0)], "JAX": [jnp.var],
-        "bottleneck": [bn.nanvar], "numbagg": [functools.partial(numbagg.nanvar, ddof=0)],
+        "NumPy": [np.var],
+        "PyTorch": [functools.partial(torch.var, correction=0)],
+        "JAX": [jnp.var],
+        "bottleneck": [bn.nanvar],
+        "numbagg": [functools.partial(numbagg.nanvar, ddof=0)],
     },
     "max": {
-        "NumPy": [np.max], "PyTorch": [lambda t, axis: t.amax(_dims(t, axis))], "JAX": [jnp.max],
-        "bottleneck": [bn.nanmax], "numbagg": [numbagg.nanmax],
+        "NumPy": [np.max],
+        "PyTorch": [lambda t, axis: t.amax(_dims(t, axis))],
+        "JAX": [jnp.max],
+        "bottleneck": [bn.nanmax],
+        "numbagg": [numbagg.nanmax],
     },
     "argmax": {
-        library: [lambda x, axis, f=f: f(_last(x, axis)[0], axis=_last(x, axis)[1]) if isinstance(axis, tuple) else f(x, axis=axis)]
-        for library, f in [("NumPy", np.argmax), ("PyTorch", torch.argmax), ("JAX", jnp.argmax), ("bottleneck", bn.nanargmax)]
-    } | {"numbagg": [numbagg.nanargmax]},
+        library: [
+            lambda x, axis, f=f: (
+                f(_last(x, axis)[0], axis=_last(x, axis)[1])
+                if isinstance(axis, tuple)
+                else f(x, axis=axis)
+            )
+        ]
+        for library, f in [
+            ("NumPy", np.argmax),
+            ("PyTorch", torch.argmax),
+            ("JAX", jnp.argmax),
+            ("bottleneck", bn.nanargmax),
+        ]
+    }
+    | {"numbagg": [numbagg.nanargmax]},
     "anynan": {
         "NumPy": [lambda x, axis: np.isnan(x).any(axis), lambda x, axis: np.isnan(x.max(axis))],
-        "PyTorch": [lambda t, axis: t.isnan().any(axis), lambda t, axis: t.amax(_dims(t, axis)).isnan()],
+        "PyTorch": [
+            lambda t, axis: t.isnan().any(axis),
+            lambda t, axis: t.amax(_dims(t, axis)).isnan(),
+        ],
         "JAX": [lambda x, axis: jnp.isnan(x).any(axis)],
-        "bottleneck": [bn.anynan], "numbagg": [numbagg.anynan],
+        "bottleneck": [bn.anynan],
+        "numbagg": [numbagg.anynan],
     },
     "entropy": {
         "NumPy": [lambda x, axis: -(x * np.log(x)).sum(axis)],
         "SciPy": [lambda x, axis: scipy.special.entr(x).sum(axis)],
-        "PyTorch": [lambda t, axis: torch.special.entr(t).sum(axis), lambda t, axis: -t.log().mul_(t).sum(axis)],
-        "JAX": [lambda x, axis: jax.scipy.special.entr(x).sum(axis), lambda x, axis: -(x * jnp.log(x)).sum(axis)],
+        "PyTorch": [
+            lambda t, axis: torch.special.entr(t).sum(axis),
+            lambda t, axis: -t.log().mul_(t).sum(axis),
+        ],
+        "JAX": [
+            lambda x, axis: jax.scipy.special.entr(x).sum(axis),
+            lambda x, axis: -(x * jnp.log(x)).sum(axis),
+        ],
     },
     "logsumexp": {
-        "SciPy": [scipy.special.logsumexp], "JAX": [jax.scipy.special.logsumexp],
+        "SciPy": [scipy.special.logsumexp],
+        "JAX": [jax.scipy.special.logsumexp],
         "PyTorch": [lambda t, axis: t.logsumexp(_dims(t, axis))],
     },
     "norm2": {
         "NumPy": [lambda x, axis: np.sqrt(_einsum_squares(x, axis)), np.linalg.vector_norm],
-        "PyTorch": [lambda t, axis: torch.linalg.vector_norm(t, dim=axis)], "JAX": [jnp.linalg.vector_norm],
+        "PyTorch": [lambda t, axis: torch.linalg.vector_norm(t, dim=axis)],
+        "JAX": [jnp.linalg.vector_norm],
         "bottleneck": [lambda x, axis: np.sqrt(bn.ss(x, axis))],
     },
     "nanmean": {
-        "NumPy": [np.nanmean], "PyTorch": [torch.nanmean], "JAX": [jnp.nanmean],
-        "bottleneck": [bn.nanmean], "numbagg": [numbagg.nanmean],
+        "NumPy": [np.nanmean],
+        "PyTorch": [torch.nanmean],
+        "JAX": [jnp.nanmean],
+        "bottleneck": [bn.nanmean],
+        "numbagg": [numbagg.nanmean],
     },
-}  # fmt: skip
+}
 
 
 def reduction(name, op, base, axis, view=lambda x: x):
@@ -219,10 +255,14 @@ def _embeddings(size):
         return dots[0] / xp.sqrt(dots[1] * dots[2])
 
     return _both(
-        "row-by-row cosine of embeddings", lambda: nd.cosine_similarity(x, y, 1), cosine, x, y,
+        "row-by-row cosine of embeddings",
+        lambda: nd.cosine_similarity(x, y, 1),
+        cosine,
+        x,
+        y,
         torch_spelling=torch.cosine_similarity,
         more=[("NumKong", lambda: 1 - np.asarray(numkong.angular(x, y)))],
-    )  # fmt: skip
+    )
 
 
 def _windows(size):
@@ -300,7 +340,7 @@ def gradients(size):
     """Value and gradient, against PyTorch's autograd."""
     spellings = {
         "var": [functools.partial(torch.var, correction=0)],
-        "entropy": SPELLINGS["entropy"]["PyTorch"][:1] + [lambda t, axis: -(t * t.log()).sum(axis)],
+        "entropy": [SPELLINGS["entropy"]["PyTorch"][0], lambda t, axis: -(t * t.log()).sum(axis)],
         "logsumexp": SPELLINGS["logsumexp"]["PyTorch"],
     }
 

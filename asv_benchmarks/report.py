@@ -180,7 +180,8 @@ def write(results, megabytes):
         else platform.machine()
     )
     parts = [
-        f"Measured on {numba.get_num_threads()} cores of a `{cpu}` CPU ({vectors}, `{threads.layer()}` layer), with large "
+        f"Measured on {numba.get_num_threads()} cores of a `{cpu}` CPU ({vectors}, "
+        f"`{threads.layer()}` layer), with large "
         f"arrays of {megabytes} MB. Python {platform.python_version()}, {versions}.",
         _summary(results),
         *(_section(section, results[key]) for key, section in SECTIONS.items()),

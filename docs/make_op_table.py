@@ -6,7 +6,7 @@ import numpy as np
 
 import nd4numba as nd
 from nd4numba.ops import REGISTRY, NoOpNameFoundError
-from nd4numba.ops.base import FUNCTIONS
+from nd4numba.ops.spellings import FUNCTIONS
 from nd4numba.warming import examples
 
 OPTIONS = ("dtype", "initial", "skipna", "weights", "ddof", "fill", "exclusive", "reverse")
@@ -25,12 +25,20 @@ def passes_gradient(cls):
     op = next(examples(cls, x))
     if hasattr(op, "scalarValue"):
         op.setScalar(1.5)
+    elif op.opType().name == "REDUCE3":
+        op.setY(x[::-1])
     gradients = op.doDiff([np.ones(out.shape) for out in sd.addOp(op)])
     return any(gradient.eval().any() for gradient in gradients)
 
 
 def summary(thing):
-    return inspect.getdoc(thing).partition("\n")[0].replace("``", "`").replace(":func:", "")
+    return (
+        inspect.getdoc(thing)
+        .partition("\n\n")[0]
+        .replace("\n", " ")
+        .replace("``", "`")
+        .replace(":func:", "")
+    )
 
 
 def row(*cells):
@@ -55,7 +63,8 @@ for name, spelling in sorted(FUNCTIONS.items()):
     )
 
 print(
-    "\n## Classes\n\n`s` is the scalar, and `n` the length of a slice. The last two columns are what `onnxName()` and"
+    "\n## Classes\n\n`s` is the scalar, and `n` the length of a slice. The last two columns are "
+    "what `onnxName()` and"
 )
 print("`tensorflowName()` answer; [ONNX and TensorFlow](onnx.md) says what is read and written.\n")
 row("Class", "`opName`", "Type", "Result", "Gradient", "ONNX", "TensorFlow")

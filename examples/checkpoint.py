@@ -41,7 +41,8 @@ def main():
         numbers = " ".join(f"{found[key]:10.4g}" for key in ("mean", "std", "norm_max"))
         print(f"{name:{width}} {tensor.dtype.name:>9} {tensor.size:11,} {numbers}", *faults)
     print(
-        f"{len(names)} tensors; {len(sick)} with NaN or infinity{': ' * bool(sick)}{', '.join(sick)}"
+        f"{len(names)} tensors; {len(sick)} with NaN or "
+        f"infinity{': ' * bool(sick)}{', '.join(sick)}"
     )
     return 1 if sick else 0
 

@@ -55,10 +55,12 @@ def main():
     start = time.perf_counter()
     over_time, series = dask.compute(over_time, series)
     print(
-        f"{cube.nbytes / 1e6:.0f} MB of {cube.dtype} in {time.perf_counter() - start:.2f} s, any compiling included"
+        f"{cube.nbytes / 1e6:.0f} MB of {cube.dtype} in {time.perf_counter() - start:.2f} s, any "
+        "compiling included"
     )
     print(
-        f"area-weighted mean {nd.nanmean(series):.3f}; cells never seen: {np.isnan(over_time['nanmean']).sum()}"
+        f"area-weighted mean {nd.nanmean(series):.3f}; "
+        f"cells never seen: {np.isnan(over_time['nanmean']).sum()}"
     )
 
     figure, panels = plt.subplots(1, 3, figsize=(15, 3.8), layout="constrained")

@@ -48,7 +48,8 @@ def main():
     expected, theirs = timed(lambda: images[:500].std(PIXELS))  # NumPy makes a float64 copy
     np.testing.assert_allclose(nd.std(images[:500], PIXELS), expected)
     print(
-        f"All five, on {len(images)} images: {ours:.0f} ms. NumPy's std alone, on {len(images[:500])}: {theirs:.0f} ms."
+        f"All five, on {len(images)} images: {ours:.0f} ms. NumPy's std alone, on "
+        f"{len(images[:500])}: {theirs:.0f} ms."
     )
 
 

@@ -16,7 +16,8 @@ WINDOW = (2, 3)  # the axes of one window
 
 
 def sample():
-    """The Jacksboro fault (USGS data, shipped with matplotlib), and its longitudes and latitudes."""
+    """The Jacksboro fault (USGS data, shipped with matplotlib), and its longitudes and
+    latitudes."""
     with cbook.get_sample_data("jacksboro_fault_dem.npz") as model:
         heights = model["elevation"].astype("float32")
         edges = [float(model[key]) for key in ("xmin", "xmax", "ymin", "ymax")]

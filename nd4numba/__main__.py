@@ -32,7 +32,8 @@ def _warmup(arguments: argparse.Namespace) -> None:
         progress=not arguments.quiet,
     )
     print(
-        f"{report.kernels} kernels are in the cache; {report.compiled} were compiled, in {time.perf_counter() - start:.1f} s."
+        f"{report.kernels} kernels are in the cache; {report.compiled} were compiled, in "
+        f"{time.perf_counter() - start:.1f} s."
     )
 
 

@@ -43,7 +43,8 @@ def checked_dtype(name: str, dtype: Any) -> DType:
     if native not in DTYPES:
         way = _WAYS_OUT.get(given.kind, "convert it with x.astype('float64')")
         raise TypeError(
-            f"{name}: dtype {given} is not supported, only bool, integers and floats up to float64; {way}"
+            f"{name}: dtype {given} is not supported, only bool, integers and floats up to "
+            f"float64; {way}"
         )
     return DTYPES[DTYPES.index(native)]
 
@@ -120,19 +121,18 @@ def _weak(number: float, beside: DType) -> Any:
 
 def _convert(value: Any) -> Array:
     torch = sys.modules.get("torch")
-    if isinstance(value, getattr(torch, "Tensor", ())):
-        assert torch is not None
+    if torch is not None and isinstance(value, torch.Tensor):
         value = value.detach()
         if value.dtype == torch.bfloat16:
-            return value.view(torch.int16).numpy().view(BFLOAT16)  # type: ignore[no-any-return]
-        return value.numpy()  # type: ignore[no-any-return]
+            return value.view(torch.int16).numpy().view(BFLOAT16)
+        return value.numpy()
     if isinstance(value, list | tuple) and _holds_masked(value):
         return np.ma.stack(
             [
                 np.ma.asarray(item if isinstance(item, np.ndarray) else _convert(item))
                 for item in value
             ]
-        )  # type: ignore[no-any-return]
+        )
     return np.asarray(value)
 
 
@@ -274,7 +274,8 @@ def allocate(name: str, shape: tuple[int, ...], dtype: DType, strides: Sequence[
     except (MemoryError, ValueError) as error:
         size = math.prod(shape) * dtype.itemsize
         raise MemoryError(
-            f"{name}: cannot allocate {size / 2**30:,.1f} GiB ({size} bytes) for a result of shape {shape} and dtype {dtype}; "
+            f"{name}: cannot allocate {size / 2**30:,.1f} GiB ({size} bytes) for a result of "
+            f"shape {shape} and dtype {dtype}; "
             "pass a memory map as out=, or reduce more axes"
         ) from error
     return array if order == sorted(order) else array.transpose(np.argsort(order))

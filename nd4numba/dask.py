@@ -33,7 +33,8 @@ from .shape import Shape, reduced_shape
 def evaluate(op: Op) -> list[Any]:
     if isinstance(op, RandomOp):
         raise TypeError(
-            f"{op.label}: random ops take arrays in memory; use dask.array.random, or compute() the input"
+            f"{op.label}: random ops take arrays in memory; "
+            "use dask.array.random, or compute() the input"
         )
     _refuse_targets([op])
     if isinstance(op, Scan):
@@ -49,7 +50,8 @@ def _refuse_targets(ops: Sequence[Op]) -> None:
     for op in ops:
         if any(target is not None for target in op.targets()):
             raise TypeError(
-                f"{op.label}: a Dask input gives a lazy result, so there is no {op.target_label}; use dask.array.store"
+                f"{op.label}: a Dask input gives a lazy result, so there is no {op.target_label}; "
+                "use dask.array.store"
             )
 
 
@@ -303,7 +305,7 @@ def _scan(op: Scan) -> Any:
     grid = _grid(parts)
     scanner = _Scanner(_stripped(op), list(found), axes, declared.dataType)
     name = f"{op.opName()}-{tokenize(scanner, parts)}"
-    layer = {}
+    layer: dict[Any, Any] = {}
     for block in np.ndindex(*map(len, grid)):
         keys = [
             (

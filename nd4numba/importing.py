@@ -69,7 +69,8 @@ class Budget:
         self.spent += math.prod(shape) * itemsize
         if self.spent > MOST_CONSTANT_BYTES:
             raise ValueError(
-                f"constant {name!r}, of shape {tuple(shape)}, takes the model past the limit of {MOST_CONSTANT_BYTES:,} bytes"
+                f"constant {name!r}, of shape {tuple(shape)}, takes the model past the limit of "
+                f"{MOST_CONSTANT_BYTES:,} bytes"
             )
 
 

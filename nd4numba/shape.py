@@ -17,6 +17,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.exceptions import AxisError
 
 Shape = tuple[int, ...]
@@ -47,7 +48,9 @@ def normalize_axes(name: str, axis: Any, ndim: int) -> Shape:
 
 
 def normalize_axis(name: str, axis: Any, ndim: int) -> int:
-    if isinstance(axis, bool) or not hasattr(axis, "__index__") or getattr(axis, "ndim", 0):
+    if type(axis) is not int and (
+        isinstance(axis, bool) or not hasattr(axis, "__index__") or np.ndim(axis)
+    ):
         raise TypeError(f"{name}: an axis must be an integer, not {axis!r}")
     index = operator.index(axis)
     if not -ndim <= index < ndim:
@@ -151,7 +154,7 @@ def plan(work: Work) -> Plan:
             and 1 < (wrap := LANES // math.gcd(lane.extent, LANES)) <= row.extent
         ]
     nearest = min(kept + reduced, key=lambda dim: _distance(dim, lead), default=unit)
-    row, lane, wrap = min(choices, key=lambda choice: _cost(work, *choice, total, nearest))
+    row, lane, wrap = min(choices, key=lambda choice: _cost(work, total, nearest, *choice))
 
     kept = [dim for dim in kept if dim is not lane]
     item = kept.pop(0) if kept else unit
@@ -230,7 +233,7 @@ def _is_direct(work: Work, index: int, row: Dim, lane: Dim, wrap: int) -> bool:
     return as_is and dense_lanes and row.strides[index] == lane.extent * size
 
 
-def _cost(work: Work, row: Dim, lane: Dim, wrap: int, total: int, nearest: Dim) -> float:
+def _cost(work: Work, total: int, nearest: Dim, row: Dim, lane: Dim, wrap: int) -> float:
     """Estimate cycles per element. The constants are rough; only the ranking matters."""
     merge = 4 + 2.5 * work.state_size + 30 * work.forward  # one vector of states
     vectors = ceil_div(wrap * lane.extent, LANES)
@@ -342,6 +345,6 @@ def _splits(work: Work, unsplit: Plan) -> int:
     if work.ordered or tiles >= min(tasks, _ENOUGH_TASKS):
         return 1
     state = (unsplit.block[ITEM].chunk * unsplit.width + 2 * LANES) * max(1, work.state_size)
-    affordable = max(2, _partial_budget(work) // (tiles * state))
+    affordable = max(2 if tiles == 1 else 1, _partial_budget(work) // (tiles * state))
     splits = min(ceil_div(tasks, tiles), affordable, trips(unsplit.reduced))
     return splits - splits % 2 if splits > 2 else splits

@@ -26,11 +26,20 @@ __all__ = ["UnsupportedOperatorError", "load"]
 
 # TensorFlow's number for each dtype, and the field in which a constant lists its values.
 _DTYPES: dict[int, tuple[Any, str]] = {
-    1: ("f4", "float_val"), 2: ("f8", "double_val"), 3: ("i4", "int_val"), 4: ("u1", "int_val"),
-    5: ("i2", "int_val"), 6: ("i1", "int_val"), 9: ("i8", "int64_val"), 10: ("?", "bool_val"),
-    14: (BFLOAT16, "half_val"), 17: ("u2", "int_val"), 19: ("f2", "half_val"),
-    22: ("u4", "uint32_val"), 23: ("u8", "uint64_val"),
-}  # fmt: skip
+    1: ("f4", "float_val"),
+    2: ("f8", "double_val"),
+    3: ("i4", "int_val"),
+    4: ("u1", "int_val"),
+    5: ("i2", "int_val"),
+    6: ("i1", "int_val"),
+    9: ("i8", "int64_val"),
+    10: ("?", "bool_val"),
+    14: (BFLOAT16, "half_val"),
+    17: ("u2", "int_val"),
+    19: ("f2", "half_val"),
+    22: ("u4", "uint32_val"),
+    23: ("u8", "uint64_val"),
+}
 
 
 def _dtype(number: int) -> DType:
@@ -79,19 +88,61 @@ class _Node(importing.Node):
 
 _OPS: dict[str, type[ops.Op]] = {
     cls.tensorflowName(): cls
-    for cls in (ops.Sum, ops.Mean, ops.Max, ops.Min, ops.Prod, ops.All, ops.Any, ops.Norm2, ops.ArgMax, ops.ArgMin, ops.CumSum, ops.CumProd, ops.Linspace, ops.Range)
-}  # fmt: skip
+    for cls in (
+        ops.Sum,
+        ops.Mean,
+        ops.Max,
+        ops.Min,
+        ops.Prod,
+        ops.All,
+        ops.Any,
+        ops.Norm2,
+        ops.ArgMax,
+        ops.ArgMin,
+        ops.CumSum,
+        ops.CumProd,
+        ops.Linspace,
+        ops.Range,
+    )
+}
 _ELEMENTWISE = {
-    "Add": "add", "AddV2": "add", "Sub": "subtract", "Mul": "multiply", "RealDiv": "divide",
-    "FloorDiv": "floor_divide", "FloorMod": "remainder", "TruncateMod": "fmod", "Pow": "power",
-    "Neg": "negative", "Abs": "absolute", "Sign": "sign", "Exp": "exp", "Log": "log", "Sqrt": "sqrt",
-    "Tanh": "tanh", "Floor": "floor", "Ceil": "ceil", "Round": "rint", "Maximum": "maximum",
-    "Minimum": "minimum", "Equal": "equal", "NotEqual": "not_equal", "Less": "less",
-    "LessEqual": "less_equal", "Greater": "greater", "GreaterEqual": "greater_equal",
-    "LogicalAnd": "logical_and", "LogicalOr": "logical_or", "LogicalNot": "logical_not",
-    "IsNan": "isnan", "IsInf": "isinf", "IsFinite": "isfinite", "SelectV2": "where",
-    "Identity": "identity", "StopGradient": "stop_gradient",
-}  # fmt: skip
+    "Add": "add",
+    "AddV2": "add",
+    "Sub": "subtract",
+    "Mul": "multiply",
+    "RealDiv": "divide",
+    "FloorDiv": "floor_divide",
+    "FloorMod": "remainder",
+    "TruncateMod": "fmod",
+    "Pow": "power",
+    "Neg": "negative",
+    "Abs": "absolute",
+    "Sign": "sign",
+    "Exp": "exp",
+    "Log": "log",
+    "Sqrt": "sqrt",
+    "Tanh": "tanh",
+    "Floor": "floor",
+    "Ceil": "ceil",
+    "Round": "rint",
+    "Maximum": "maximum",
+    "Minimum": "minimum",
+    "Equal": "equal",
+    "NotEqual": "not_equal",
+    "Less": "less",
+    "LessEqual": "less_equal",
+    "Greater": "greater",
+    "GreaterEqual": "greater_equal",
+    "LogicalAnd": "logical_and",
+    "LogicalOr": "logical_or",
+    "LogicalNot": "logical_not",
+    "IsNan": "isnan",
+    "IsInf": "isinf",
+    "IsFinite": "isfinite",
+    "SelectV2": "where",
+    "Identity": "identity",
+    "StopGradient": "stop_gradient",
+}
 
 
 def _op(node: _Node) -> Var:
@@ -137,7 +188,7 @@ def _strided_slice(node: _Node) -> Var:
 
 def _slice(node: _Node) -> Var:
     x, begin, size = node.inputs
-    for axis in range(len(begin)):
+    for axis in range(len(views.entries(begin))):
         x = views.sliced(
             x,
             slice(

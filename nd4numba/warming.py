@@ -15,9 +15,9 @@ from . import arrays
 from .arrays import BOOL, DTYPES, FLOAT32, FLOAT64, INT64, DType
 from .kernels import cache, machine, movers, threads
 from .ops import REGISTRY, Condition, Op
-from .ops.base import FUNCTIONS
 from .ops.conditions import MODES
 from .ops.scalars import Comparing
+from .ops.spellings import FUNCTIONS
 
 Call = Callable[[], object]
 
@@ -33,9 +33,23 @@ class Report:
 def examples(cls: type[Op], x: Any) -> Iterator[Op]:
     """Instances of any op on the array ``x``, one for each formula that it can run."""
     values = {
-        "x": x, "y": x, "means": x, "variances": x, "counts": 2, "scalar": 1, "alpha": x[0], "trials": 2,
-        "source": x[0], "p": 0.5, "from_": 0, "to": 1, "length": x.size, "shape": x.shape, "dataType": x.dtype, "seed": 0,
-    }  # fmt: skip
+        "x": x,
+        "y": x,
+        "means": x,
+        "variances": x,
+        "counts": 2,
+        "scalar": 1,
+        "alpha": x[0],
+        "trials": 2,
+        "source": x[0],
+        "p": 0.5,
+        "from_": 0,
+        "to": 1,
+        "length": x.size,
+        "shape": x.shape,
+        "dataType": x.dtype,
+        "seed": 0,
+    }
     taken = inspect.signature(cls).parameters
     if "source" in taken:
         values["p"] = np.full(x[0].shape, 1 / x[0].size)
@@ -55,7 +69,8 @@ def _class_calls(cls: type[Op], x: Any, everything: bool) -> Iterator[Call]:
     for data in (x, np.ma.MaskedArray(x, np.eye(2, dtype=bool)))[: 1 + masked]:
         for op in examples(cls, data):
             yield op.exec
-            # Integers are compared with a fraction, or a number beyond their range, in a wider type.
+            # Integers are compared with a fraction, or a number beyond their range, in a wider
+            # type.
             for value in (
                 (0.5, -(2**62), 2**63) if everything and not arrays.is_float(x.dtype) else ()
             ):
@@ -114,7 +129,8 @@ def _chosen(ops: Iterable[str] | None) -> tuple[list[str], list[type[Op]]]:
     names = [ops] if isinstance(ops, str) else list(ops)
     if unknown := [name for name in names if name not in known]:
         raise ValueError(
-            f"warmup: no op is named {', '.join(map(repr, unknown))}; use a function's or a class's name"
+            f"warmup: no op is named {', '.join(map(repr, unknown))}; "
+            "use a function's or a class's name"
         )
     classes = list(dict.fromkeys(cls for name in names for cls in known[name]))
     return [name for name, spelling in FUNCTIONS.items() if spelling.op in classes], classes
@@ -151,7 +167,8 @@ def warmup(
         for name in machine.bodies.keys() - stored:
             if cache.load(name) is None and (failure := cache.save(name, machine.bodies[name])):
                 raise OSError(
-                    f"warmup: cannot store kernels ({failure}); set NUMBA_CACHE_DIR to a folder that only you can write"
+                    f"warmup: cannot store kernels ({failure}); set NUMBA_CACHE_DIR to a folder "
+                    "that only you can write"
                 )
             stored.add(name)
     for root in cache.roots():

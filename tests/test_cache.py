@@ -52,7 +52,7 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
     code = """
         import inspect
         from nd4numba.kernels import machine
-        from nd4numba.ops.base import FUNCTIONS
+        from nd4numba.ops.spellings import FUNCTIONS
         from nd4numba.warming import examples
         for dtype in ("f4", "f8", ">f4", ">f8"):
             cube = np.ones((70, 50, 40), dtype)
@@ -81,7 +81,8 @@ def test_choosing_what_to_warm(tmp_path):
     code = """
         from nd4numba.kernels import machine
         x = np.ones((600, 600), "u1")
-        nd.mean(np.ma.masked_equal(x, np.eye(600)), 0, weights=np.ones(600), where=x > 0), nd.scalar_eps(x, 0.5)
+        nd.mean(np.ma.masked_equal(x, np.eye(600)), 0, weights=np.ones(600), where=x > 0)
+        nd.scalar_eps(x, 0.5)
         print(machine.compiled)
     """
     assert python(code, NUMBA_CACHE_DIR=tmp_path) == "[]"

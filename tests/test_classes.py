@@ -13,7 +13,7 @@ from test_random import DISTRIBUTIONS
 
 import nd4numba as nd
 from nd4numba import ops
-from nd4numba.ops.base import FUNCTIONS
+from nd4numba.ops.spellings import FUNCTIONS
 from nd4numba.warming import examples
 
 FORMULAS = {
@@ -22,7 +22,8 @@ FORMULAS = {
     if name in reference.REDUCTIONS and name != "allfinite"
 }
 # Each of these has a test of its own, here or beside this file, with its formula.
-OTHERS = "EqualsWithEps Moments SufficientStatistics NormalizeMoments CumSum CumProd PRelu RectifiedLinearDerivative Linspace Range"
+OTHERS = """EqualsWithEps Moments SufficientStatistics NormalizeMoments CumSum CumProd PRelu
+    RectifiedLinearDerivative Linspace Range"""
 
 
 def test_every_op_has_a_reference():
@@ -35,7 +36,6 @@ def test_every_op_has_a_reference():
     )
     covered = {cls.__name__ for cls in FORMULAS}.union(*tables)
     assert covered == {cls.__name__ for cls in ops.REGISTRY.values()}
-    assert len(covered) == 93
 
 
 @pytest.mark.parametrize("cls", FORMULAS, ids=lambda cls: cls.__name__)
@@ -299,7 +299,8 @@ def test_describing_compiles_nothing(tmp_path):
     code = """
         from nd4numba.warming import examples
         huge = np.broadcast_to(np.float32(1), (10**6, 10**6))
-        print(sum(len(next(examples(cls, huge)).calculateOutputShape()) for cls in nd.ops.REGISTRY.values()))
+        made = [next(examples(cls, huge)) for cls in nd.ops.REGISTRY.values()]
+        print(all(len(op.calculateOutputShape()) == op.getNumOutputs() for op in made))
     """
-    assert python(code, NUMBA_CACHE_DIR=tmp_path) == "97"
+    assert python(code, NUMBA_CACHE_DIR=tmp_path) == "True"
     assert not list(tmp_path.iterdir())

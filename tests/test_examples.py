@@ -73,7 +73,8 @@ def test_snippets(page, tmp_path):
     code = f"""
         import doctest, pathlib, re  # a page must import nd4numba itself
         names, runner = {{"__name__": "page"}}, doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
-        for block in re.findall(r"(?s)```python\\n(.*?)```", pathlib.Path({str(page)!r}).read_text("utf-8")):
+        text = pathlib.Path({str(page)!r}).read_text("utf-8")
+        for block in re.findall(r"(?s)```python\\n(.*?)```", text):
             if block.startswith(">>>"):
                 test = doctest.DocTestParser().get_doctest(block, names, "page", None, 0)
                 runner.run(test, clear_globs=False)

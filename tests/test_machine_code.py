@@ -13,12 +13,12 @@ SCALAR = r"\bv?(?:add|sub|mul|div|max|min|fmadd\d*|cvtss2)s[sd]\b|\bf(?:add|sub|
 LOOPS = """
     import functools, re
     from nd4numba.kernels import loops, machine
-    from nd4numba.ops.base import FUNCTIONS
+    from nd4numba.ops.spellings import FUNCTIONS
     from nd4numba.ops.reduction import Run
-    for name in ("sum", "var", "max", "argmax", "anynan", "entropy", "logsumexp", "norm2", "nanmean"):
+    for name in "sum var max argmax anynan entropy logsumexp norm2 nanmean".split():
         for dtype in ("f4", "f8"):
-            spelling = FUNCTIONS[name]
-            op = spelling.op.of_function(name, np.ones(2, dtype), None, None, None, True, **spelling.fixed)
+            spelling, x = FUNCTIONS[name], np.ones(2, dtype)
+            op = spelling.op.of_function(name, x, None, None, None, True, **spelling.fixed)
             variant = Run([op]).tasks[0].variant
             text = machine.assembly(variant.name, functools.partial(loops.write_kernel, variant))
             # The hot loops are the blocks that prefetch and jump back to their own start.
@@ -61,10 +61,11 @@ def test_right_answers_with_fewer_instructions(cpu, features, request):
 
     if features and not __cpu_features__["AVX2"]:
         pytest.skip("this CPU lacks AVX2")
-    chosen = "half_floats or known_fault or each_term or powers_and or whole_range or test_logsumexp or test_forms"
+    chosen = "half_floats or known_fault or each_term or powers_and or logsumexp_keeps or forms"
     files = [
         str(request.path.with_name(f"test_{name}.py"))
         for name in ("accuracy", "classes", "sequences")
     ]
-    code = f"import pytest, sys; sys.exit(pytest.main({['-q', '-p', 'no:cacheprovider', '-k', chosen, *files]!r}))"
+    words = ["-q", "-p", "no:cacheprovider", "-k", chosen, *files]
+    code = f"import pytest, sys; sys.exit(pytest.main({words!r}))"
     assert "passed" in python(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features)

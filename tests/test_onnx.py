@@ -1,6 +1,7 @@
 """ONNX's own cases, export against onnxruntime, and damaged files."""
 
 import inspect
+import itertools
 import warnings
 
 import numpy as np
@@ -15,7 +16,7 @@ import nd4numba as nd
 from nd4numba import importing, ops
 from nd4numba.onnx import Backend, load, save
 from nd4numba.onnx.operators import HANDLERS
-from nd4numba.ops.base import FUNCTIONS
+from nd4numba.ops.spellings import FUNCTIONS
 from nd4numba.warming import examples
 
 MODELS = ROOT / "tests" / "models"
@@ -27,7 +28,8 @@ def as_array(value):
 
 
 def test_onnx_node_cases():
-    """All cases of the operators that we run ourselves, and those of the glue that have our dtypes."""
+    """All cases of the operators that we run ourselves, and those of the glue that have
+    our dtypes."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         cases = [case for case in collect_testcases(None) if len(case.model.graph.node) == 1]
@@ -49,7 +51,6 @@ def test_onnx_node_cases():
                     np.testing.assert_allclose(
                         a.astype("f8"), b.astype("f8"), case.rtol, case.atol, err_msg=case.name
                     )
-    print(named)
     assert named >= 120
 
 
@@ -223,8 +224,7 @@ def nested(depth, calls, last="Neg"):
 
     names = ["x", *(f"t{i}" for i in range(calls - 1)), "y"]
     bodies = [
-        [call(level + 1, *pair) for pair in zip(names, names[1:], strict=False)]
-        for level in range(depth)
+        [call(level + 1, *pair) for pair in itertools.pairwise(names)] for level in range(depth)
     ]
     functions = [
         helper.make_function("local", f"F{level}", ["x"], ["y"], body, [])

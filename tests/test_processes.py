@@ -35,7 +35,7 @@ def test_large_jobs_use_the_threads():
     code = """
         from nd4numba.kernels import threads
         launches, driver = [], threads.driver()
-        threads.driver = lambda: lambda *arguments: launches.append(arguments[-1]) or driver(*arguments)
+        threads.driver = lambda: lambda *given: launches.append(given[-1]) or driver(*given)
         print(nd.sum(np.ones(100)), nd.sum(np.ones(10**6)), launches)
     """
     assert python(code, NUMBA_NUM_THREADS=3) == "100.0 1000000.0 [3]"
@@ -85,7 +85,8 @@ def test_a_fork_while_another_thread_compiles(tmp_path):
     code = """
         import os, signal, threading, time
         x = np.ones(1_000_000)
-        work = threading.Thread(target=lambda: [f(x) for f in (nd.var, nd.std, nd.entropy, nd.prod)])
+        functions = nd.var, nd.std, nd.entropy, nd.prod
+        work = threading.Thread(target=lambda: [function(x) for function in functions])
         work.start()
         statuses = set()
         while work.is_alive():
@@ -103,7 +104,8 @@ def test_the_host_program_is_left_as_it_was():
     code = """
         import multiprocessing, os, numba, numpy as np
         def state():
-            return {k: v for k, v in vars(numba.config).items() if k.isupper()}, dict(os.environ), np.geterr()
+            settings = {k: v for k, v in vars(numba.config).items() if k.isupper()}
+            return settings, dict(os.environ), np.geterr()
         before = state()
         import nd4numba as nd
         nd.var(np.ones(2_000_000))

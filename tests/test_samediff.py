@@ -142,7 +142,8 @@ def test_a_chain_of_100_000_nodes():
 def test_extras_load_on_demand():
     code = """
         import sys, nd4numba as nd  # import nd4numba
-        print(sorted({"onnx", "tensorflow", "tensorboard", "dask", "torch", "xarray"} & set(sys.modules)))
+        extras = {"onnx", "tensorflow", "tensorboard", "dask", "torch", "xarray"}
+        print(sorted(extras & set(sys.modules)))
         sys.modules["onnx"] = sys.modules["tensorboard"] = None
         for name in ("onnx", "tensorflow"):
             try:

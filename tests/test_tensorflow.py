@@ -36,7 +36,8 @@ def test_an_imported_graph_is_differentiable():
 def constant(shape, values=""):
     dims = " ".join(f"dim {{ size: {n} }}" for n in shape)
     tensor = f"dtype: DT_FLOAT tensor_shape {{ {dims} }} {values}"
-    return f'node {{ name: "c" op: "Const" attr {{ key: "value" value {{ tensor {{ {tensor} }} }} }} }}'
+    attribute = f'key: "value" value {{ tensor {{ {tensor} }} }}'
+    return f'node {{ name: "c" op: "Const" attr {{ {attribute} }} }}'
 
 
 def test_a_short_list_of_values_repeats_its_last():

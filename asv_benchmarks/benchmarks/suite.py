@@ -8,7 +8,7 @@ import numpy as np
 
 import nd4numba as nd
 from nd4numba.ops import REGISTRY
-from nd4numba.ops.base import FUNCTIONS
+from nd4numba.ops.spellings import FUNCTIONS
 from nd4numba.warming import examples
 
 from .layouts import DTYPES, LAYOUTS, OPS, data, memory
@@ -139,5 +139,6 @@ class Start:
         return f"nd.{name}(x, axis=0)", self.imports
 
     def timeraw_cold(self, name):
-        empty = "import os, tempfile; folder = tempfile.TemporaryDirectory(); os.environ['NUMBA_CACHE_DIR'] = folder.name; "
+        empty = "import os, tempfile; folder = tempfile.TemporaryDirectory(); "
+        empty += "os.environ['NUMBA_CACHE_DIR'] = folder.name; "
         return f"nd.{name}(x, axis=0)", empty + self.imports

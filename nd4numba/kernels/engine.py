@@ -248,7 +248,7 @@ def scan(
     axis = next(axis for axis in axes if shape[axis] > 1)
     each = (shape[axis] - 1) // _SEGMENTS + 1 | 1
     count = shape[axis] // each
-    before = (slice(None),) * axis
+    before: Any = (slice(None),) * axis
 
     def head(array: Array) -> Array:
         return array[(*before, slice(count * each))].reshape(

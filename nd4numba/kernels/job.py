@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numba
@@ -78,7 +78,8 @@ class Job:
             shape,
             axes,
             (
-                *(operand.strides for operand in (*flows, *ports)),
+                *(flow.strides for flow in flows),
+                *(port.strides for port in ports),
                 planner.flat_strides(shape, counted if indexed else ()),
             ),
             tuple(
@@ -119,17 +120,37 @@ class Job:
         items, rows, lanes = (min(loop.chunk, loop.dim.extent) for loop in plan.block)
         self._header = self._table(
             tables.Header(
-                tiles=tiles, splits=plan.splits, steps=planner.trips(plan.reduced),
-                items=items, rows=rows, lanes=lanes, wrap=plan.wrap, width=plan.width,
-                pitch=self._pitch, capacity=self._capacity, depth=self._depth, spaced=self._spaced, abreast=self._abreast,
-                carried=any(port.when == BEFORE_TILE for port in ports), stops=stops,
-                flag_bytes=self._flags, state_bytes=state_bytes, scratch_bytes=self._scratch,
-                lane_indices=self._lane_indices(np.int64 if streaming else np.float64) if indexed else 0, slots=self._table(self._slots),
-                loops=self._table(loops), kept_count=len(plan.kept), loop_count=len(loops),
-                moves=self._table(moves), moments=self._table(moments),
-                members=self._table(members), member_count=len(members),
+                tiles=tiles,
+                splits=plan.splits,
+                steps=planner.trips(plan.reduced),
+                items=items,
+                rows=rows,
+                lanes=lanes,
+                wrap=plan.wrap,
+                width=plan.width,
+                pitch=self._pitch,
+                capacity=self._capacity,
+                depth=self._depth,
+                spaced=self._spaced,
+                abreast=self._abreast,
+                carried=any(port.when == BEFORE_TILE for port in ports),
+                stops=stops,
+                flag_bytes=self._flags,
+                state_bytes=state_bytes,
+                scratch_bytes=self._scratch,
+                lane_indices=self._lane_indices(np.int64 if streaming else np.float64)
+                if indexed
+                else 0,
+                slots=self._table(self._slots),
+                loops=self._table(loops),
+                kept_count=len(plan.kept),
+                loop_count=len(loops),
+                moves=self._table(moves),
+                moments=self._table(moments),
+                members=self._table(members),
+                member_count=len(members),
             )
-        )  # fmt: skip
+        )
 
         self.tasks = tiles * plan.splits
         partial_bytes = self.tasks * state_bytes if plan.splits > 1 else 0
@@ -270,7 +291,9 @@ class Job:
                 stride if limit == _NO_LIMIT else 0
                 for stride, limit in zip(buffer, limits, strict=True)
             ]
-            self._slots[flow.slot] = tables.Slot(*seen, *self._ahead(operand, flow))
+            self._slots[flow.slot] = tables.Slot(
+                seen[ITEM], seen[ROW], seen[LANE], *self._ahead(operand, flow)
+            )
         ends = [(strides, flow.dtype), (buffer, flow.seen_as)]
         source, target = ends[::-1] if outward else ends
         sides = self._sides([items, rows, lanes], limits, source, target)
@@ -368,4 +391,4 @@ class Job:
         return self._table([found[0][1], *rest, nothing, nothing][:3])
 
 
-build = functools.lru_cache(maxsize=256)(Job)
+build: Callable[..., Job] = functools.lru_cache(maxsize=256)(Job)

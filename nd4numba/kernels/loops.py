@@ -49,14 +49,16 @@ class Kernel(NamedTuple):
     depth: int
 
 
-@functools.cache
-def kernel(variant: Variant) -> Kernel:
+def _kernel(variant: Variant) -> Kernel:
     # The cache's key covers our own sources only, so arithmetic from elsewhere is never stored.
     ours = variant.kind.__module__.startswith("nd4numba.kernels.")
     name = variant.name if ours else f"{variant.name} {id(variant.kind)}"
     addresses, (fields, result) = machine.code(name, functools.partial(write_kernel, variant), ours)
     depth = getattr(variant.kind(variant, ()), "depth", 1)
     return Kernel(addresses, tuple(map(np.dtype, fields)), result and np.dtype(result), depth)
+
+
+kernel: Callable[..., Kernel] = functools.cache(_kernel)
 
 
 def write_kernel(variant: Variant, module: ir.Module) -> tuple[list[str], str | None]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba.core.compiler_lock import global_compiler_lock as lock
+from numba.core.compiler_lock import global_compiler_lock
 
 from . import cache
 
@@ -29,6 +29,7 @@ class Code(NamedTuple):
     facts: Any
 
 
+lock = global_compiler_lock
 compiled: list[str] = []  # what this process had to compile, for the warm-up's report
 _loaded: dict[str, Code] = {}
 

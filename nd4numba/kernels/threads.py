@@ -60,7 +60,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _call(context: Any, *arguments: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         address, *rest = numba.core.cgutils.unpack_tuple(builder, values[0])
@@ -81,7 +81,7 @@ def _spread(walk: int, call: int, shared: int, workers: int) -> None:
     _call(walk, call, EVERY_PHASE - shared, numba.int64(0), numba.int64(1))
 
 
-class _Store(NullCache):
+class _Store(NullCache):  # type: ignore[misc]
     """Keeps Numba's build of the driver in our cache."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -122,12 +122,14 @@ def driver() -> Callable[[int, int, int, int], None]:
         dispatcher = numba.njit(parallel=True, nogil=True, fastmath=False, error_model="numpy")(
             _spread
         )
+        if numba.config.DISABLE_JIT:
+            return _spread  # never launched: see why_serial
         dispatcher._cache = _Store()
         # Numba names symbols by a per-process counter; a cached name must never meet its twin.
         counter = bytecode.FunctionIdentity._unique_ids
         bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(60))
         try:
-            return dispatcher.compile(numba.void(*[numba.int64] * 4))  # type: ignore[no-any-return]
+            return dispatcher.compile(numba.void(*[numba.int64] * 4))
         finally:
             bytecode.FunctionIdentity._unique_ids = counter
 

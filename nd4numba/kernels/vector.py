@@ -85,7 +85,7 @@ class Value:
     __and__, __or__, __xor__ = _binary("", "and_"), _binary("", "or_"), _binary("", "xor")
     __lshift__, __rshift__ = _binary("", "shl"), _binary("", "ashr", "lshr")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")
 
     def __bool__(self) -> bool:
         raise TypeError("a kernel's value is not known yet: use where() or when()")

@@ -94,7 +94,8 @@ class _Walk:
             yield read(Member, self.job.members, index)
 
     def locate(self, number: Operand, first: Operand, last: Value) -> None:
-        """Set the positions of some loops, and the block's sides, from a tile's or step's number."""
+        """Set the positions of some loops, and the block's sides, from a tile's or step's
+        number."""
         rest = Variable(number)
         for index in loop(first, last):
             record = read(LoopRecord, self.job.loops, index)

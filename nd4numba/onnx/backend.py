@@ -30,7 +30,7 @@ class Prepared(base.BackendRep):
                 )
             inputs = dict(zip(names, given, strict=True))
         values = self.graph.output(inputs, outputs)
-        return base.namedtupledict("Outputs", outputs)(*(values[name] for name in outputs))  # type: ignore[arg-type]
+        return base.namedtupledict("Outputs", outputs)(*(values[name] for name in outputs))
 
 
 class Backend(base.Backend):

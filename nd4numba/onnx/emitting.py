@@ -166,7 +166,7 @@ class Emitter:
             helper.make_node("Add" if items[1:] else "Identity", [product, *items[1:]], [after]),
             helper.make_node("Identity", [before if op.exclusive else after], [shown]),
         ]
-        ends = (
+        given, made = (
             [helper.make_tensor_value_info(name, element_type(dtype), None) for name in names]
             for names in ([before, *items], [after, shown])
         )
@@ -178,10 +178,15 @@ class Emitter:
         direction = int(op.reverse)
         self.nodes.append(
             helper.make_node(
-                "Scan", [start, *inputs], [self.fresh(), self.fresh()], body=helper.make_graph(steps, "step", *ends),
-                num_scan_inputs=len(inputs), scan_input_directions=[direction] * len(inputs), scan_output_directions=[direction],
+                "Scan",
+                [start, *inputs],
+                [self.fresh(), self.fresh()],
+                body=helper.make_graph(steps, "step", given, made),
+                num_scan_inputs=len(inputs),
+                scan_input_directions=[direction] * len(inputs),
+                scan_output_directions=[direction],
             )
-        )  # fmt: skip
+        )
         return self.nodes[-1].output[1]
 
     def glue(self, op: Glue) -> str:
@@ -190,7 +195,8 @@ class Emitter:
             return _VIEWS[op.kind](self, out, *inputs, **op.settings)
         if op.kind not in _NAMES and op.kind not in _COMPOSED:
             raise ValueError(
-                f"{out.name!r} cannot be saved: ONNX has nothing for {op.kind}, which gradients of indexing and of unknown shapes use"
+                f"{out.name!r} cannot be saved: ONNX has nothing for {op.kind}, which gradients "
+                "of indexing and of unknown shapes use"
             )
         tests = [self.read(inputs.pop(0), BOOL)] if op.kind == "where" else []
         work = _computed_in(arrays.promote(*(x.dtype for x in inputs), out.dtype))

@@ -20,17 +20,53 @@ from nd4numba.samediff.glue import Var, cast
 # These classes are both read and written under their standard names.
 STANDARD: dict[str, type[ops.Op]] = {
     cls.onnxName(): cls
-    for cls in (ops.Sum, ops.Mean, ops.Max, ops.Min, ops.Prod, ops.Norm1, ops.Norm2, ops.SquaredNorm, ops.LogSumExp, ops.ArgMax, ops.ArgMin, ops.CumSum, ops.CumProd, ops.Range)
-}  # fmt: skip
+    for cls in (
+        ops.Sum,
+        ops.Mean,
+        ops.Max,
+        ops.Min,
+        ops.Prod,
+        ops.Norm1,
+        ops.Norm2,
+        ops.SquaredNorm,
+        ops.LogSumExp,
+        ops.ArgMax,
+        ops.ArgMin,
+        ops.CumSum,
+        ops.CumProd,
+        ops.Range,
+    )
+}
 
 ELEMENTWISE = {
-    "Add": "add", "Sub": "subtract", "Mul": "multiply", "Neg": "negative", "Abs": "absolute",
-    "Sign": "sign", "Exp": "exp", "Log": "log", "Sqrt": "sqrt", "Tanh": "tanh", "Floor": "floor",
-    "Ceil": "ceil", "Round": "rint", "Max": "maximum", "Min": "minimum", "Equal": "equal",
-    "Less": "less", "LessOrEqual": "less_equal", "Greater": "greater", "GreaterOrEqual": "greater_equal",
-    "And": "logical_and", "Or": "logical_or", "Xor": "logical_xor", "Not": "logical_not",
-    "IsNaN": "isnan", "Where": "where", "Identity": "identity",
-}  # fmt: skip
+    "Add": "add",
+    "Sub": "subtract",
+    "Mul": "multiply",
+    "Neg": "negative",
+    "Abs": "absolute",
+    "Sign": "sign",
+    "Exp": "exp",
+    "Log": "log",
+    "Sqrt": "sqrt",
+    "Tanh": "tanh",
+    "Floor": "floor",
+    "Ceil": "ceil",
+    "Round": "rint",
+    "Max": "maximum",
+    "Min": "minimum",
+    "Equal": "equal",
+    "Less": "less",
+    "LessOrEqual": "less_equal",
+    "Greater": "greater",
+    "GreaterOrEqual": "greater_equal",
+    "And": "logical_and",
+    "Or": "logical_or",
+    "Xor": "logical_xor",
+    "Not": "logical_not",
+    "IsNaN": "isnan",
+    "Where": "where",
+    "Identity": "identity",
+}
 
 
 def dtype_of(name: str, element: int) -> DType:
@@ -38,7 +74,8 @@ def dtype_of(name: str, element: int) -> DType:
         return arrays.checked_dtype(name, helper.tensor_dtype_to_np_dtype(element))
     except (KeyError, TypeError) as error:
         raise ValueError(
-            f"{name}: ONNX element type {element} is not supported; only bool, integers and floats of 16 bits or more are"
+            f"{name}: ONNX element type {element} is not supported; "
+            "only bool, integers and floats of 16 bits or more are"
         ) from error
 
 
@@ -124,7 +161,7 @@ def _shape(node: Node) -> Var:
 
 def _slice(node: Node) -> Var:
     x, starts, ends = node.inputs[:3]
-    axes = range(len(starts)) if node.input(3) is None else node.known(3)
+    axes = range(len(views.entries(starts))) if node.input(3) is None else node.known(3)
     steps = [1] * len(axes) if node.input(4) is None else node.known(4)
     for index, (axis, step) in enumerate(zip(axes, steps, strict=True)):
         x = views.sliced(x, slice(starts[index], ends[index], step), axis)

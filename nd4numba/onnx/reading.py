@@ -59,7 +59,8 @@ class _Reader:
             raise ValueError("not an ONNX model, or a truncated one: it has no outputs or no opset")
         if self.opsets.get("", _OLDEST_OPSET) < _OLDEST_OPSET:
             raise ValueError(
-                f"opset {self.opsets['']} is too old; convert the model to {_OLDEST_OPSET} or later with onnx.version_converter"
+                f"opset {self.opsets['']} is too old; convert the model to {_OLDEST_OPSET} or "
+                "later with onnx.version_converter"
             )
         self.survey()
         values: dict[str, Var] = {}
@@ -118,7 +119,8 @@ class _Reader:
             importing.check_node_count(sizes[key])
             if depths[key] > importing.MOST_NESTING:
                 raise ValueError(
-                    f"the model's functions are nested deeper than the limit of {importing.MOST_NESTING}"
+                    "the model's functions are nested deeper than the limit of "
+                    f"{importing.MOST_NESTING}"
                 )
         importing.refuse_unsupported(
             node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"

@@ -41,7 +41,8 @@ class _ModelEmitter(Emitter):
     def other(self, op: Any) -> Sequence[str]:
         if isinstance(op, RandomOp):
             raise ValueError(
-                f"{op.ownName!r} cannot be saved: {op.label} draws random numbers, which another runtime could not repeat"
+                f"{op.ownName!r} cannot be saved: {op.label} draws random numbers, which another "
+                "runtime could not repeat"
             )
         outputs = [self.fresh() for _ in op.outputVariables()]
         inputs = [self.read(argument) for argument in op.args()]
@@ -93,7 +94,8 @@ class _ModelEmitter(Emitter):
 def _declared(variable: Var) -> onnx.ValueInfoProto:
     if variable.shape is None:
         raise ValueError(
-            f"{variable.name!r} has an unknown rank, which an ONNX model's inputs and outputs may not; give the placeholders shapes"
+            f"{variable.name!r} has an unknown rank, which an ONNX model's inputs and outputs may "
+            "not; give the placeholders shapes"
         )
     return helper.make_tensor_value_info(
         variable.name, element_type(variable.dtype), variable.shape
@@ -164,7 +166,8 @@ def save(
         > importing.MOST_FILE_BYTES
     ):
         raise ValueError(
-            "save: the graph's arrays exceed the 2 GiB that an ONNX file holds; feed the largest through placeholders"
+            "save: the graph's arrays exceed the 2 GiB that an ONNX file holds; "
+            "feed the largest through placeholders"
         )
     data = _model(graph, list(dict.fromkeys(map(graph.getVariable, names)))).SerializeToString()
     target = Path(path).resolve()

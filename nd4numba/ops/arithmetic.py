@@ -255,7 +255,8 @@ class RectifiedLinearDerivative(_Binary, name="relu_bp"):
 
 
 class PRelu(_Binary, name="prelu", onnx="PRelu"):
-    """``alpha * x if x < 0 else x``; ``alpha`` has the shape ``x.shape[1:]``, with 1 on shared axes"""
+    """``alpha * x if x < 0 else x``; ``alpha`` has the shape ``x.shape[1:]``, with 1 on
+    shared axes"""
 
     formula = "leaky"
     extra_names = ("sharedAxes",)

@@ -4,28 +4,17 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import enum
 import importlib
 import math
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from nd4numba.arrays import DType, Symbol, checked_dtype, is_chunked, operand
-from nd4numba.shape import Shape, flat_strides, normalize_axis
 
-OpType = enum.Enum(
-    "OpType",
-    "SCALAR SCALAR_BOOL TRANSFORM_SAME TRANSFORM_FLOAT TRANSFORM_ANY TRANSFORM_BOOL "
-    "TRANSFORM_STRICT PAIRWISE PAIRWISE_BOOL SPECIAL BROADCAST BROADCAST_BOOL REDUCE_LONG "
-    "REDUCE_SAME REDUCE_FLOAT REDUCE_BOOL INDEXREDUCE VARIANCE REDUCE3 GRID META AGGREGATION "
-    "CUSTOM GRADIENT CONDITIONAL LOOP LOOP_COND RETURN RANDOM SUMMARYSTATS LOGIC",
-    start=0,
-)
-
-_WHOLE_ARRAY = 2**31 - 1  # Java's Integer.MAX_VALUE, ND4J's spelling of "all axes"
+from .descriptors import LongShapeDescriptor, OpType
 
 REGISTRY: dict[str, type[Op]] = {}
 
@@ -46,32 +35,6 @@ def lookup(opName: str) -> type[Op]:
     if opName not in REGISTRY:
         raise NoOpNameFoundError(f"no op is named {opName!r}; nd4numba.ops.REGISTRY lists them")
     return REGISTRY[opName]
-
-
-@dataclasses.dataclass(frozen=True)
-class LongShapeDescriptor:
-    """The shape and dtype of a result that need not exist yet."""
-
-    shape: Any
-    dataType: DType
-
-    def rank(self) -> int:
-        return len(self.shape)
-
-    def isEmpty(self) -> bool:
-        return 0 in self.shape
-
-    def asDataType(self, dataType: Any) -> LongShapeDescriptor:
-        return LongShapeDescriptor(self.shape, np.dtype(dataType))
-
-    @classmethod
-    def fromShape(cls, shape: Sequence[int], dataType: Any) -> LongShapeDescriptor:
-        return cls(tuple(shape), np.dtype(dataType))
-
-    @property
-    def stride(self) -> Shape:
-        """In elements, for C order."""
-        return flat_strides(self.shape, range(len(self.shape)))
 
 
 class Op:
@@ -232,7 +195,8 @@ class Op:
         return list(z)
 
     def exec(self) -> Any:
-        """Run the op, store the result in ``z`` and return it. A graph's node returns its variable."""
+        """Run the op, store the result in ``z`` and return it. A graph's node returns its
+        variable."""
         self._require_input()
         if self.sameDiff is None:
             self.attach()
@@ -344,7 +308,8 @@ class Op:
     def getValue(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self, name) or callable(getattr(self, name)):
             raise AttributeError(
-                f"{self.label} has no property {name!r}; it has {list(self.propertiesForFunction())}"
+                f"{self.label} has no property {name!r}; it has "
+                f"{list(self.propertiesForFunction())}"
             )
         return getattr(self, name)
 
@@ -398,7 +363,8 @@ class Op:
             return f"<{value.dtype} {value.shape}>" if getattr(value, "ndim", 0) else repr(value)
 
         fields = {"x": self.x, "y": self.y, **self.propertiesForFunction()}
-        return f"{type(self).__name__}({', '.join(f'{k}={brief(v)}' for k, v in fields.items() if v is not None)})"
+        shown = ", ".join(f"{k}={brief(v)}" for k, v in fields.items() if v is not None)
+        return f"{type(self).__name__}({shown})"
 
     # Graphs
 
@@ -498,11 +464,11 @@ class Op:
 
     def doDiff(self, gradients: Sequence[Any]) -> list[Any]:
         """From one gradient per output, a variable for the gradient of each of ``args()``."""
-        return self._graph().differentiate(self, gradients)  # type: ignore[no-any-return]
+        return self._graph().differentiate(self, gradients)
 
     def diff(self, gradients: Sequence[Any]) -> list[Any]:
         """``doDiff``, with each result added to the gradient that its input already has."""
-        return self._graph().accumulate(self, self.doDiff(gradients))  # type: ignore[no-any-return]
+        return self._graph().accumulate(self, self.doDiff(gradients))
 
     def initFromOnnx(self, node: Any) -> None:
         """Take inputs and settings from a node that an importer has read."""
@@ -559,75 +525,3 @@ class CustomOp:
 
     def exec(self) -> Any:
         return self.op.exec()
-
-
-class AxisOp(Op):
-    """An op that cuts its input into slices."""
-
-    _dimensions: Shape | None = None
-
-    def rank(self) -> int | None:
-        shape = None if self.x is None else operand(self.label, self.x).shape
-        return None if shape is None else len(shape)
-
-    @property
-    def dimensions(self) -> Shape | None:
-        """The axes, sorted and non-negative; ``None`` for the whole array."""
-        return self._normalized(self._dimensions)
-
-    @dimensions.setter
-    def dimensions(self, given: Any) -> None:
-        axes = (
-            ()
-            if given is None
-            else given
-            if isinstance(given, tuple | list | range)
-            else np.ravel(given).tolist()
-        )
-        for axis in axes:
-            normalize_axis(self.label, axis, 2**63)
-        whole = tuple(axes) in ((), (_WHOLE_ARRAY,))
-        raw = None if whole else tuple(map(int, axes))
-        self._normalized(raw)
-        self._dimensions = raw
-
-    def _normalized(self, axes: Shape | None) -> Shape | None:
-        if axes is None:
-            return None
-        rank = self.rank()
-        if rank == 0 and set(axes) == {0}:
-            return None
-        return tuple(
-            sorted(
-                {axis if rank is None else normalize_axis(self.label, axis, rank) for axis in axes}
-            )
-        )
-
-    def setDimensions(self, *dimensions: Any) -> None:
-        self.update(dimensions=dimensions[0] if len(dimensions) == 1 else dimensions)
-
-    defineDimensions = setDimensions
-
-
-@dataclasses.dataclass(frozen=True)
-class Spelling:
-    """A function, the class that it runs, and the options that its name fixes."""
-
-    function: Callable[..., Any]
-    op: type[Op]
-    fixed: Mapping[str, Any]
-
-
-FUNCTIONS: dict[str, Spelling] = {}
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def spelling(op: type[Op], **fixed: Any) -> Callable[[_Function], _Function]:
-    """Register a function, so that ``aggregate``, the warm-up and the docs know of it."""
-
-    def register(function: _Function) -> _Function:
-        FUNCTIONS[function.__name__] = Spelling(function, op, fixed)
-        return function
-
-    return register

@@ -13,8 +13,9 @@ from nd4numba.arrays import BOOL, FLOAT64, INT64, Array, DType
 from nd4numba.kernels.fold import Fold
 from nd4numba.kernels.folds import counts
 
-from .base import OpType, spelling
+from .descriptors import OpType
 from .reduction import Axis, Reduction, Result, reduce
+from .spellings import spelling
 
 
 class BoolReduction(Reduction):

@@ -12,8 +12,8 @@ from nd4numba.kernels.conditions import TESTS
 from nd4numba.kernels.fold import Fold
 from nd4numba.kernels.folds import counts
 
-from .base import OpType
 from .checks import LongReduction
+from .descriptors import OpType
 from .extremes import IndexReduction
 from .reduction import Reduction
 
@@ -128,7 +128,8 @@ class Conditional(Reduction):
     ) -> None:
         if not isinstance(condition, Condition | None):
             raise TypeError(
-                f"{self.label}: expected a condition such as Conditions.greaterThan(0), got {condition!r}"
+                f"{self.label}: expected a condition such as Conditions.greaterThan(0), got "
+                f"{condition!r}"
             )
         self.condition, self.eps = condition, eps
         super().__init__(x, dimensions, keepDims=keepDims, isEmptyReduce=isEmptyReduce, z=z)
@@ -160,7 +161,7 @@ class Conditional(Reduction):
         return self.condition.name
 
     def choose(self, seen: Sequence[DType], result: DType) -> tuple[type[Fold], Sequence[Any]]:
-        value, eps, _ = self.extraArgs or ()
+        value, eps, _ = self.extraArgs or []
         return self.fold, [
             arrays.comparand(self.label, value, seen[0]),
             arrays.tolerance(self.label, eps),

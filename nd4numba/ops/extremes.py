@@ -17,14 +17,17 @@ from nd4numba.kernels.fold import Fold
 from nd4numba.kernels.folds import extremes
 from nd4numba.shape import Shape, slice_length
 
-from .base import Op, OpType, spelling
+from .base import Op
+from .descriptors import OpType
 from .reduction import Axis, Reduction, Result, reduce
+from .spellings import spelling
 
 
 def _refuse_empty(op: Reduction, shape: Any, axes: Shape, way_out: str) -> None:
     if builtins.any(shape[axis] == 0 for axis in axes):
         raise ValueError(
-            f"{op.label}: zero-size slices (shape {shape}, axes {axes}) have nothing to choose from; {way_out}"
+            f"{op.label}: zero-size slices (shape {shape}, axes {axes}) have nothing to choose "
+            f"from; {way_out}"
         )
 
 
@@ -47,7 +50,8 @@ class Extreme(Reduction):
             _refuse_empty(self, shape, axes, "pass initial=")
             if self.where is not None:
                 raise ValueError(
-                    f"{self.label}: where= could leave a slice empty, which has no identity; pass initial= too"
+                    f"{self.label}: where= could leave a slice empty, which has no identity; "
+                    "pass initial= too"
                 )
 
     def choose(self, seen: Sequence[DType], result: DType) -> tuple[type[Fold], Sequence[Any]]:

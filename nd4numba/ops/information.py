@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 from nd4numba.arrays import Array
 from nd4numba.kernels.folds import entropies, products
 
-from .base import spelling
 from .reduction import Axis, Reduction, Result, reduce
+from .spellings import spelling
 from .sums import FloatReduction
 
 
@@ -22,7 +22,7 @@ class Entropy(FloatReduction, name="entropy", num=8):
     @staticmethod
     def grad(sd: Any, arg: Any, grad: Any, dimensions: Any = None) -> list[Any]:
         """The gradient at ``arg``, given that of its entropy over ``dimensions``."""
-        return sd.differentiate(Entropy(arg, dimensions), [grad])  # type: ignore[no-any-return]
+        return sd.differentiate(Entropy(arg, dimensions), [grad])
 
 
 class ShannonEntropy(FloatReduction, name="shannonentropy", num=10, tensorflow="entropy_shannon"):

@@ -15,8 +15,9 @@ from nd4numba.kernels.fold import Fold
 from nd4numba.kernels.folds import counts, totals
 from nd4numba.shape import Shape
 
-from .base import OpType, spelling
+from .descriptors import OpType
 from .reduction import Axis, Reduction, Result, reduce
+from .spellings import spelling
 from .sums import Accumulating
 
 
@@ -103,7 +104,8 @@ class Reduce3(Reduction):
                 y = y.transpose([*y_kept, *y_axes]).reshape([x.shape[axis] for axis in order])
                 return x, y.transpose(np.argsort(order).tolist()), axes
         raise ValueError(
-            f"{self.label}: x of shape {x.shape} and y of shape {y.shape} do not pair up along {axes}; their slices must be "
+            f"{self.label}: x of shape {x.shape} and y of shape {y.shape} do not pair up along "
+            f"{axes}; their slices must be "
             "equally long, and equally many unless y is one slice or allDistances is set"
         )
 

@@ -27,6 +27,7 @@ class RandomOp(Generator):
     kind: ClassVar[type[draws.Random]]
     data_count: ClassVar[int] = 0  # leading operands that are data, not parameters
     shape: Any = None
+    seed: Any = None
 
     def setup(self, shape: Any, dataType: Any, seed: Any, z: Any, **fields: Any) -> None:
         vars(self).update(fields, shape=shape, dataType=dataType, seed=seed, z=z)
@@ -45,7 +46,8 @@ class RandomOp(Generator):
     def _require_input(self) -> None:
         if self.is_blank():
             raise ValueError(
-                f"{self.label}: needs {', '.join(self.operand_names)}, and shape= or z= unless an array gives the shape"
+                f"{self.label}: needs {', '.join(self.operand_names)}, and shape= or z= unless an "
+                "array gives the shape"
             )
 
     def isTripleArgRngOp(self) -> bool:
@@ -272,7 +274,8 @@ class BinomialDistribution(BinomialDistributionEx, name="distribution_binomial",
         trials = self.trial_count()
         if self.p.ndim and self.p.size != trials:
             raise ValueError(
-                f"{self.label}: p has {self.p.size} chances for {trials} trials; for one per element use BinomialDistributionEx"
+                f"{self.label}: p has {self.p.size} chances for {trials} trials; "
+                "for one per element use BinomialDistributionEx"
             )
         return [trials, _address(self.p), np.int64(8 if self.p.ndim else 0)]
 
@@ -305,7 +308,8 @@ class Choice(RandomOp, name="choice", num=5):
         source, p = self.operands().values()
         if source.size != p.size or not p.size or arrays.masks_of([source, p]):
             raise ValueError(
-                f"{self.label}: source and p must be unmasked, equally long and not empty; got {source.size} and {p.size}"
+                f"{self.label}: source and p must be unmasked, equally long and not empty; "
+                f"got {source.size} and {p.size}"
             )
         self.check_chance(p)
         # The kernel reads both by address, so private copies are held while it runs.

@@ -25,7 +25,9 @@ from nd4numba.kernels.fold import Fold
 from nd4numba.kernels.folds.counts import NoneOf
 from nd4numba.shape import Shape, normalize_axes, reduced_shape, slice_length
 
-from .base import AxisOp, adapter
+from .axes import AxisOp
+from .base import adapter
+from .descriptors import OpType
 
 Axis: TypeAlias = int | Sequence[int] | None
 Result: TypeAlias = Any  # a NumPy scalar or array, a masked array, a Dask array or a variable
@@ -37,7 +39,7 @@ class Folding(AxisOp):
     fold: ClassVar[type[Fold]]
     option: ClassVar[str] = ""
     inputs: ClassVar[tuple[str, ...]] = ("x",)
-    operand_names = ("x", "weights", "where", "axesInput")
+    operand_names: ClassVar[tuple[str, ...]] = ("x", "weights", "where", "axesInput")
 
     isEmptyReduce = False
     axesInput: Any = None  # a graph may supply the axes at run time
@@ -52,7 +54,8 @@ class Folding(AxisOp):
     def of_function(
         cls, name: str, x: Any, axis: Axis, dtype: Any, out: Any, where: Any, **options: Any
     ) -> Self:
-        """The op that a function call stands for, with NumPy's conventions. It is in no graph yet."""
+        """The op that a function call stands for, with NumPy's conventions. It is in no
+        graph yet."""
         op = cls()
         op.function, op.x, op.z = name, x, out
         if x is None or ("y" in options and options["y"] is None):
@@ -102,7 +105,8 @@ class Folding(AxisOp):
         count = len(self.inputs) + (self.weights is not None)
         if len(dtypes) > count + 1 or any(map(is_float, dtypes[count:])):
             raise ValueError(
-                f"{self.label}: expected {count} input dtype(s) and perhaps an integer one for axes, got {dtypes}"
+                f"{self.label}: expected {count} input dtype(s) and perhaps an integer one for "
+                f"axes, got {dtypes}"
             )
         common = arrays.promote(*dtypes[:count])
         if self.dataType is None:
@@ -116,7 +120,8 @@ class Folding(AxisOp):
 
     def check_target_type(self, given: DType, declared: DType) -> None:
         """A function casts its result as NumPy would, but never from a float to an integer."""
-        if is_float(declared) and is_float(given):
+        same = self.function is None and self.op_type is OpType["REDUCE_SAME"]
+        if is_float(declared) and is_float(given) and not same:
             return
         if self.function is None or is_float(declared) or (given == BOOL and declared != BOOL):
             super().check_target_type(given, declared)
@@ -168,7 +173,8 @@ class Folding(AxisOp):
             )
             if not fits:
                 raise ValueError(
-                    f"{self.label}: {name} of shape {self.operands()[name].shape} does not broadcast to {shape} with axis={self.dimensions}"
+                    f"{self.label}: {name} of shape {self.operands()[name].shape} does not "
+                    f"broadcast to {shape} with axis={self.dimensions}"
                 )
         return found, shape, axes
 
@@ -386,7 +392,7 @@ def evaluate(ops: Sequence[Reduction]) -> list[Result]:
     if any(isinstance(value, Symbol) for value in operands):
         return [op.exec() for op in ops]
     if any(map(arrays.is_chunked, operands)):
-        return adapter("dask").reduce(ops)  # type: ignore[no-any-return]
+        return adapter("dask").reduce(ops)
     return list(map(_returned, ops, Run(ops).results()))
 
 

@@ -15,9 +15,11 @@ from nd4numba.kernels.engine import Task
 from nd4numba.kernels.maps import scalars
 from nd4numba.shape import Shape, normalize_axes, reduced_shape
 
-from .base import AxisOp, OpType, spelling
+from .axes import AxisOp
+from .descriptors import OpType
 from .elementwise import Elementwise
 from .reduction import Axis, Result
+from .spellings import spelling
 
 
 class ScalarOp(Elementwise, AxisOp):
@@ -91,7 +93,8 @@ class ScalarOp(Elementwise, AxisOp):
                 return [x, values.reshape(())]
             keyword = "axis" if self.function else "dimensions"
             raise ValueError(
-                f"{self.label}: got scalars of shape {values.shape}; pass one, or {keyword}= for one per slice"
+                f"{self.label}: got scalars of shape {values.shape}; "
+                f"pass one, or {keyword}= for one per slice"
             )
         axes = self.dimensions or ()
         dropped, kept = (reduced_shape(x.shape, axes, keep) for keep in (False, True))
@@ -105,7 +108,8 @@ class ScalarOp(Elementwise, AxisOp):
             (math.prod(n or 0 for n in dropped),),
         ):
             raise ValueError(
-                f"{self.label}: got scalars of shape {values.shape}, expected {dropped}: one for each slice along {axes}"
+                f"{self.label}: got scalars of shape {values.shape}, expected {dropped}: one for "
+                f"each slice along {axes}"
             )
         return [x, values if values.shape == kept else values.reshape(kept)]
 
@@ -173,7 +177,8 @@ class ScalarEps(BoolScalarOp, name="eps_scalar", num=3, onnx="ScalarEps"):
 def scalar_eps(
     x: Any, scalar: Any = 0, eps: float = 1e-5, *, axis: Axis = None, out: Array | None = None
 ) -> Result:
-    """Where ``x == scalar or abs(x - scalar) <= eps``. With ``axis``, each slice has its own scalar.
+    """Where ``x == scalar or abs(x - scalar) <= eps``. With ``axis``, each slice has its own
+    scalar.
 
     >>> scalar_eps([0.5, 0.500001, 0.6], 0.5)
     array([ True,  True, False])

@@ -15,8 +15,8 @@ from nd4numba.kernels.engine import Operands, States, Task
 from nd4numba.kernels.folds import products, totals
 from nd4numba.shape import Shape
 
-from .base import spelling
 from .reduction import Axis, Result
+from .spellings import spelling
 from .sums import Accumulating
 
 

@@ -18,9 +18,10 @@ from nd4numba.kernels.engine import Task
 from nd4numba.kernels.maps import sequences
 from nd4numba.shape import Shape
 
-from .base import OpType, spelling
+from .descriptors import OpType
 from .elementwise import Elementwise
 from .reduction import Result
+from .spellings import spelling
 
 
 class Generator(Elementwise):

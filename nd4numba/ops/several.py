@@ -15,8 +15,8 @@ from nd4numba.kernels.fold import Fold
 from nd4numba.kernels.folds import totals
 from nd4numba.shape import slice_length
 
-from .base import FUNCTIONS
 from .reduction import Axis, Reduction, Result, Run, evaluate
+from .spellings import FUNCTIONS
 from .statistics import Mean, Variance
 
 
@@ -138,7 +138,8 @@ def _run(
         if spelling is None or not _is_member(spelling.op):
             known = ", ".join(key for key, value in FUNCTIONS.items() if _is_member(value.op))
             raise ValueError(
-                f"{caller}: {name!r} is not a reduction of one array to one output; choose from {known}"
+                f"{caller}: {name!r} is not a reduction of one array to one output; "
+                f"choose from {known}"
             )
         assert issubclass(spelling.op, Reduction)
         taken = inspect.signature(spelling.function).parameters.keys() - {"x", "correction"}
@@ -167,7 +168,8 @@ def _run(
         raise ValueError(f"{caller}: two of the out arrays share memory; pass separate ones")
     if np.ma.is_masked(keywords.get("weights")) and any(op.weights is None for op in ops):
         raise ValueError(
-            f"{caller}: masked weights would hide elements from members that take no weights; pass weights.filled(0)"
+            f"{caller}: masked weights would hide elements from members that take no weights; "
+            "pass weights.filled(0)"
         )
     return evaluate(ops)
 

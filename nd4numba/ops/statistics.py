@@ -16,8 +16,9 @@ from nd4numba.kernels.engine import Operands
 from nd4numba.kernels.fold import Fold
 from nd4numba.kernels.folds import counts, spread, totals
 
-from .base import OpType, spelling
+from .descriptors import OpType
 from .reduction import Axis, Reduction, Result, reduce
+from .spellings import spelling
 from .sums import FloatReduction
 
 
@@ -105,7 +106,8 @@ class Variance(Reduction, name="var", num=0):
         )
         if negative:
             raise ValueError(
-                f"{self.label}: some weights are negative; weights are frequencies, so pass 0 or more"
+                f"{self.label}: some weights are negative; weights are frequencies, so pass 0 or "
+                "more"
             )
 
 

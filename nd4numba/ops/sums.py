@@ -13,8 +13,9 @@ from nd4numba.arrays import FLOAT64, Array, DType, is_float
 from nd4numba.kernels.fold import Fold
 from nd4numba.kernels.folds import products, totals
 
-from .base import OpType, spelling
+from .descriptors import OpType
 from .reduction import Axis, Folding, Reduction, Result, reduce
+from .spellings import spelling
 
 
 class Accumulating(Folding):

@@ -23,7 +23,8 @@ from .slices import Slices, wide
 def require_float(variable: Var) -> None:
     if not is_float(variable.dtype):
         raise TypeError(
-            f"{variable.name!r} has dtype {variable.dtype}; gradients need floats, so convert it with astype"
+            f"{variable.name!r} has dtype {variable.dtype}; "
+            "gradients need floats, so convert it with astype"
         )
 
 
@@ -45,7 +46,8 @@ def input_gradients(op: Any, incoming: Sequence[Var]) -> list[Var]:
     outputs = op.outputVariables()
     if len(incoming) != len(outputs):
         raise ValueError(
-            f"{op.label}: expected {len(outputs)} gradient(s), one for each output, got {len(incoming)}"
+            f"{op.label}: expected {len(outputs)} gradient(s), one for each output, got "
+            f"{len(incoming)}"
         )
     with op.sameDiff.ignoring_masks():
         incoming = [
@@ -134,7 +136,7 @@ def _by_rule(op: Any, gradient: Var) -> list[tuple[Var, Var]]:
         else s.restore(gradient)
     )
     found = RULES[type(op)](s, wide(g), *map(s.only, s.inputs))
-    targets = [*s.inputs, s.found.get("weights")]
+    targets: list[Var] = [*s.inputs, s.found.get("weights")]
     seeds = []
     for x, slope in zip(targets, found, strict=False):
         if is_float(x.dtype):
@@ -145,7 +147,8 @@ def _by_rule(op: Any, gradient: Var) -> list[tuple[Var, Var]]:
 
 
 def _of_dropout(op: Any, twin: Any, g: Var) -> list[tuple[Var, Var]]:
-    """Generators pass no gradient, but an op that keeps or drops data passes that of what it kept."""
+    """Generators pass no gradient, but an op that keeps or drops data passes that of what
+    it kept."""
     if not op.data_count:
         return []
     graph = op.sameDiff

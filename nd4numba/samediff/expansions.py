@@ -243,7 +243,7 @@ def _static_axes(s: Slices) -> Sequence[int]:
         raise ValueError(
             f"{s.op.label}: its rank or its axes are known only at run time; fix them in the graph"
         )
-    return s.axes  # type: ignore[no-any-return]
+    return s.axes
 
 
 @expand.register
@@ -320,7 +320,7 @@ def _initial(s: Slices) -> Any:
     return float(value) if is_float(s.op.resultType()) else int(value)
 
 
-_KEPT: dict[type, Callable[..., Var]] = {
+KEPT: dict[type, Callable[..., Var]] = {
     ops.Sum: lambda s, x: s.total(_accumulated(s, x)) + _initial(s),
     ops.ASum: lambda s, x: s.total(abs(_accumulated(s, x))) + _initial(s),
     ops.Dot: lambda s, x, y: s.total(_accumulated(s, x) * _accumulated(s, y)) + _initial(s),
@@ -351,7 +351,7 @@ _KEPT: dict[type, Callable[..., Var]] = {
 @functools.singledispatch
 def _kept(op: Reduction, s: Slices, *inputs: Var) -> Var:
     """The result with its axes kept."""
-    return _KEPT[type(op)](s, *inputs)
+    return KEPT[type(op)](s, *inputs)
 
 
 @_kept.register
@@ -413,7 +413,7 @@ def _arg_extreme(op: ArgExtreme, s: Slices, x: Var) -> Var:
 
 @_kept.register
 def _conditional(op: Conditional, s: Slices, x: Var) -> Var:
-    value, eps, _ = op.extraArgs or ()
+    value, eps, _ = op.extraArgs or []
     test = TESTS[op.formula()](
         _roomy(x), _roomy(s.graph.lift(arrays.comparand(op.label, value, x.dtype))), float(eps)
     )

@@ -10,7 +10,8 @@ import numpy as np
 
 from nd4numba import arrays
 from nd4numba.arrays import DType, Symbol
-from nd4numba.ops.base import LongShapeDescriptor, Op
+from nd4numba.ops.base import Op
+from nd4numba.ops.descriptors import LongShapeDescriptor
 
 Var = Any  # an SDVariable, or what can become a constant beside one
 
@@ -168,10 +169,11 @@ _register("where", lambda g, out, test, a, b: [None, np.where(test, g, 0), np.wh
 _register("identity", lambda g, out, x: [g], lambda x: x)
 _register("stop_gradient", None, lambda x: x)
 _register("truncated_divide", None, _truncated_divide)
-for _name in (
+_FLAT = (
     "sign floor ceil rint floor_divide isnan isinf isfinite equal not_equal less less_equal "
     "greater greater_equal logical_and logical_or logical_xor logical_not"
-).split():
+)
+for _name in _FLAT.split():
     _register(_name)
 
 KINDS["cast"] = Kind(

@@ -15,7 +15,7 @@ import numpy as np
 from nd4numba import arrays
 from nd4numba.arrays import Array, Symbol, is_float
 from nd4numba.ops import Op, Range
-from nd4numba.ops.base import LongShapeDescriptor
+from nd4numba.ops.descriptors import LongShapeDescriptor
 
 from . import backward, masks
 from .glue import Glue, Var
@@ -156,7 +156,8 @@ class SameDiff:
             raise ValueError(f"{op.label}: this op belongs to another SameDiff")
         if op.z is not None:
             raise TypeError(
-                f"{op.label}: a graph's node takes no {op.target_label}; evaluate its variable instead"
+                f"{op.label}: a graph's node takes no {op.target_label}; "
+                "evaluate its variable instead"
             )
         op._require_input()
         for name, value in op.operands().items():
@@ -206,7 +207,8 @@ class SameDiff:
             with self.ignoring_masks():
                 return op.detached(**constants).calculateOutputShape()
         finally:
-            for table, size in zip((self._variables, self._outputs), sizes, strict=True):
+            tables: list[dict[str, Any]] = [self._variables, self._outputs]
+            for table, size in zip(tables, sizes, strict=True):
                 while len(table) > size:
                     table.popitem()
 
@@ -227,8 +229,8 @@ class SameDiff:
                     )
                     _fold_constants(output)
         except Exception:
-            for variable, *before in saved:
-                variable.shape, variable.dtype, variable.known = before
+            for variable, shape, dtype, known in saved:
+                variable.shape, variable.dtype, variable.known = shape, dtype, known
             raise
         self._gradients.clear()
 
@@ -261,7 +263,8 @@ class SameDiff:
         return "\n".join(
             [
                 *lines,
-                f"{len(self._outputs)} ops; loss: {', '.join(self.getLossVariables()) or 'not set'}",
+                f"{len(self._outputs)} ops; loss: "
+                f"{', '.join(self.getLossVariables()) or 'not set'}",
             ]
         )
 
@@ -279,7 +282,8 @@ class SameDiff:
         array = arrays.operand(variable.name, value)
         if not isinstance(array, np.ndarray) or np.ma.is_masked(array):
             raise TypeError(
-                f"{variable.name}: expected a plain array in memory; give a mask its own placeholder, for where="
+                f"{variable.name}: expected a plain array in memory; "
+                "give a mask its own placeholder, for where="
             )
         shape = variable.shape
         if shape is not None and (
@@ -294,12 +298,14 @@ class SameDiff:
             is_float(array.dtype) or not np.array_equal(array.astype(variable.dtype), array)
         ):
             raise TypeError(
-                f"{variable.name}: values of dtype {array.dtype} do not fit {variable.dtype}; convert them first"
+                f"{variable.name}: values of dtype {array.dtype} do not fit {variable.dtype}; "
+                "convert them first"
             )
         return array.astype(variable.dtype)
 
     def output(self, placeholders: Mapping[Any, Any] | None, *names: Any) -> dict[str, Any]:
-        """Evaluate the named variables, or all of ``outputs()``, freeing what is no longer needed."""
+        """Evaluate the named variables, or all of ``outputs()``, freeing what is no
+        longer needed."""
         wanted = self._chosen(names or self.outputs())
         fed = {}
         for key, value in (placeholders or {}).items():

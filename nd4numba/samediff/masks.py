@@ -42,7 +42,8 @@ def honour(op: Any, masked: list[Var]) -> Var:
         or getattr(op, "allDistances", False)
     ):
         raise TypeError(
-            f"{op.label}: a graph cannot carry a mask through this op; use np.where or where= instead"
+            f"{op.label}: a graph cannot carry a mask through this op; "
+            "use np.where or where= instead"
         )
     if op.weights is not None and op.weights.mask is not None:
         raise TypeError(f"{op.label}: a graph takes no masked weights; pass weights.filled(0)")

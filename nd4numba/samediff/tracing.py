@@ -53,7 +53,8 @@ def _differentiated(
             _tracing.reset(token)
         if loss.shape != ():
             raise ValueError(
-                f"{name}: the function must return one number, not shape {loss.shape}; reduce it with nd.sum"
+                f"{name}: the function must return one number, not shape {loss.shape}; "
+                "reduce it with nd.sum"
             )
         backward.require_float(loss)
         results = [loss] * with_value + backward.gradients(

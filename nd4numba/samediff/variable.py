@@ -10,7 +10,7 @@ import numpy as np
 
 from nd4numba import arrays
 from nd4numba.arrays import BOOL, Array, DType, Symbol
-from nd4numba.ops.base import FUNCTIONS
+from nd4numba.ops.spellings import FUNCTIONS
 
 from . import glue, views
 from .glue import Var
@@ -24,7 +24,7 @@ def _operator(kind: str, swap: bool = False) -> Callable[..., SDVariable]:
             arrays.operand(kind, x).dtype != BOOL for x in operands
         ):
             raise TypeError("&, |, ^ and ~ take bool variables only; compare with 0 first")
-        return glue.apply(kind, *(operands[::-1] if swap else operands))  # type: ignore[no-any-return]
+        return glue.apply(kind, *(operands[::-1] if swap else operands))
 
     return method
 
@@ -80,7 +80,8 @@ class SDVariable(Symbol):
         return self
 
     def __repr__(self) -> str:
-        return f"SDVariable({self.name!r}, {self.variableType.lower()}, {self.dtype}, shape={self.shape})"
+        kind = self.variableType.lower()
+        return f"SDVariable({self.name!r}, {kind}, {self.dtype}, shape={self.shape})"
 
     __add__, __radd__ = _pair("add")
     __sub__, __rsub__ = _pair("subtract")
@@ -120,7 +121,8 @@ class SDVariable(Symbol):
             if CONSTANT not in (left.variableType, right.variableType) or left is right:
                 return (left is right) == (self.op.opName() == "equal")
         raise TypeError(
-            f"{self.name!r} has no value yet, so it is neither true nor false; use np.where, or `is` to compare variables"
+            f"{self.name!r} has no value yet, so it is neither true nor false; "
+            "use np.where, or `is` to compare variables"
         )
 
     def __len__(self) -> int:
@@ -176,7 +178,7 @@ def _filled(value: int) -> Callable[..., Var]:
     )
 
 
-_FUNCTIONS: dict[str, Callable[..., Var]] = {
+_FUNCTIONS: dict[str, Any] = {
     "where": lambda *operands: glue.apply("where", *operands),
     "square": lambda x: x * x,
     "clip": _clip,

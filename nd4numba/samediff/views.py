@@ -39,7 +39,7 @@ def _integers(given: Any) -> Var:
     )
 
 
-def _listed(vector: Var) -> Any:
+def entries(vector: Var) -> Any:
     """A vector's values, or ``None`` for each if only their number is known, or ``None``."""
     if vector.known is not None:
         return tuple(np.ravel(vector.known).tolist())
@@ -85,7 +85,7 @@ def _new_shape(old: Any, new: Sequence[Any], zero_copies: bool) -> tuple[Any, ..
 
 
 def _infer_reshape(x: Var, shape: Var, zero_copies: bool) -> tuple[Any, DType]:
-    new = _listed(shape)
+    new = entries(shape)
     if new is None:
         return None, x.dtype
     new = _new_shape(x.shape, new, zero_copies)
@@ -135,7 +135,7 @@ def squeeze(x: Var, axis: Any = None) -> Var:
 def _infer_squeeze(x: Var, axes: Var = None) -> tuple[Any, DType]:
     if axes is None:
         return (tuple(n for n in x.shape if n != 1) if is_static(x.shape) else None), x.dtype
-    listed = _listed(axes)
+    listed = entries(axes)
     if x.shape is None or listed is None:
         return None, x.dtype
     if None in listed:
@@ -154,7 +154,7 @@ def unsqueeze(x: Var, axis: Any) -> Var:
 
 
 def _infer_unsqueeze(x: Var, axes: Var) -> tuple[Any, DType]:
-    listed = _listed(axes)
+    listed = entries(axes)
     if x.shape is None or listed is None:
         return None, x.dtype
     rank = len(x.shape) + len(listed)
@@ -183,7 +183,7 @@ def broadcast_like(x: Var, *others: Var) -> Var:
 
 
 def _infer_broadcast(x: Var, shape: Var) -> tuple[Any, DType]:
-    listed = _listed(shape)
+    listed = entries(shape)
     source = shape.op is not None and shape.op.opName() == "shape"
     return arrays.broadcast_shapes(
         "broadcast_to", [x.shape, shape.op.arg().shape if source else listed]
@@ -368,7 +368,8 @@ def index(x: Var, key: Any) -> Var:
     ):
         if not is_static(x.shape) or any(isinstance(k, Symbol) for k in picks):
             raise IndexError(
-                "a mask, or an index array beside other indices, needs a known shape and constant indices; use where= or np.where"
+                "a mask, or an index array beside other indices, needs a known shape and "
+                "constant indices; use where= or np.where"
             )
         return take(reshape(x, -1), np.arange(math.prod(x.shape)).reshape(x.shape)[key])
     dots = [place for place, k in enumerate(items) if k is ...]

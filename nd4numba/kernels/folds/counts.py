@@ -64,7 +64,7 @@ class Fraction(Count):
 class Hamming(Fraction):
     def test(self, row: Row) -> Value:
         x, y = comparable(row.x, row.y)
-        return x != y  # type: ignore[no-any-return]
+        return x != y
 
 
 class Mismatches(Count):
@@ -85,7 +85,7 @@ class First(_Tested):
     nothing = math.inf
 
     def replaces(self, number: Value) -> Value:
-        return number == 255  # type: ignore[no-any-return]
+        return number == 255
 
     def part(self, block: Block) -> Sequence[Value]:
         narrow = unsigned(block.dtype)
@@ -113,7 +113,7 @@ class Last(First):
     nothing = -math.inf
 
     def replaces(self, number: Value) -> Value:
-        return number == number  # type: ignore[no-any-return]
+        return number == number
 
     def merge(self, a: State, b: State) -> Sequence[Value]:
         return [larger(a[0], b[0])]

@@ -32,7 +32,8 @@ def _normalized(x: Value) -> tuple[Value, Value]:
 
 
 class Product(Fold):
-    """The exponent is kept apart, so the order of the factors cannot overflow. Takes ``initial``."""
+    """The exponent is kept apart, so the order of the factors cannot overflow. Takes
+    ``initial``."""
 
     laborious = True
 
@@ -137,7 +138,8 @@ class LogSumExp(Fold):
                 high[0],
                 multiply_add(multiply_add(scale, p, scale) * 2.0**-_LIFT, 1 + low[1], high[1]),
             ]
-        # Rising data rescales the total at every merge; adding only the change keeps it from drifting.
+        # Rising data rescales the total at every merge; adding only the change keeps it from
+        # drifting.
         total, lost = two_sum(low[1].like(1), low[1])
         change = multiply_add(p, total, (lost + low[2]) * (1 + p))
         rest, lost = two_sum(high[1], total * scale * 2.0**-_LIFT)

@@ -27,7 +27,8 @@ class FloatSequence(Map):
 
 
 class IntegerSequence(Map):
-    """``floor(base + index * step)`` exactly, each a whole part plus a numerator over ``divisor``."""
+    """``floor(base + index * step)`` exactly, each a whole part plus a numerator over
+    ``divisor``."""
 
     indexed = True
 
