@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..flow import State
+from ..flow import State, Variables, when
 from ..fold import Block, Fold, Row
 from ..maths import (
     add_product,
@@ -46,7 +46,16 @@ class Product(Fold):
             factor, exponent = _normalized(row.x.to(F64))
             return [state[0] * factor, state[1] + exponent]
 
-        return block.run(step, [constant(1, F64), constant(-0.0, F64)], fill=1)
+        def plain_step(state: State, row: Row) -> list[Value]:
+            product = state[0] * row.x.to(F64)
+            return [product, smaller(abs(product), state[1])]
+
+        product, least = block.run(plain_step, [constant(1, F64)] * 2, fill=1)
+        in_range = (least > 2.0**-900) & (abs(product) < 2.0**900)
+        state = Variables([product, product.like(0)])
+        with when(block.anywhere(~in_range), likely=False):
+            state.set(block.run(step, [constant(1, F64), constant(0, F64)], fill=1, ahead=False))
+        return state.get()
 
     def merge(self, a: State, b: State) -> Sequence[Value]:
         left, left_exponent = _normalized(a[0])
