@@ -187,6 +187,11 @@ def test_dtype_sets_the_result_but_not_the_arithmetic():
     assert nd.sum(np.full(70_000, 1, "f2"), out=np.empty((), "f8")) == 70_000
 
 
+def test_a_python_number_takes_the_array_s_dtype():
+    x = np.float32([1, 2])
+    assert nd.sum_product(x, 2.0).dtype == nd.sum_product(2.0, x).dtype == x.dtype
+
+
 def test_a_repeated_call_tells_its_options_apart():
     x = np.array([[1.0, np.nan], [3.0, 5.0]])
     for _ in range(2):

@@ -67,6 +67,8 @@ class Folding(AxisOp):
             op.where = where
         if dtype is not None:
             op.dataType = checked_dtype(name, dtype)
+        if op.y is not None and type(x) in (bool, int, float):
+            op.x = operand(name, x, operand(name, op.y).dtype)
         vars(op).update(op.operands())
         rank = op.rank()
         if axis is not None and not (rank == 0 and type(axis) is int and axis in (0, -1)):
