@@ -85,6 +85,8 @@ def _function_calls(name: str, x: Any, everything: bool) -> Iterator[Call]:
     taken = inspect.signature(function).parameters
     if "x" not in taken:
         return
+    if "exclusive" in taken:
+        x = np.resize(x, 1 << 17)  # a long scan is cut into segments, whose totals take a kernel
     options: list[list[dict[str, Any]]] = [[{"y": x} if "y" in taken else {}]]
     if "skipna" in taken:
         options.append([{}, {"skipna": True}])

@@ -74,7 +74,7 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
 def test_choosing_what_to_warm(tmp_path):
     assert (
         command(
-            tmp_path, "warmup", "--ops", "mean,ScalarEps", "--dtypes", "uint8", "--all"
+            tmp_path, "warmup", "--ops", "mean,ScalarEps,cumprod", "--dtypes", "uint8", "--all"
         ).returncode
         == 0
     )
@@ -82,7 +82,7 @@ def test_choosing_what_to_warm(tmp_path):
         from nd4numba.kernels import machine
         x = np.ones((600, 600), "u1")
         nd.mean(np.ma.masked_equal(x, np.eye(600)), 0, weights=np.ones(600), where=x > 0)
-        nd.scalar_eps(x, 0.5)
+        nd.scalar_eps(x, 0.5), nd.cumprod(x), nd.cumprod(x, 0)
         print(machine.compiled)
     """
     assert python(code, NUMBA_CACHE_DIR=tmp_path) == "[]"
@@ -152,7 +152,8 @@ def test_an_unwritable_cache_fails_only_the_warm_up(tmp_path):
 @posix
 def test_a_full_disk_leaves_no_broken_file(tmp_path):
     full = "\n    import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
-    assert python(full + USE, NUMBA_CACHE_DIR=tmp_path) == COMPILED
+    # Python would leave its own bytecode files cut short.
+    assert python(full + USE, NUMBA_CACHE_DIR=tmp_path, PYTHONDONTWRITEBYTECODE=1) == COMPILED
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
