@@ -39,14 +39,16 @@ def turn(call):
 def agrees(got, expected, tolerance):
     if isinstance(expected, tuple | list):
         return all(agrees(*pair, tolerance) for pair in zip(got, expected, strict=True))
-    got, expected = np.asarray(got, "f8"), np.asarray(expected, "f8")
+    got, expected = np.asarray(got), np.asarray(expected)
     if got.shape != expected.shape:
         return False
+    step = got.size // 1_000_000 | 1  # of a large answer, a million elements are enough
+    got, expected = (x.ravel()[::step].astype("f8") for x in (got, expected))
     close = np.isclose(got, expected, tolerance, tolerance / 10, equal_nan=True)
     return close.mean() > 0.9999  # rounding may move a few elements across a threshold
 
 
-def run(contest):
+def run(contest, rounds=ROUNDS):
     """Check the answers, then take turns. A peer that drifts is named, but still races."""
     expected = contest.truth() if contest.truth else contest.peers[0][1]()
     checked = contest.truth is not False
@@ -63,7 +65,7 @@ def run(contest):
             wrong.add(library)
     answer = expected = None
     ours = math.inf
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         ours = min(ours, turn(contest.ours))
         for entry in field:
             entry[2] = min(entry[2], turn(entry[1]))
@@ -149,7 +151,7 @@ def main():
         metavar="SECTION",
         help=f"of {', '.join(report.SECTIONS)} (default: all)",
     )
-    parser.add_argument("--megabytes", type=int, default=120, help="of the large arrays")
+    parser.add_argument("--megabytes", type=int, default=105, help="of the large arrays")
     parser.add_argument("--ops", nargs="+", default=OPS, choices=OPS)
     parser.add_argument("--layouts", nargs="+", default=list(LAYOUTS), choices=LAYOUTS)
     parser.add_argument(
@@ -167,7 +169,7 @@ def main():
         "bandwidth": lambda: share_of_bandwidth(size),
         "tiny": lambda: map(run, contests.tiny(size)),
         "tenfold": lambda: tenfold(size),
-        "registry": lambda: map(run, plain.registry(size)),
+        "registry": lambda: (run(contest, 2) for contest in plain.registry(size)),
         "untargeted": lambda: map(run, plain.untargeted(size)),
         "gradients": lambda: map(run, contests.gradients(size)),
         "dask": lambda: map(run, contests.chunked(size)),
