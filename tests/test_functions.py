@@ -80,7 +80,7 @@ def test_reduction(name, case):
     if "ddof" in taken:
         options["ddof"] = pick(rng, [0, 1, 2])
         if options["ddof"] and "weights" in options:  # or sum(w) - ddof could cancel
-            options["weights"] = np.ceil(options["weights"])
+            options["weights"] = np.ceil(options["weights"]).astype(weights.dtype)
     if "fill" in taken:
         options["fill"] = -7
     masked = rng.random() < 0.2
