@@ -7,6 +7,8 @@ time, so every layout is brought to that one form:
 * a kept axis is innermost: it is the lanes, as it lies;
 * the reduced axis is innermost, or the kept axis is narrow: ``wrap`` consecutive rows are laid
   side by side to fill whole vectors, and their partial results are merged at the end;
+* or, if there are many such slices, they are *dealt* into four runs, and each quarter of a vector
+  reads its own run. That leaves less to merge, and memory is faster in several places at once;
 * the reduced axis is short: the block is transposed into a buffer, so that lanes are outputs.
 """
 
@@ -14,7 +16,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +25,7 @@ from numpy.exceptions import AxisError
 Shape = tuple[int, ...]
 
 LANES = 16
+QUARTER = LANES // 4
 ITEM, ROW, LANE, OUTSIDE = range(4)
 
 # Promise: extra memory is at most the larger of 4 MiB and 2% of the input. Half of that goes to
@@ -104,11 +107,26 @@ class Work(NamedTuple):
     members: int = 1
     forward: bool = False  # reduced axes are never flipped, so the first of a tie is seen first
     ordered: bool = False  # a scan: each slice is walked in C order by one task
+    laborious: bool = False  # so slow that the order of reading memory does not matter
+
+    @property
+    def waits(self) -> bool:
+        """Whether memory is likely to be slower than the arithmetic."""
+        return not (self.ordered or self.laborious) and input_bytes(self) >= BEYOND_CACHE
 
 
 class Dim(NamedTuple):
     extent: int
     strides: Shape
+
+
+class Form(NamedTuple):
+    """One way to fill the vectors."""
+
+    row: Dim
+    lane: Dim
+    wrap: int = 1
+    dealt: bool = False  # the wrapped rows of one lane lie together, not the lanes of one row
 
 
 class Loop(NamedTuple):
@@ -125,6 +143,7 @@ class Plan(NamedTuple):
     offsets: Shape  # from each operand's first element to where the walk starts
     block: tuple[Loop, Loop, Loop]  # indexed by ITEM, ROW, LANE
     wrap: int
+    dealt: bool
     direct: tuple[bool, ...]  # per stream: used where it lies, with no staging
     kept: tuple[Loop, ...]  # innermost first; one combination is a *tile* of the output
     reduced: tuple[Loop, ...]  # innermost first; one combination is a *step* within a tile
@@ -135,6 +154,20 @@ class Plan(NamedTuple):
         """Lanes of state per item."""
         return round_up(self.wrap * self.block[LANE].chunk, LANES)
 
+    @property
+    def pitch(self) -> int:
+        """Lanes of state per item once wrapped rows have been merged."""
+        return self.width if self.wrap == 1 else self.block[LANE].chunk
+
+    @property
+    def capacity(self) -> int:
+        """Lanes of state in all, with room for a merge to overrun."""
+        return self.block[ITEM].chunk * self.width + 2 * LANES
+
+    def strides(self, operand: int) -> list[int]:
+        """Along the block's items, rows and lanes."""
+        return [loop.dim.strides[operand] for loop in self.block]
+
 
 def plan(work: Work) -> Plan:
     """Choose the traversal. It depends on the layout alone, never on the number of threads."""
@@ -143,23 +176,17 @@ def plan(work: Work) -> Plan:
     unit = Dim(1, (0,) * len(work.strides))
     total = math.prod(dim.extent for dim in reduced)
 
-    rows = (reduced[:1] if work.ordered else _candidates(reduced)) or [unit]
-    choices = [(row, lane, 1) for row in rows for lane in _candidates(kept) or [unit]]
-    if not work.ordered:
-        choices += [
-            (row, lane, wrap)
-            for row in rows
-            for lane in [unit, *kept[:1]]
-            if lane.extent <= 4 * LANES
-            and 1 < (wrap := LANES // math.gcd(lane.extent, LANES)) <= row.extent
-        ]
     nearest = min(kept + reduced, key=lambda dim: _distance(dim, lead), default=unit)
-    row, lane, wrap = min(choices, key=lambda choice: _cost(work, total, nearest, *choice))
+    forms = _forms(work, kept or [unit], reduced or [unit], unit)
+    form = min(forms, key=lambda form: _cost(work, total, nearest, form))
+    direct = tuple(_is_direct(work, index, form) for index in range(len(work.streams)))
 
-    kept = [dim for dim in kept if dim is not lane]
-    item = kept.pop(0) if kept else unit
-    direct = tuple(_is_direct(work, index, row, lane, wrap) for index in range(len(work.streams)))
-    block = _cut(work, (item, row, lane), wrap, direct, lead, total)
+    kept = [dim for dim in kept if dim is not form.lane]
+    if form.dealt:
+        run, lane = _deal(form.lane)
+        form, kept = form._replace(lane=lane), [run] * (run.extent > 1) + kept
+    row = form.row
+    block = _cut(work, kept.pop(0) if kept else unit, form, direct, lead, total)
 
     def loops(inside: Iterable[Loop], outside: Iterable[Dim], sort: bool) -> tuple[Loop, ...]:
         found = [loop for loop in inside if loop.trips > 1] + [Loop(d, 1, OUTSIDE) for d in outside]
@@ -169,7 +196,7 @@ def plan(work: Work) -> Plan:
 
     tiles = loops((block[LANE], block[ITEM]), kept, True)
     steps = loops([block[ROW]], [dim for dim in reduced if dim is not row], not work.ordered)
-    unsplit = Plan(offsets, block, wrap, direct, tiles, steps, 1)
+    unsplit = Plan(offsets, block, form.wrap, form.dealt, direct, tiles, steps, 1)
     return unsplit._replace(splits=_splits(work, unsplit))
 
 
@@ -225,35 +252,67 @@ def _candidates(dims: list[Dim]) -> list[Dim]:
     return dims[:2] + sorted(dims[2:], key=lambda dim: dim.extent)[-1:]
 
 
-def _is_direct(work: Work, index: int, row: Dim, lane: Dim, wrap: int) -> bool:
+def _forms(work: Work, kept: list[Dim], reduced: list[Dim], unit: Dim) -> Iterator[Form]:
+    for row in reduced[:1] if work.ordered else _candidates(reduced):
+        for lane in _candidates(kept):
+            yield Form(row, lane)
+            if not work.ordered and lane.extent >= 4 and row.extent >= QUARTER:
+                yield Form(row, lane, QUARTER, dealt=True)
+        for lane in () if work.ordered else (unit, kept[0]):
+            wrap = LANES // math.gcd(lane.extent, LANES)
+            if lane.extent <= 4 * LANES and 1 < wrap <= row.extent:
+                yield Form(row, lane, wrap)
+
+
+def _deal(dim: Dim) -> tuple[Dim, Dim]:
+    """A kept axis as a run, and four places to start it.
+
+    Where four does not divide it, the runs overlap. Those slices are reduced twice, to the same
+    bits, since no lane's result depends on its neighbours.
+    """
+    share = dim.extent // 4
+    starts = Dim(4, tuple(share * stride for stride in dim.strides))
+    return Dim(dim.extent - 3 * share, dim.strides), starts
+
+
+def _is_direct(work: Work, index: int, form: Form) -> bool:
     size, _, as_is = work.streams[index]
+    row, lane, wrap, dealt = form
+    if dealt:
+        return as_is and row.strides[index] == size
     if wrap == 1:
         return as_is and lane.extent >= LANES and row.extent > 0 and lane.strides[index] == size
     dense_lanes = lane.extent == 1 or lane.strides[index] == size
     return as_is and dense_lanes and row.strides[index] == lane.extent * size
 
 
-def _cost(work: Work, total: int, nearest: Dim, row: Dim, lane: Dim, wrap: int) -> float:
+def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
     """Estimate cycles per element. The constants are rough; only the ranking matters."""
+    row, lane, wrap, dealt = form
     merge = 4 + 2.5 * work.state_size + 30 * work.forward  # one vector of states
-    vectors = ceil_div(wrap * lane.extent, LANES)
+    vectors = _deal(lane)[0].extent if dealt else ceil_div(wrap * lane.extent, LANES)
     rows = max(1, ceil_div(row.extent, wrap))
     elements = max(1, row.extent * lane.extent)
-    cost = vectors * (5 * rows + merge * ceil_div(rows, LANES)) / elements
+    per_row = 5 + dealt * sum(0.5 if stream.itemsize >= 4 else 2 for stream in work.streams)
+    cost = vectors * (per_row * rows + merge * ceil_div(rows, LANES)) / elements
     if wrap > 1:
-        levels = 0 if lane.extent == 1 else math.log2(wrap)
+        levels = 0 if lane.extent == 1 or dealt else math.log2(wrap)
         cost += (vectors * merge + levels * (merge + 20)) / (total * lane.extent)
+    if dealt:
+        cost += 600 / elements  # a block is no larger than the two axes
+        cost -= 0.15 * (work.waits and row is nearest)
     for index in range(len(work.streams)):
-        if not _is_direct(work, index, row, lane, wrap):
-            cost += _staging_cost(work.streams[index].itemsize, index, row, lane, wrap)
+        if not _is_direct(work, index, form):
+            cost += _staging_cost(work.streams[index].itemsize, index, form)
     if nearest is not row and nearest is not lane and nearest.extent >= 8:
         cost += 2  # cache lines would be fetched more than once
     return cost
 
 
-def _staging_cost(size: int, index: int, row: Dim, lane: Dim, wrap: int) -> float:
+def _staging_cost(size: int, index: int, form: Form) -> float:
+    row, lane, wrap, dealt = form
     extent, stride = lane.extent, lane.strides[index]
-    if wrap > 1 and extent == 1:
+    if dealt or (wrap > 1 and extent == 1):
         extent, stride = row.extent, row.strides[index]
     elif wrap > 1 and row.strides[index] == extent * stride:
         extent *= row.extent
@@ -277,10 +336,11 @@ def _partial_budget(work: Work) -> int:
 
 
 def _cut(
-    work: Work, dims: tuple[Dim, Dim, Dim], wrap: int, direct: Sequence[bool], lead: int, total: int
+    work: Work, item: Dim, form: Form, direct: Sequence[bool], lead: int, total: int
 ) -> tuple[Loop, Loop, Loop]:
     """Size the block so that buffers and state stay in cache and tasks are many."""
-    row, lane = dims[ROW], dims[LANE]
+    row, lane, wrap, _ = form
+    dims = (item, row, lane)
     across = wrap == 1 and total > 1 and _distance(lane, lead) <= _distance(row, lead)
     cache = _L2_BYTES if across else _L1_BYTES
     if wrap == 1 and not across and not work.ordered:
@@ -344,7 +404,7 @@ def _splits(work: Work, unsplit: Plan) -> int:
     tiles, tasks = trips(unsplit.kept), _wanted_tasks(work)
     if work.ordered or tiles >= min(tasks, _ENOUGH_TASKS):
         return 1
-    state = (unsplit.block[ITEM].chunk * unsplit.width + 2 * LANES) * max(1, work.state_size)
+    state = unsplit.capacity * max(1, work.state_size)
     affordable = max(2 if tiles == 1 else 1, _partial_budget(work) // (tiles * state))
     splits = min(ceil_div(tasks, tiles), affordable, trips(unsplit.reduced))
     return splits - splits % 2 if splits > 2 else splits

@@ -12,9 +12,10 @@ import numpy as np
 from nd4numba.shape import LANES, Shape, reduced_shape, round_up, slice_length
 
 from .fold import Arithmetic, Variant
-from .job import Array, Flow, Job, Port, build
+from .job import Job, build
 from .loops import kernel
 from .movers import COPY, HIDE, INVERT
+from .routes import Array, Flow, Port
 from .tables import AFTER_TILE, BEFORE_TILE, MASK, OUTPUT, WEIGHTS
 from .vector import BOOL, F64, DType
 
@@ -132,7 +133,7 @@ def reduce(
 ) -> None:
     """Run several folds in one trip through memory. Outputs must not overlap the operands."""
     if outputs[0].size:
-        reduction(tasks, operands, axes, outputs)(pack(tasks), *operands.arrays(), *outputs)
+        reduction(tasks, operands, axes, outputs).run(pack(tasks), *operands.arrays(), *outputs)
 
 
 def partial_states(tasks: Sequence[Task], operands: Operands, axes: Shape) -> list[States]:
@@ -147,7 +148,7 @@ def partial_states(tasks: Sequence[Task], operands: Operands, axes: Shape) -> li
         )
         variants = tuple(one.variant for one in tasks)
         job = build(operands.shape, axes, variants, tuple(_flows(operands, variants[0])), ports)
-        job(pack(tasks), *operands.arrays(), *(array for state in states for array in state))
+        job.run(pack(tasks), *operands.arrays(), *(array for state in states for array in state))
     return states
 
 
@@ -217,7 +218,7 @@ def _stream(
         _port(array, out.shape, axes, BEFORE_TILE, 0, i) for i, array in enumerate(carry or ())
     )
     job = build(out.shape, axes, (one.variant,), (*_flows(operands, one.variant), output), ports)
-    job(pack([one]), *arrays, out, *(carry or ()))
+    job.run(pack([one]), *arrays, out, *(carry or ()))
 
 
 def transform(one: Task, inputs: Sequence[Array], out: Array) -> None:

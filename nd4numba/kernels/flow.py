@@ -9,7 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from .vector import I64, Operand, Value, builders, call, llvm_type, load, match
+from .vector import I64, Operand, Value, builders, call, llvm_type, load, match, where
 
 State = tuple[Value, ...]
 
@@ -81,6 +81,11 @@ class Variables:
     def set(self, values: Sequence[Value]) -> None:
         for field, value in zip(self._fields, values, strict=True):
             field.set(value)
+
+
+def chosen(test: Value, yes: Sequence[Value], no: Sequence[Value]) -> State:
+    """``where``, on each field of two states."""
+    return tuple(where(test, *pair) for pair in zip(yes, no, strict=True))
 
 
 @contextmanager

@@ -210,7 +210,8 @@ class Arithmetic:
 class Fold(Arithmetic, ABC):
     """A reduction. Its state is a tuple of vectors, and lanes never meet except in ``merge``.
 
-    The identity is the ``part`` of a block in which nothing counts.
+    The identity is the ``part`` of a block in which nothing counts. A lane's bits must not depend
+    on its neighbours: a slow path that one lane calls for is used for that lane alone.
     """
 
     commutes: ClassVar[bool] = True  # if not, it serves scans only, and they are never split
@@ -234,6 +235,10 @@ class Fold(Arithmetic, ABC):
     @abstractmethod
     def merge(self, a: State, b: State) -> Sequence[Value]:
         """The state of two parts together, in either order."""
+
+    def extend(self, state: State, block: Block) -> tuple[Sequence[Value], Value] | None:
+        """Optionally, a short cut to ``merge(state, part(block))``, and where it failed."""
+        return None
 
     @abstractmethod
     def finish(self, state: State) -> Value:

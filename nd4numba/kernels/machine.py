@@ -47,6 +47,11 @@ def converts_halves() -> bool:
     return "+f16c" in features.split(",") or triple.startswith(("aarch64", "arm64"))
 
 
+@functools.cache
+def has_mask_registers() -> bool:
+    return "+avx512f" in cache.target()[2].split(",")
+
+
 def _new_target_machine(calls_out: bool = True) -> llvm.TargetMachine:
     triple, cpu, features = cache.target()
     # The small model addresses constants directly, which frees registers in hot loops. It needs

@@ -34,6 +34,9 @@ _LOG_32 = (
     -0.49999997132727997, 0.33333670610157023, -0.2500114767763388, 0.19972049709984188,
     -0.16588488531898676, 0.1483478683882001, -0.14159647010229592, 0.08787265491105985,
 )  # fmt: skip
+# log2(1 + f) / f over the same range
+_LOG2_32 = tuple(c / math.log(2) for c in (1, *_LOG_32))
+QUICK_LOG_UNIT = {F32: math.log(2) / 2**23, F64: 1.0}
 # (2 * atanh(s) / s - 2) / s**2 as a polynomial in s**2, for s = f / (2 + f)
 _LOG_64 = (
     0.666666666666667, 0.39999999999899505, 0.28571428625975487, 0.2222221113479508,
@@ -194,6 +197,16 @@ def finite_log(x: Value, subnormals: bool = True) -> Value:
         square = s * s
         rest = multiply_add(s, multiply_add(square, polynomial(square, _LOG_64), -f), f)
     return multiply_add(exponent, math.log(2), rest)
+
+
+def quick_log(x: Value) -> Value:
+    """:func:`finite_log` of a normal number, in units of ``QUICK_LOG_UNIT``, which saves steps."""
+    if x.dtype == F64:
+        return finite_log(x, subnormals=False)
+    exponent = (x.view(I32) - _bits_of(math.sqrt(0.5), F32)) & -(1 << 23)
+    f = (x.view(I32) - exponent).view(F32) - 1
+    first, *rest = (coefficient * 2**23 for coefficient in _LOG2_32)
+    return multiply_add(multiply_add(polynomial(f, rest), f, first), f, exponent.to(F32))
 
 
 def log(x: Value) -> Value:

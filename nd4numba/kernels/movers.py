@@ -18,7 +18,19 @@ from . import machine
 from .flow import Variable, function, loop, read, when
 from .formats import bits_type, decode, encode
 from .tables import Side
-from .vector import U8, DType, Value, concatenate, constant, load, prefetch, shuffle, smaller, store
+from .vector import (
+    U8,
+    DType,
+    Operand,
+    Value,
+    concatenate,
+    constant,
+    load,
+    prefetch,
+    shuffle,
+    smaller,
+    store,
+)
 
 # A mask is combined with those before it as it is staged.
 COPY, INVERT, HIDE = "copy", "invert", "hide"
@@ -82,19 +94,14 @@ class _Mover:
         for step in (1, 0, -1, 2, 3):
             with when(left & (inner.source == step * size)):
                 left.set(False)
-                for source, target in self._rows():
-                    for i in self._vectors():
-                        self._put(
-                            target + i * self.target.itemsize,
-                            self._stepped(source + i * (step * size), step),
-                        )
+                for source, target, i in self._turns():
+                    self._put(target, self._stepped(source + i * (step * size), step))
         with when(left):
-            for source, target in self._rows():
-                for i in self._vectors():
-                    gathered = constant(0, self.bits, LANES)
-                    for lane, address in enumerate(self._lane_addresses(source, i)):
-                        gathered = gathered.replace(lane, load(address, self.bits))
-                    self._put(target + i * self.target.itemsize, gathered)
+            for source, target, i in self._turns():
+                gathered = constant(0, self.bits, LANES)
+                for lane, address in enumerate(self._lane_addresses(source, i)):
+                    gathered = gathered.replace(lane, load(address, self.bits))
+                self._put(target, gathered)
 
     def _planes(self) -> Iterator[tuple[Value, Value]]:
         for k in loop(0, self.outer.count):
@@ -105,11 +112,22 @@ class _Mover:
             for j in loop(0, self.middle.count):
                 yield source + j * self.middle.source, target + j * self.middle.target
 
-    def _vectors(self) -> Iterator[Value]:
+    def _vectors(self, start: Operand, stop: Value) -> Iterator[Value]:
         """The last vector overlaps the one before it, so nothing past the end is touched."""
         last = self.inner.count - LANES
-        for i in loop(0, self.inner.count, LANES):
+        for i in loop(start, stop, LANES):
             yield smaller(i, last)
+
+    def _turns(self) -> Iterator[tuple[Value, Value, Value]]:
+        """For each vector: its row in the source, its address in the target, and its position."""
+        inner, middle = self.inner, self.middle
+        for source, target in self._planes():
+            for start in loop(0, inner.count, inner.turn):
+                stop = smaller(start + inner.turn, inner.count)
+                for j in loop(0, middle.count):
+                    for i in self._vectors(start, stop):
+                        to = target + j * middle.target + i * self.target.itemsize
+                        yield source + j * middle.source, to, i
 
     def _lane_addresses(self, source: Value, first: Value) -> list[Value]:
         addresses = [source + first * self.inner.source]
@@ -143,7 +161,7 @@ class _Mover:
 
         last = self.middle.count - side
         for source, target in self._planes():
-            for i in self._vectors():
+            for i in self._vectors(0, self.inner.count):
                 for group in loop(0, self.middle.count, side):
                     j = smaller(group, last)
                     addresses = self._lane_addresses(source + j * self.size, i)

@@ -9,20 +9,21 @@ MOST_INPUTS = 4
 WEIGHTS, MASK, OUTPUT, INDEX = range(MOST_INPUTS, MOST_INPUTS + 4)
 SLOTS = INDEX + 1
 
+NO_LIMIT = 1 << 62
+
 # When an operand is moved between its array and a buffer.
 BEFORE_TILE, BEFORE_BLOCK, AFTER_BLOCK, AFTER_TILE = range(4)
 
 # What one launch does; these may be combined.
-SWEEP, JOIN, FINISH = 1, 2, 4
-EVERY_PHASE = SWEEP | JOIN | FINISH
+START, SWEEP, JOIN, FINISH = 1, 2, 4, 8
+EVERY_PHASE = START | SWEEP | JOIN | FINISH
 
+# One execution is a Python tuple of arrays: the header; room for flags, partial states and the
+# workers' scratch; the parameters; and then the operands.
+HEADER, WORK, PARAMS, OPERANDS = range(4)
 
-class Call(NamedTuple):
-    """One execution. The ``id`` of each operand's array follows it."""
-
-    job: int
-    work: int  # id of the array that holds flags, partial states and the workers' scratch
-    params: int  # id of the array of parameters
+# Each worker's scratch ends with its queue, in cache lines of its own.
+QUEUE_BYTES = 128
 
 
 class Header(NamedTuple):
@@ -33,12 +34,12 @@ class Header(NamedTuple):
     rows: int
     lanes: int
     wrap: int
+    dealt: int
     width: int  # lanes of state per item while sweeping
     pitch: int  # and once wrapped rows have been merged
     capacity: int  # lanes of state in all
     depth: int  # most rows folded in registers before they are merged into the state
     spaced: int  # those rows are spread over the block
-    abreast: int  # items that take turns
     carried: int  # the state is loaded before a tile, not started afresh
     stops: int  # a tile is decided once every byte of its state is set
     flag_bytes: int
@@ -53,6 +54,13 @@ class Header(NamedTuple):
     moments: int  # address of where each moment's moves start, and where the last ends
     members: int
     member_count: int
+
+
+class Queue(NamedTuple):
+    """The tasks that a worker has yet to do."""
+
+    next: int
+    end: int
 
 
 class LoopRecord(NamedTuple):
@@ -113,6 +121,7 @@ class Side(NamedTuple):
     limit: int
     source: int
     target: int
+    turn: int = NO_LIMIT  # of the innermost: elements copied before the next row has its turn
 
 
 class Member(NamedTuple):

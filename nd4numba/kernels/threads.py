@@ -29,14 +29,15 @@ from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from . import cache, machine
-from .tables import EVERY_PHASE, SWEEP
+from .tables import EVERY_PHASE, START, SWEEP
 
 _DRIVER = "prange driver"
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 
 _SETTING = os.environ.get("ND4NUMBA_THREADS") or "auto"
 
-_gate = threading.Lock()
+_gate = [None]  # one launch at a time holds the token; a lock would cost a microsecond more
+_usual = False  # no lasting reason for staying serial was found
 _alone = contextvars.ContextVar("nd4numba_alone", default=False)
 
 
@@ -52,8 +53,8 @@ _forked = _born_by_fork()
 
 
 def _after_fork() -> None:
-    global _forked
-    _forked = True
+    global _forked, _usual
+    _forked, _usual = True, False
 
 
 if hasattr(os, "register_at_fork"):
@@ -73,12 +74,13 @@ def _call(context: Any, *arguments: Any) -> Any:
 
 def _spread(walk: int, call: int, shared: int, workers: int) -> None:
     """Run the ``shared`` phases across the threads, one after another, and the rest on this one."""
+    _call(walk, call, START, numba.int64(0), workers)
     phase = SWEEP
     while phase & shared:
         for worker in numba.prange(workers):
             _call(walk, call, phase, numba.int64(worker), workers)
         phase *= 2
-    _call(walk, call, EVERY_PHASE - shared, numba.int64(0), numba.int64(1))
+    _call(walk, call, EVERY_PHASE - START - shared, numba.int64(0), numba.int64(1))
 
 
 class _Store(NullCache):  # type: ignore[misc]
@@ -170,11 +172,18 @@ def alone() -> Iterator[None]:
 
 
 def spread(walk: int, call: int, shared: int, workers: int) -> bool:
-    """Run a job across the threads. Return False, having done nothing, if they are busy."""
-    if not _gate.acquire(False):
+    """Run a job across the threads. Return False, having done nothing, if it may not."""
+    global _usual
+    if not _usual or _alone.get() or multiprocessing.parent_process():
+        if why_serial() is not None:
+            return False
+        _usual = layer() != "workqueue"
+    try:
+        _gate.pop()
+    except IndexError:
         return False
     try:
         driver()(walk, call, shared, workers)
     finally:
-        _gate.release()
+        _gate.append(None)
     return True

@@ -14,6 +14,8 @@ from llvmlite import ir
 
 from nd4numba.shape import LANES
 
+from . import machine
+
 DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Value | float"
 
@@ -45,6 +47,8 @@ def _binary(
 ) -> Callable[[Value, Operand], Value]:
     def method(self: Value, other: Operand) -> Value:
         a, b = match(other, self) if swap else match(self, other)
+        if a.dtype == BOOL and a.lanes == LANES and not machine.has_mask_registers():
+            return _logic(integer, a.get(), b.get())
         name = {"f": floating, "i": integer}.get(a.dtype.kind, natural or integer)
         return Value(getattr(builders[-1], name)(a.raw, b.raw), a.dtype)
 
@@ -56,13 +60,17 @@ def _comparison(symbol: str) -> Callable[[Value, Any], Any]:
         a, b = match(self, other)
         floating = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
         name = {"f": floating, "i": "icmp_signed"}.get(a.dtype.kind, "icmp_unsigned")
-        return Value(getattr(builders[-1], name)(symbol, a.raw, b.raw), BOOL)
+        result = Value(getattr(builders[-1], name)(symbol, a.raw, b.raw), BOOL)
+        result.compared = a.dtype.itemsize
+        return result
 
     return method
 
 
 class Value:
     """A scalar or a vector at run time. Python numbers and scalars are spread to match."""
+
+    compared = 1  # for bools: the size of the elements that they came from
 
     def __init__(self, raw: ir.Value, dtype: DType) -> None:
         self._raw, self.dtype = raw, dtype
@@ -71,6 +79,21 @@ class Value:
     @property
     def raw(self) -> ir.Value:
         return self._raw
+
+    def get(self) -> Value:
+        """The value as it is now, which only a variable can change."""
+        return self
+
+    def test(self, size: int) -> ir.Value:
+        """These bools, for choosing between elements of ``size`` bytes."""
+        return self.raw
+
+    def mask(self, size: int) -> Value:
+        """These bools as integers, 0 or -1, whose origin LLVM cannot see."""
+        kind = llvm_type(np.dtype(f"i{size}"), LANES)
+        floats = builders[-1].bitcast(builders[-1].sext(self.raw, kind), llvm_type(F32, 4 * size))
+        fenced = intrinsic("arithmetic.fence", Value(floats, F32))
+        return Value(builders[-1].bitcast(fenced.raw, kind), np.dtype(f"i{size}"))
 
     @property
     def floating(self) -> bool:
@@ -144,14 +167,55 @@ class Value:
         return shuffle(constant(0, self.dtype, 1).replace(0, self), None, [0] * lanes)
 
     def any(self) -> Value:
-        return self._bits() != 0
+        return self.bits() != 0
 
     def all(self) -> Value:
-        return ~self._bits() == 0
+        return ~self.bits() == 0
 
-    def _bits(self) -> Value:
+    def bits(self) -> Value:
+        """A vector of bools as one integer, the first lane lowest."""
         dtype = np.dtype(f"u{self.lanes // 8}")
-        return Value(builders[-1].bitcast(self.raw, llvm_type(dtype)), dtype)
+        return Value(builders[-1].bitcast(self.test(self.compared), llvm_type(dtype)), dtype)
+
+
+class _Logic(Value):
+    """Two vectors of bools, combined.
+
+    Without mask registers LLVM would pack both into bytes and unpack the answer, which costs ten
+    times the logic. So it is done again where it is used, on integers as wide as the data.
+    """
+
+    def __init__(self, name: str, a: Value, b: Value) -> None:
+        super().__init__(getattr(builders[-1], name)(a.raw, b.raw), BOOL)
+        self.name, self.operands, self.compared = name, (a, b), max(a.compared, b.compared)
+
+    def mask(self, size: int) -> Value:
+        a, b = (operand.mask(size) for operand in self.operands)
+        return Value(getattr(builders[-1], self.name)(a.raw, b.raw), a.dtype)
+
+    def test(self, size: int) -> ir.Value:
+        return (self.mask(size) < 0).raw
+
+    def to(self, dtype: DType) -> Value:
+        if dtype.kind in "iu":
+            return (-self.mask(dtype.itemsize)).view(dtype)
+        return super().to(dtype)
+
+
+def _logic(name: str, a: Value, b: Value) -> Value:
+    """Constants, and the negation of a plain comparison, are left for LLVM to fold."""
+    for known, other in ((a, b), (b, a)):
+        if not isinstance(known.raw, ir.Constant):
+            continue
+        if bool(known.raw.constant[0].constant) == (name == "and_"):
+            return other
+        if name != "xor":
+            return known
+        if not isinstance(other, _Logic):
+            negated = Value(builders[-1].not_(other.raw), BOOL)
+            negated.compared = other.compared
+            return negated
+    return _Logic(name, a, b)
 
 
 def constant(number: float, dtype: DType = I64, lanes: int = 0) -> Value:
@@ -179,7 +243,7 @@ def match(*operands: Operand, lanes: int = 0) -> list[Value]:
 
 def where(condition: Value, yes: Operand, no: Operand) -> Value:
     a, b = match(yes, no, lanes=condition.lanes)
-    return Value(builders[-1].select(condition.raw, a.raw, b.raw), a.dtype)
+    return Value(builders[-1].select(condition.test(a.dtype.itemsize), a.raw, b.raw), a.dtype)
 
 
 def larger(a: Operand, b: Operand) -> Value:
@@ -241,6 +305,12 @@ def load(address: Value, dtype: DType = I64, lanes: int = 0) -> Value:
 def store(address: Value, value: Operand) -> None:
     raw = match(value)[0].raw
     builders[-1].store(raw, _pointer(address, raw.type), align=1)
+
+
+def take_number(address: Value) -> Value:
+    """Add 1 to a counter that threads share, and return what it held."""
+    one = constant(1).raw
+    return Value(builders[-1].atomic_rmw("add", _pointer(address, one.type), one, "monotonic"), I64)
 
 
 def prefetch(address: Value) -> None:

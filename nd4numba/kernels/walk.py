@@ -20,36 +20,58 @@ from .tables import (
     BEFORE_TILE,
     EVERY_PHASE,
     FINISH,
+    HEADER,
     JOIN,
+    OPERANDS,
+    PARAMS,
+    QUEUE_BYTES,
     SLOTS,
+    START,
     SWEEP,
-    Call,
+    WORK,
     Frame,
     Header,
     LoopRecord,
     Member,
     Move,
     Place,
+    Queue,
 )
-from .vector import U8, Operand, Value, builders, constant, load, match, smaller, store, where
+from .vector import (
+    U8,
+    Operand,
+    Value,
+    builders,
+    constant,
+    load,
+    match,
+    smaller,
+    store,
+    take_number,
+    where,
+)
 
 _MOST_LOOPS = 64  # NumPy's limit on rank
 _JOIN_LANES = 8 * LANES
 # Arrays are passed by ``id``, since asking NumPy for an address takes longer than a small
 # reduction. The data pointer is the first field after the object's header, in NumPy's stable ABI.
 _DATA_FIELD = object.__basicsize__
+_TUPLE_ITEMS = tuple.__basicsize__
+_HELPED = 3  # a worker that is done takes tasks from so many others
 
 
 @functools.cache
-def walker() -> tuple[int, Callable[[bytes], None]]:
+def walker() -> tuple[int, Callable[[tuple[Any, ...]], None]]:
     """The address of ``walk(call, phases, worker, workers)``, and a whole job on this thread."""
     addresses = machine.code("walk", write_walker).addresses
-    return addresses["walk"], ctypes.CFUNCTYPE(None, ctypes.c_char_p)(addresses["alone"])
+    return addresses["walk"], ctypes.CFUNCTYPE(None, ctypes.py_object)(addresses["alone"])
 
 
 def write_walker(module: ir.Module) -> None:
     with function(module, "walk", 4) as (call, phases, worker, workers):
         walk = _Walk(call, worker, workers)
+        with when(phases & START != 0):
+            walk.start()
         with when(phases & SWEEP != 0):
             walk.sweep()
         with when((phases & JOIN != 0) & (walk.job.splits > 1)):
@@ -65,23 +87,41 @@ def write_walker(module: ir.Module) -> None:
         )
 
 
-def _data(array: Value) -> Value:
-    return load(array + _DATA_FIELD)
-
-
 class _Walk:
     def __init__(self, call: Value, worker: Value, workers: Value) -> None:
-        given = read(Call, call)
-        self.arrays = call + 8 * len(Call._fields)
-        self.worker, self.workers = worker, workers
-        self.table, self.params = given.job, _data(given.params)
-        self.job = job = read(Header, given.job)
-        self.decided = _data(given.work)
+        self.call, self.worker, self.workers = call, worker, workers
+        self.table, self.params, self.decided = map(self.data, (HEADER, PARAMS, WORK))
+        self.job = job = read(Header, self.table)
         self.partials = (self.decided + job.flag_bytes + 63) & -64
         tasks = where(job.splits > 1, job.tiles * job.splits, 0)
         self.scratch = self.partial(tasks) + worker * job.scratch_bytes
         self.positions = stack(_MOST_LOOPS)
         self.frame = stack(len(Frame._fields) + SLOTS * len(Place._fields))
+
+    def data(self, position: Operand) -> Value:
+        return load(load(self.call + _TUPLE_ITEMS + position * 8) + _DATA_FIELD)
+
+    def queue(self, owner: Value) -> Value:
+        return self.scratch + (owner + 1 - self.worker) * self.job.scratch_bytes - QUEUE_BYTES
+
+    def start(self) -> None:
+        """Clear the flags, and give each worker an equal run of the tasks."""
+        for flag in loop(0, self.job.flag_bytes):
+            store(self.decided + flag, constant(0, U8))
+        count = self.job.tiles * self.job.splits
+        for owner in loop(0, self.workers):
+            for field in range(len(Queue._fields)):
+                store(self.queue(owner) + 8 * field, count * (owner + field) // self.workers)
+
+    def tasks(self) -> Iterator[Value]:
+        """This worker's own, and then what slower ones have left. Who does a task changes no
+        bit."""
+        for turn in loop(0, smaller(self.workers, 1 + _HELPED)):
+            queue = self.queue((self.worker + turn) % self.workers)
+            task = Variable(take_number(queue))
+            with repeat(lambda task=task, queue=queue: task < read(Queue, queue).end):  # type: ignore[misc]
+                yield task.get()
+                task.set(take_number(queue))
 
     def share(self, count: Value) -> Iterator[Value]:
         return loop(count * self.worker // self.workers, count * (self.worker + 1) // self.workers)
@@ -118,7 +158,7 @@ class _Walk:
             move = read(Move, self.job.moves, index)
             address = Variable(move.offset)
             with when(move.array >= 0):
-                address.set(address + _data(load(self.arrays + move.array * 8)))
+                address.set(address + self.data(OPERANDS + move.array))
             for axis in loop(0, loops):
                 address.set(
                     address + load(self.positions + axis * 8) * load(move.strides + axis * 8)
@@ -134,7 +174,7 @@ class _Walk:
 
     def sweep(self) -> None:
         job = self.job
-        for task in self.share(job.tiles * job.splits):
+        for task in self.tasks():
             split, tile = task // job.tiles, task % job.tiles
             state = where(job.splits > 1, self.partial(task), self.scratch)
             self.enter(tile)
@@ -173,11 +213,13 @@ class _Walk:
     def unwrap(self, member: Any, state: Value) -> None:
         """Merge rows that were laid side by side, by halves, leaving ``items x lanes`` packed."""
         job, frame = self.job, read(Frame, self.frame)
+        paired = (frame.lanes == 1) | (job.dealt != 0)
         half = Variable(job.wrap >> 1)
         with repeat(lambda: half > 0):
-            with when(frame.lanes == 1):
-                invoke(member.merge, state, state, job.capacity, 0, 0, LANES, frame.items * half, 1)
-            for item in loop(0, where(frame.lanes == 1, 0, frame.items)):
+            with when(paired):
+                count = frame.items * frame.lanes * half
+                invoke(member.merge, state, state, job.capacity, 0, 0, LANES, count, 1)
+            for item in loop(0, where(paired, 0, frame.items)):
                 left, count = item * job.width, half * frame.lanes
                 to = where(half == 1, item * frame.lanes, left)
                 invoke(member.merge, state, state, job.capacity, to, left, left + count, count, 0)

@@ -407,6 +407,19 @@ _MOST_PREPARED = 512
 _LARGE_RESULT = 1 << 28  # these take the path that explains a failure to allocate
 
 
+def _is_plain_tuple(axis: Any) -> bool:
+    return type(axis) is tuple and set(map(type, axis)) <= {int}
+
+
+def _with_operands(key: Any, where: Any, options: dict[str, Any]) -> tuple[list[Array], Any]:
+    """The plain arrays among the options, and the key extended by their layouts and the rest."""
+    others = [a for a in (options.get("y"), options.get("weights"), where) if type(a) is np.ndarray]
+    for value in (*options.values(), where):
+        is_operand = any(value is array for array in others)
+        key += ((value.shape, value.strides, value.dtype) if is_operand else value,)
+    return others, key
+
+
 def reduce(
     cls: type[Reduction],
     name: str,
@@ -416,47 +429,43 @@ def reduce(
     out: Any,
     keepdims: bool,
     where: Any,
+    skipna: bool = False,
+    initial: Any = None,
     **options: Any,
 ) -> Result:
-    """What a function calls. A call on plain arrays laid out as before goes straight to its job."""
-    key = prepared = None
-    given: Sequence[Any] = (x,)
+    """What a function calls. A call on plain arrays laid out as before goes straight to its job.
+
+    A job on 1 MiB flushes Python's own code from the cache, so every step here shows in its time.
+    """
+    key: Any = None
+    others: Sequence[Array] = ()
     if (
         type(x) is np.ndarray
         and out is None
-        and (
-            axis is None
-            or type(axis) is int
-            or (type(axis) is tuple and all(type(a) is int for a in axis))
-        )
+        and (axis is None or type(axis) is int or _is_plain_tuple(axis))
     ):
-        settings: Any = options.values()
+        key = (name, x.shape, x.strides, x.dtype, axis, dtype, keepdims, skipna, initial)
         if where is not True or "y" in options or options.get("weights") is not None:
-            given = [
-                x,
-                *(
-                    a
-                    for a in (options.get("y"), options.get("weights"), where)
-                    if type(a) is np.ndarray
-                ),
-            ]
-            settings = [
-                (v.shape, v.strides, v.dtype) if any(v is a for a in given) else v
-                for v in (*settings, where)
-            ]
-        key = (name, x.shape, x.strides, x.dtype, axis, dtype, keepdims, *settings)
+            others, key = _with_operands(key, where, options)
+        elif options:
+            key += tuple(options.values())
         try:
-            prepared = _PREPARED.get(key)
+            job, params, shape, result_type = _PREPARED[key]
+        except KeyError:
+            pass
         except TypeError:  # some option cannot be a key
             key = None
-        if prepared is not None:
-            job, params, shape, result_type = prepared
+        else:
             result = np.empty(shape, result_type)
-            job(params, *given, result)
+            if others:
+                job.run(params, x, *others, result)
+            else:
+                job.run(params, x, result)
             return result if shape else result[()]
 
-    op = cls.of_function(name, x, axis, dtype, out, where, keepDims=bool(keepdims), **options)
-    if key is None or len(op.operands()) > len(given):
+    options.update(keepDims=bool(keepdims), skipna=skipna, initial=initial)
+    op = cls.of_function(name, x, axis, dtype, out, where, **options)
+    if key is None or len(op.operands()) > 1 + len(others):
         return evaluate([op])[0]
     run = Run([op])
     (result,) = run.results()

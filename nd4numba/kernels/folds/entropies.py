@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from ..flow import State, Variable, when
 from ..fold import Block, Row, Term
-from ..maths import add_product, finite_log, log
-from ..vector import F32, F64, Value, constant, larger, smaller, unsigned, where
+from ..maths import QUICK_LOG_UNIT, add_product, finite_log, is_finite, log, quick_log
+from ..vector import F32, F64, Value, constant, signed, where
 from .scaled import Scale
 from .totals import Total
 
@@ -23,27 +23,24 @@ class Entropy(Total):
         return [(x, where(x < 0, math.nan, finite_log(x)))]
 
     def block_totals(self, block: Block, scales: Sequence[Scale]) -> State:
-        """A look over the block lets most data skip the care for negatives and the range's ends."""
+        """Most data needs no care for negatives or the range's ends, and its sum shows as much."""
         dtype = block.dtype
         if dtype.kind != "f":
             return super().block_totals(block, scales)
-        tiny = 2.0**-110 if dtype == F32 else 2.0**-1021
-
-        def look(state: State, row: Row) -> list[Value]:
-            below = (row.x.view(unsigned(dtype)) - 1).view(dtype)  # for 0 a NaN, which is ignored
-            return [smaller(below, state[0]), larger(row.x, state[1])]
 
         def step(state: State, row: Row) -> list[Value]:
-            return add_product(state, row.x, finite_log(row.x, subnormals=False))
+            signs = state[2] | row.x.view(state[2].dtype)
+            return [*add_product(state[:2], row.x, quick_log(row.x)), signs]
 
-        least, most = block.run(look, [constant(1, dtype)] * 2, ahead=False)
-        odd = block.anywhere(least < tiny if dtype == F64 else (least < tiny) | (most > 2.0**100))
-        result = Variable(least.like(0, F64))
-        with when(odd):
-            result.set(super().block_totals(block, scales)[0])
-        with when(~odd):
-            total, lost = block.run(step, [constant(0, dtype)] * 2)
-            result.set(total.to(F64) + lost.to(F64))
+        total, lost, signs = block.run(
+            step, [*[constant(0, dtype)] * 2, constant(0, signed(dtype))]
+        )
+        # A subnormal's term is wrong but not 0, and too small to matter beside a normal one.
+        tiny = (abs(total) < (2.0**-60 if dtype == F32 else 2.0**-900)) & (total != 0)
+        odd = (signs < 0) | tiny | ~is_finite(total)
+        result = Variable((total.to(F64) + lost.to(F64)) * QUICK_LOG_UNIT[dtype])
+        with when(block.anywhere(odd), likely=False):
+            result.set(where(odd, super().block_totals(block, scales)[0], result))
         return (result.get(),)
 
     def result(self, totals: State, scales: Sequence[Scale]) -> Value:

@@ -45,7 +45,7 @@ class Extreme(_Ordered):
         return [where(self.exceeds(b[0], a[0]) | nan, b[0], a[0])]
 
     def finish(self, state: State) -> Value:
-        return self.merge(state, (self.params[0].to(state[0].dtype),))[0]
+        return self.merge(state, (self.params[0].to(state[0].dtype).spread(),))[0]
 
 
 class ArgExtreme(_Ordered):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..flow import State, Variables, when
+from ..flow import State, Variables, chosen, when
 from ..fold import Block, Fold, Row
 from ..maths import (
     add_product,
@@ -54,7 +54,8 @@ class Product(Fold):
         in_range = (least > 2.0**-900) & (abs(product) < 2.0**900)
         state = Variables([product, product.like(0)])
         with when(block.anywhere(~in_range), likely=False):
-            state.set(block.run(step, [constant(1, F64), constant(0, F64)], fill=1, ahead=False))
+            slow = block.run(step, [constant(1, F64), constant(0, F64)], fill=1, ahead=False)
+            state.set(chosen(in_range, state.get(), slow))
         return state.get()
 
     def merge(self, a: State, b: State) -> Sequence[Value]:

@@ -5,16 +5,17 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from ..flow import State, Variables, when
+from ..flow import State, Variables, chosen, when
 from ..fold import Block, Fold, Row
 from ..maths import exponent_of, power_of_two
-from ..vector import F64, I64, Value, constant, larger, smaller, where
+from ..vector import F64, I64, Value, constant, larger, smaller
 
 Scale = Value | None
 
 # Data is brought within 2**200 of 1, so that a weight times a square, or a product of two sums
 # of squares, can neither overflow nor vanish.
 _RANGE = 200
+LARGEST_SQUARE = 2.0 ** (2 * _RANGE + 8)
 
 
 def scaled(x: Value, scale: Scale) -> Value:
@@ -79,8 +80,7 @@ class Scaled(Fold):
         trusted = self.trusted(quick)
         state = Variables([value.spread() for value in (*quick, *[constant(1, F64)] * count)])
         with when(~trusted.all(), likely=False):
-            pairs = zip(state.get(), self._careful_part(block), strict=True)
-            state.set([where(trusted, *pair) for pair in pairs])
+            state.set(chosen(trusted, state.get(), self._careful_part(block)))
         return state.get()
 
     def _careful_part(self, block: Block) -> Sequence[Value]:

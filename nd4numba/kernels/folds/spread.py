@@ -9,7 +9,7 @@ from ..flow import State
 from ..fold import Block, Row, Term
 from ..maths import difference, multiply_add, settle, sqrt, two_sum
 from ..vector import F64, Value, larger, where
-from .scaled import Scale, Scaled, moderate, scaled, unscaled
+from .scaled import LARGEST_SQUARE, Scale, Scaled, moderate, scaled, unscaled
 
 
 class Variance(Scaled):
@@ -73,6 +73,31 @@ class Variance(Scaled):
             )
         lows = [squares.like(-0.0)] * (self.precise + self.variant.weighted)
         return [count, pivot, mean, squares, *lows]
+
+    def extend(self, state: State, block: Block) -> tuple[Sequence[Value], Value] | None:
+        """One pass about the mean so far, which cannot cancel much if that has the more weight."""
+        if self.dtypes[0].kind != "f" or self.variant.weighted:
+            return None
+        count, pivot, mean, squares, *rest = state
+        centre = pivot.to(F64) + mean
+
+        def terms(row: Row) -> list[Term]:
+            x = row.x.to(F64)
+            gap = multiply_add(x, rest[1], -centre) if self.precise else x - centre
+            return [(gap := where(row.valid, gap, 0)), (gap, gap)]
+
+        first, second = block.total(terms)
+        added = block.count()
+        failed = count + count < added
+        if self.precise:  # what rounding took from the centre matters under a large offset
+            failed = failed | (second > LARGEST_SQUARE)
+            lost = mean - (centre - pivot)
+            mean, moment = centre - pivot, count * lost
+            first, second = first + moment, multiply_add(moment, lost, second)
+        shift = first / larger(count + added, 1)
+        squares, lost = two_sum(squares, multiply_add(-first, shift, second))
+        rest = [rest[0] + lost, rest[1]] if self.precise else []
+        return [count + added, pivot, mean + shift, squares, *rest], failed
 
     def scaled_merge(self, a: State, b: State) -> Sequence[Value]:
         (a_count, a_pivot, a_mean), (b_count, b_pivot, b_mean) = a[:3], b[:3]

@@ -1,0 +1,75 @@
+"""The order in which a block's rows are read, and what is prefetched meanwhile.
+
+A core fetches memory fastest along 4 to 8 long runs at once: up to half again as fast as along one,
+and twice as fast as along 16.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from nd4numba.shape import LANE, LANES, QUARTER, ROW, Plan, Work
+
+_RUNS = 8
+_DEEPEST = 128
+# Prefetch distances in bytes: along one run of memory, and along each of many.
+_FAR, _NEAR = 2048, 256
+TURN_BYTES = 256  # that a mover reads from one run before it turns to the next
+
+
+class Order(NamedTuple):
+    depth: int  # most rows folded in registers before they are merged into the state
+    spaced: bool = False  # those rows are spread over the block
+    quartered: bool = False  # each quarter of a vector is read from its own run
+
+
+class Ahead(NamedTuple):
+    """Where to prefetch, from a block's start: see :class:`.tables.Slot`."""
+
+    distance: int
+    item: int
+    group: int
+    row: int
+    lane: int
+
+
+def order(work: Work, plan: Plan) -> Order:
+    """Many rows at a time save merging, but far-apart rows overwhelm the cache."""
+    if plan.dealt:
+        return Order(_DEEPEST, quartered=True)
+    direct = [index for index, plain in enumerate(plan.direct) if plain]
+    apart = max([1, *(abs(plan.strides(index)[ROW]) * plan.wrap for index in direct)])
+    run = apart * plan.block[ROW].chunk // plan.wrap
+    if work.waits and all(plan.direct) and apart <= 4096 and run >= 32 << 10:
+        if plan.wrap == LANES == plan.width and not work.forward:
+            return Order(_DEEPEST, quartered=True)
+        return Order(_RUNS, spaced=True)
+    return Order(min(_DEEPEST, max(_RUNS if work.waits else 16, (16 << 10) // apart)))
+
+
+def ahead(plan: Plan, order: Order, operand: int, size: int, deepest: int) -> Ahead:
+    """``size`` is that of the operand's elements, and ``deepest`` the kernels' limit on depth."""
+    item, row, lane = strides = plan.strides(operand)
+    chunks = [loop.chunk for loop in plan.block]
+    direct = plan.direct[operand]
+    loops = plan.reduced or plan.kept
+    next_block = loops[0].dim.strides[operand] * loops[0].chunk if loops else 0
+    if order.quartered:
+        apart = lane if plan.dealt else chunks[ROW] // 4 * row
+        return Ahead(_NEAR * 2 if direct else next_block, item, row, row * QUARTER, apart)
+
+    # The stride that the block would have if it were one run of memory.
+    step = min((abs(s) for s, n in zip(strides, chunks, strict=True) if s and n > 1), default=size)
+    plane = abs(row) * (chunks[ROW] - 1) + abs(lane) * (chunks[LANE] - 1) + step
+    dense = min(row, lane) >= 0 and plane == step * chunks[ROW] * chunks[LANE]
+    depth = max(1, min(order.depth, chunks[ROW] // plan.wrap))
+    if plan.width > LANES and chunks[ROW] > LANES:
+        depth = min(depth, deepest)
+    group = depth * plan.wrap * chunks[LANE] * step
+    if not dense or (direct and (order.spaced or group > 32 << 10)):
+        return Ahead(_NEAR if direct else next_block, item, row, row * plan.wrap, lane)
+    # One run is fetched in the order in which it lies, whatever the order of reading it.
+    far = _FAR if plan.width == LANES or chunks[ROW] == 1 else max(_FAR, group)
+    return Ahead(
+        far if direct else next_block, item, chunks[LANE] * step, LANES * step, depth * step
+    )
