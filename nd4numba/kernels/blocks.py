@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from nd4numba.shape import LANES, QUARTER
 
@@ -122,44 +121,49 @@ class View:
         write_elements(self.address(OUTPUT, item, row, lane), value.spread(), self.variant.output)
 
 
-class Group(NamedTuple):
-    """The rows that a fold takes in at once, counted in vectors."""
-
-    item: Value
-    first: Value
-    count: Value
-    spacing: Value
-    ragged: Value  # the block's rows that are left over, if this is its last group
-
-
 class Rows(Block):
-    """Whole rows, and then perhaps a ragged one, moved back to end where the data ends."""
+    """A cursor over a block. At each stop it is a group of rows of one vector: some whole rows,
+    and then perhaps a ragged one, moved back to end where the data ends.
 
-    def __init__(
-        self, view: View, group: Group, lane: Value, shared: Value, advance: Value
-    ) -> None:
-        """``advance`` is how many of the block's rows lie between one vector and the next."""
+    Nothing hoists code out of loops later, so each value is made as far out as it can be.
+    """
+
+    lane: Value  # where the vector is read
+    at: Value  # where its state is
+    addresses: BySlot
+    ahead: BySlot
+
+    def __init__(self, view: View, depth: Value) -> None:
         super().__init__(view.variant)
-        self.view, self.group, self.lane, self.shared = view, group, lane, shared
-        self.start, self.step = group.first * advance, group.spacing * advance
+        self.view, self.depth = view, depth
+        self.whole, self.rest = view.frame.rows // view.job.wrap, view.frame.rows % view.job.wrap
         self.last = view.frame.rows - view.job.wrap
-        self.addresses = view.addresses(group.item, self.start, lane)
-        self.ahead = view.ahead(group.item, self.start, lane)
 
-    @classmethod
+    def _pace(self, advance: Value, spacing: Value) -> None:
+        """Vectors start ``advance`` rows apart, and a group takes every ``spacing``-th."""
+        self.advance, self.step = advance, advance * spacing
+        self.strides = {slot: self.view.slots[slot].row * self.step for slot in self.view.read}
+
+    def _enter(self, item: Value, first: Value, count: Value, final: Value) -> None:
+        self.item, self.start, self.rows = item, first * self.advance, count
+        self.ragged = where(final, self.rest, 0)
+        self.lane, self.at = constant(0), item * self.view.job.width
+        self.addresses = self.view.addresses(item, self.start, 0)
+        self.ahead = self.view.ahead(item, self.start, 0)
+
     @abstractmethod
-    def each(cls, view: View, depth: Value) -> Iterator[Rows]:
-        """Cut the block into groups of at most ``depth`` rows of one vector."""
+    def stops(self) -> Iterator[Value]:
+        """Go to each group of at most ``depth`` rows, and give its number among its lanes' own."""
 
     @abstractmethod
     def decided(self, found: Value) -> Value:
         """Whether every slice with a part in these lanes has one that was ``found``."""
 
     @abstractmethod
-    def _whole(self, addresses: BySlot) -> BySlot: ...
+    def _whole_row(self, addresses: BySlot) -> BySlot: ...
 
     @abstractmethod
-    def _ragged(self, addresses: BySlot) -> BySlot: ...
+    def _ragged_row(self, addresses: BySlot) -> BySlot: ...
 
     @abstractmethod
     def _unseen(self) -> Value:
@@ -169,24 +173,22 @@ class Rows(Block):
     def _fetch(self, number: Value) -> None: ...
 
     def _last_row(self) -> BySlot:
-        return self._ragged(self.view.addresses(self.group.item, self.last, self.lane))
+        return self._ragged_row(self.view.addresses(self.item, self.last, self.lane))
 
     def visit(self, body: Callable[[Row], None], ahead: bool) -> None:
-        view, group = self.view, self.group
-        strides = {slot: view.slots[slot].row * self.step for slot in view.read}
-        for number in loop(0, group.count):
+        for number in loop(0, self.rows):
             if ahead:
                 self._fetch(number)
-            addresses = {slot: at + number * strides[slot] for slot, at in self.addresses.items()}
-            body(view.row(self._whole(addresses), number))
-        with when(group.ragged > 0, likely=False):
-            body(view.row(self._last_row(), group.count, self._unseen()))
+            addresses = {s: at + number * self.strides[s] for s, at in self.addresses.items()}
+            body(self.view.row(self._whole_row(addresses), number))
+        with when(self.ragged > 0, likely=False):
+            body(self.view.row(self._last_row(), self.rows, self._unseen()))
 
     def first(self) -> Value:
         first = Variable(constant(0, self.dtype, LANES))
-        with when(self.group.count > 0, likely=True):
-            first.set(self._whole(self.addresses)[0])
-        with when((self.group.count == 0) & (self.group.ragged > 0), likely=False):
+        with when(self.rows > 0, likely=True):
+            first.set(self._whole_row(self.addresses)[0])
+        with when((self.rows == 0) & (self.ragged > 0), likely=False):
             first.set(self._last_row()[0])
         return first.get()
 
@@ -194,15 +196,15 @@ class Rows(Block):
         return (test.bits().to(I64) & self.view.used_lanes) != 0
 
     def extent(self) -> Value:
-        extent = Variable(self.group.count.to(F64).spread())
-        with when(self.group.ragged > 0, likely=False):
+        extent = Variable(self.rows.to(F64).spread())
+        with when(self.ragged > 0, likely=False):
             extent.set(extent + where(self._unseen(), extent.like(1), 0))
         return extent.get()
 
     def index(self, number: Value) -> Value:
         view, strides = self.view, self.view.slots[INDEX]
         row = multiply_add(count_to_float(number), self.step.to(F64), self.start.to(F64))
-        first = (view.places[INDEX].data + self.group.item * strides.item).to(F64)
+        first = (view.places[INDEX].data + self.item * strides.item).to(F64)
         lanes = load(view.job.lane_indices + self.lane * 8, F64, LANES) + first
         return multiply_add(smaller(row, self.last.to(F64)), strides.row.to(F64), lanes)
 
@@ -210,72 +212,75 @@ class Rows(Block):
 class DenseRows(Rows):
     """Each vector lies together in memory."""
 
-    @classmethod
-    def each(cls, view: View, depth: Value) -> Iterator[Rows]:
-        wrap, spaced = view.job.wrap, view.job.spaced != 0
-        whole, ragged = view.frame.rows // wrap, view.frame.rows % wrap
+    def stops(self) -> Iterator[Value]:
+        view, whole, depth = self.view, self.whole, self.depth
+        spaced = view.job.spaced != 0
         # An odd spacing keeps a group's rows out of each other's cache sets.
         groups = larger((whole + depth - 1) // depth, 1) | view.job.spaced
         spacing, step = where(spaced, groups, 1), where(spaced, 1, depth)
         fewest, longer = whole // groups, whole % groups
+        self._pace(view.job.wrap, spacing)
+        self.paces = {slot: view.slots[slot].ahead_row * spacing for slot in view.read}
         for item in loop(0, view.frame.items):
             for number in loop(0, groups):
-                first, extra = number * step, where(number == groups - 1, ragged, 0)
-                count = fewest + (number < longer).to(I64)
-                count = where(spaced, count, smaller(depth, whole - first))
+                first, dealt = number * step, fewest + (number < longer).to(I64)
+                count = where(spaced, dealt, smaller(depth, whole - first))
+                self._enter(item, first, count, number == groups - 1)
+                at, addresses, ahead = self.at, self.addresses, self.ahead
                 for lane, shared in view.columns():
-                    yield cls(view, Group(item, first, count, spacing, extra), lane, shared, wrap)
+                    self.lane, self.at = lane, at + lane + shared
+                    self.addresses = {s: addresses[s] + lane * view.slots[s].lane for s in ahead}
+                    self.ahead = {s: ahead[s] + lane * view.slots[s].ahead_lane for s in ahead}
+                    yield number
 
     def decided(self, found: Value) -> Value:
         one_slice = (self.view.frame.lanes == 1) & (self.view.job.wrap > 1)
         return found.all() | (one_slice & found.any())
 
-    def _whole(self, addresses: BySlot) -> BySlot:
+    def _whole_row(self, addresses: BySlot) -> BySlot:
         return self.view.elements(addresses)
 
-    _ragged = _whole
+    _ragged_row = _whole_row
 
     def _unseen(self) -> Value:
-        seen = self.view.lanes - self.group.ragged * self.view.frame.lanes - self.lane
+        seen = self.view.lanes - self.ragged * self.view.frame.lanes - self.lane
         return lane_numbers(I32) >= seen.to(I32)
 
     def _fetch(self, number: Value) -> None:
-        self.view.fetch(self.ahead, number * self.group.spacing)
+        self.view.fetch({slot: at + number * self.paces[slot] for slot, at in self.ahead.items()})
 
 
 class QuarteredRows(Rows):
     """Each quarter of a vector has its own run of memory: a dealt slice, or a quarter of one."""
 
-    @classmethod
-    def each(cls, view: View, depth: Value) -> Iterator[Rows]:
-        whole, ragged = view.frame.rows // view.job.wrap, view.frame.rows % view.job.wrap
-        for item in loop(0, view.frame.items):
-            for first in loop(0, larger(whole, 1), depth):
-                count = smaller(depth, whole - first)
-                group = Group(
-                    item, first, count, constant(1), where(first + count == whole, ragged, 0)
-                )
-                yield cls(view, group, constant(0), constant(0), constant(QUARTER))
+    def stops(self) -> Iterator[Value]:
+        self._pace(constant(QUARTER), constant(1))
+        self.runs = self._apart(self.whole * QUARTER)
+        for item in loop(0, self.view.frame.items):
+            for first in loop(0, larger(self.whole, 1), self.depth):
+                count = smaller(self.depth, self.whole - first)
+                self._enter(item, first, count, first + count == self.whole)
+                yield first
 
     def decided(self, found: Value) -> Value:
         bits = found.bits()
         quarters = (bits | bits >> 1 | bits >> 2 | bits >> 3) & 0x1111
         return where(self.view.job.dealt != 0, quarters == 0x1111, quarters != 0)
 
-    def _read(self, addresses: BySlot, run: Value) -> BySlot:
+    def _apart(self, run: Value) -> BySlot:
+        """The bytes between quarters, given the rows in each if they share a slice."""
         slots, dealt = self.view.slots, self.view.job.dealt != 0
-        apart = {slot: where(dealt, slots[slot].lane, run * slots[slot].row) for slot in addresses}
-        return self.view.quarters(addresses, apart)
+        return {s: where(dealt, slots[s].lane, run * slots[s].row) for s in self.view.read}
 
-    def _whole(self, addresses: BySlot) -> BySlot:
-        return self._read(addresses, (self.view.frame.rows & -LANES) >> 2)
+    def _whole_row(self, addresses: BySlot) -> BySlot:
+        return self.view.quarters(addresses, self.runs)
 
-    def _ragged(self, addresses: BySlot) -> BySlot:
-        return self._read(addresses, constant(QUARTER))
+    def _ragged_row(self, addresses: BySlot) -> BySlot:
+        return self.view.quarters(addresses, self._apart(constant(QUARTER)))
 
     def _unseen(self) -> Value:
         wrap = self.view.job.wrap.to(I32)
-        return (lane_numbers(I32) & (wrap - 1)) >= wrap - self.group.ragged.to(I32)
+        return (lane_numbers(I32) & (wrap - 1)) >= wrap - self.ragged.to(I32)
 
     def _fetch(self, number: Value) -> None:
         """The runs take turns."""

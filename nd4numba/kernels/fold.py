@@ -236,8 +236,9 @@ class Fold(Arithmetic, ABC):
     def merge(self, a: State, b: State) -> Sequence[Value]:
         """The state of two parts together, in either order."""
 
-    def extend(self, state: State, block: Block) -> tuple[Sequence[Value], Value] | None:
-        """Optionally, a short cut to ``merge(state, part(block))``, and where it failed."""
+    def extend(self, state: Callable[[], State], block: Block) -> tuple[State, Value] | None:
+        """Optionally, a short cut to ``merge(state(), part(block))``, and the lanes in which it
+        had to leave the block out. Loading the state again is cheaper than holding it."""
         return None
 
     @abstractmethod

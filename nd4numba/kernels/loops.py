@@ -1,6 +1,6 @@
 """The loops over one block, written once and specialised by an op's arithmetic.
 
-``sweep(job, frame, state, params, fresh)`` takes in a block. A fold also gets ``sweep_quartered``,
+``sweep(job, frame, state, params, stage)`` takes in a block. A fold also gets ``sweep_quartered``,
 ``merge(state, other, capacity, to, left, right, count, paired)`` and
 ``finish(state, capacity, count, params, result)``.
 """
@@ -21,6 +21,7 @@ from .blocks import DenseRows, OneRow, QuarteredRows, Rows, View
 from .flow import State, Variable, Variables, chosen, function, loop, when
 from .fold import Fold, Map, Variant
 from .formats import read_elements, write_elements
+from .tables import FIRST_BLOCK, LAST_BLOCK
 from .vector import (
     BOOL,
     I32,
@@ -60,7 +61,7 @@ kernel: Callable[..., Kernel] = functools.cache(_kernel)
 
 
 def write_kernel(variant: Variant, module: ir.Module) -> tuple[list[str], str | None]:
-    with function(module, "sweep", 5) as (job, frame, address, params, fresh):
+    with function(module, "sweep", 5) as (job, frame, address, params, stage):
         view = View(variant, job, frame)
         arithmetic = _arithmetic(variant, params)
         if isinstance(arithmetic, Map):
@@ -70,13 +71,14 @@ def write_kernel(variant: Variant, module: ir.Module) -> tuple[list[str], str | 
         fields = [value.dtype for value in identity]
         state = _States(address, view.job.capacity, fields)
         if variant.output is not None:
-            _scan(arithmetic, view, state, identity, fresh != 0)
+            _scan(arithmetic, view, state, identity, stage & FIRST_BLOCK != 0)
             return [field.name for field in fields], None
-        _fold(arithmetic, DenseRows, view, state, fresh != 0)
-    with function(module, "sweep_quartered", 5) as (job, frame, address, params, fresh):
+        _fold(arithmetic, DenseRows, view, state, stage)
+        _close_up(view, state, stage)
+    with function(module, "sweep_quartered", 5) as (job, frame, address, params, stage):
         view = View(variant, job, frame)
         state = _States(address, view.job.capacity, fields)
-        _fold(_arithmetic(variant, params), QuarteredRows, view, state, fresh != 0)
+        _fold(_arithmetic(variant, params), QuarteredRows, view, state, stage)
     with function(module, "merge", 8) as arguments:
         _merge(variant.kind(variant, ()), fields, *arguments)
     with function(module, "finish", 5) as (address, capacity, count, params, target):
@@ -120,28 +122,35 @@ class _States:
             store(at + lane * field.itemsize, value)
 
 
-def _fold(fold: Fold, rows: type[Rows], view: View, states: _States, fresh: Value) -> None:
-    for block in rows.each(view, smaller(view.job.depth, fold.depth)):
-        later = ~fresh | (block.group.first > 0)
-        at = block.group.item * view.job.width + block.lane
+def _fold(fold: Fold, rows: type[Rows], view: View, states: _States, stage: Value) -> None:
+    block = rows(view, smaller(view.job.depth, fold.depth))
+    fewest = stage & FIRST_BLOCK  # groups that have no state to be merged into
+    for number in block.stops():
+        later = number >= fewest
         wanted, failed = Variable(constant(1, BOOL)), Variable(constant(1, BOOL, LANES))
-        with when(later):
+        with when(later, likely=True):
             if fold.stops:
-                wanted.set(~block.decided(states.load(at)[0] != 0))
-            if short_cut := fold.extend(states.load(at), block):
-                new, wrong = short_cut
-                wanted.set(block.anywhere(wrong))
-                with when(~wanted):
-                    states.store(at, new, block.shared)
+                wanted.set(~block.decided(states.load(block.at)[0] != 0))
+            if short_cut := fold.extend(functools.partial(states.load, block.at), block):
+                states.store(block.at, short_cut[0])
+                wanted.set(block.anywhere(short_cut[1]))
                 with when(wanted, likely=False):
-                    failed.set(wrong)
-                    states.store(at, chosen(wrong, states.load(at), new), block.shared)
+                    failed.set(short_cut[1])
         with when(wanted):
-            state = Variables([value.spread() for value in fold.part(block)])
+            part = tuple(value.spread() for value in fold.part(block))
+            with when(~later):
+                states.store(block.at, part)
             with when(later):
-                old = states.load(at)
-                state.set(chosen(failed, fold.merge(old, state.get()), old))
-            states.store(at, state.get(), block.shared)
+                old = states.load(block.at)
+                states.store(block.at, chosen(failed, fold.merge(old, part), old))
+
+
+def _close_up(view: View, states: _States, stage: Value) -> None:
+    """A ragged last vector keeps a state of its own until the end. Move it to where it was read."""
+    with when((stage & LAST_BLOCK != 0) & (view.lanes > LANES) & (view.lanes % LANES != 0)):
+        for item in loop(0, view.frame.items):
+            start = item * view.job.width
+            states.store(start + view.lanes - LANES, states.load(start + (view.lanes & -LANES)))
 
 
 def _scan(fold: Fold, view: View, states: _States, identity: Sequence[Value], fresh: Value) -> None:

@@ -261,13 +261,12 @@ def exp_factors(x: Value, lift: Operand = 0) -> tuple[Value, Value]:
 
 
 def add_product(state: Sequence[Value], a: Value, b: Value) -> list[Value]:
-    """Add ``a * b`` to a sum and its correction. Only float32 keeps one, by Kahan's method."""
+    """Add ``a * b`` to a sum and its correction. Only float32 keeps one."""
     total, lost = state
     if total.dtype == F64:
         return [multiply_add(a, b, total), lost]
-    term = multiply_add(a, b, lost)
-    after = total + term
-    return [after, (total - after) + term]
+    after = multiply_add(a, b, total)
+    return [after, lost + multiply_add(a, b, total - after)]
 
 
 def exp(x: Value) -> Value:

@@ -14,6 +14,9 @@ NO_LIMIT = 1 << 62
 # When an operand is moved between its array and a buffer.
 BEFORE_TILE, BEFORE_BLOCK, AFTER_BLOCK, AFTER_TILE = range(4)
 
+# Where a block stands among those of its task; these may be combined.
+FIRST_BLOCK, LAST_BLOCK = 1, 2
+
 # What one launch does; these may be combined.
 START, SWEEP, JOIN, FINISH = 1, 2, 4, 8
 EVERY_PHASE = START | SWEEP | JOIN | FINISH

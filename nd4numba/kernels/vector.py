@@ -211,6 +211,8 @@ def _logic(name: str, a: Value, b: Value) -> Value:
             return other
         if name != "xor":
             return known
+        if isinstance(other.raw, ir.Constant):
+            return other.like(not other.raw.constant[0].constant)
         if not isinstance(other, _Logic):
             negated = Value(builders[-1].not_(other.raw), BOOL)
             negated.compared = other.compared

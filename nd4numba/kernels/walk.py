@@ -20,8 +20,10 @@ from .tables import (
     BEFORE_TILE,
     EVERY_PHASE,
     FINISH,
+    FIRST_BLOCK,
     HEADER,
     JOIN,
+    LAST_BLOCK,
     OPERANDS,
     PARAMS,
     QUEUE_BYTES,
@@ -184,14 +186,14 @@ class _Walk:
             decided = Variable(job.stops != 0)
             with when(decided):
                 decided.set(load(self.decided + tile, U8) != 0)
-            for step in loop(
-                first, where(decided, first + 1, job.steps * (split + 1) // job.splits)
-            ):
+            end = where(decided, first + 1, job.steps * (split + 1) // job.splits)
+            for step in loop(first, end):
                 self.locate(step, job.kept_count, job.loop_count)
                 with when(decided):
                     store(self.frame + 8 * Frame._fields.index("rows"), 0)
                 self.move(BEFORE_BLOCK, state)
-                fresh = where((step == first) & (job.carried == 0), 1, 0)
+                stage = where((step == first) & (job.carried == 0), FIRST_BLOCK, 0)
+                stage = stage | where(step == end - 1, LAST_BLOCK, 0)
                 for member in self.members():
                     invoke(
                         member.sweep,
@@ -199,7 +201,7 @@ class _Walk:
                         self.frame,
                         state + member.state,
                         self.params + member.params,
-                        fresh,
+                        stage,
                     )
                 self.move(AFTER_BLOCK, state)
             with when(job.wrap > 1):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..flow import State
 from ..fold import Block, Row, Term
@@ -74,30 +74,32 @@ class Variance(Scaled):
         lows = [squares.like(-0.0)] * (self.precise + self.variant.weighted)
         return [count, pivot, mean, squares, *lows]
 
-    def extend(self, state: State, block: Block) -> tuple[Sequence[Value], Value] | None:
+    def extend(self, state: Callable[[], State], block: Block) -> tuple[State, Value] | None:
         """One pass about the mean so far, which cannot cancel much if that has the more weight."""
         if self.dtypes[0].kind != "f" or self.variant.weighted:
             return None
-        count, pivot, mean, squares, *rest = state
+        _, pivot, mean, *_, scale = state()
         centre = pivot.to(F64) + mean
 
         def terms(row: Row) -> list[Term]:
             x = row.x.to(F64)
-            gap = multiply_add(x, rest[1], -centre) if self.precise else x - centre
+            gap = multiply_add(x, scale, -centre) if self.precise else x - centre
             return [(gap := where(row.valid, gap, 0)), (gap, gap)]
 
         first, second = block.total(terms)
-        added = block.count()
+        added, (count, pivot, mean, squares, *rest) = block.count(), state()
         failed = count + count < added
-        if self.precise:  # what rounding took from the centre matters under a large offset
+        if self.precise:
             failed = failed | (second > LARGEST_SQUARE)
-            lost = mean - (centre - pivot)
-            mean, moment = centre - pivot, count * lost
-            first, second = first + moment, multiply_add(moment, lost, second)
+        first, second, added = (where(failed, 0, sum_) for sum_ in (first, second, added))
+        if self.precise:  # what rounding took from the centre matters under a large offset
+            used = (pivot + mean) - pivot
+            lost, mean = mean - used, used
+            first, second = first + count * lost, multiply_add(count * lost, lost, second)
         shift = first / larger(count + added, 1)
         squares, lost = two_sum(squares, multiply_add(-first, shift, second))
         rest = [rest[0] + lost, rest[1]] if self.precise else []
-        return [count + added, pivot, mean + shift, squares, *rest], failed
+        return (count + added, pivot, mean + shift, squares, *rest), failed
 
     def scaled_merge(self, a: State, b: State) -> Sequence[Value]:
         (a_count, a_pivot, a_mean), (b_count, b_pivot, b_mean) = a[:3], b[:3]
