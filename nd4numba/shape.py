@@ -37,6 +37,8 @@ _L2_BYTES = 64 << 10
 _TASK_BYTES = 128 << 10
 _MOST_TASKS = 256
 _ENOUGH_TASKS = 64
+_TASKS_EACH = 4  # for a thread, so that a slow one can be helped
+_WIDEST_STATE = 256 << 10
 
 
 def normalize_axes(name: str, axis: Any, ndim: int) -> Shape:
@@ -198,6 +200,29 @@ def plan(work: Work) -> Plan:
     steps = loops([block[ROW]], [dim for dim in reduced if dim is not row], not work.ordered)
     unsplit = Plan(offsets, block, form.wrap, form.dealt, direct, tiles, steps, 1)
     return unsplit._replace(splits=_splits(work, unsplit))
+
+
+def widened(work: Work, plan: Plan, threads: int) -> Plan:
+    """Join tiles that lie side by side, for longer runs of memory, while the threads stay fed.
+
+    Each lane still meets its rows in the same order, so no bit changes.
+    """
+    lanes = plan.block[LANE]
+    if not (
+        work.waits and work.members == 1 and all(plan.direct) and plan.splits > 1 < lanes.trips
+    ):
+        return plan
+    others = trips(plan.kept) // lanes.trips * plan.splits
+    state = plan.block[ITEM].chunk * lanes.dim.extent * work.state_size
+    pieces = max(ceil_div(_TASKS_EACH * threads, others), ceil_div(state, _WIDEST_STATE))
+    if pieces >= lanes.trips:
+        return plan
+    most = ceil_div(lanes.dim.extent, pieces)
+    wide = lanes._replace(chunk=_even_chunk(lanes.dim.extent, most, LANE, 1))
+    kept = [wide if loop == lanes else loop for loop in plan.kept]
+    return plan._replace(
+        block=(*plan.block[:LANE], wide), kept=tuple(loop for loop in kept if loop.trips > 1)
+    )
 
 
 def trips(loops: Iterable[Loop]) -> int:

@@ -193,7 +193,7 @@ class Rows(Block):
         return first.get()
 
     def anywhere(self, test: Value) -> Value:
-        return (test.bits().to(I64) & self.view.used_lanes) != 0
+        return (test.bits() & self.view.used_lanes) != 0
 
     def extent(self) -> Value:
         extent = Variable(self.rows.to(F64).spread())

@@ -6,14 +6,15 @@ and twice as fast as along 16.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
-from nd4numba.shape import LANE, LANES, QUARTER, ROW, Plan, Work
+from nd4numba.shape import BEYOND_CACHE, LANE, LANES, QUARTER, ROW, Plan, Work, input_bytes
 
 _RUNS = 8
 _DEEPEST = 128
-# Prefetch distances in bytes: along one run of memory, and along each of many.
-_FAR, _NEAR = 2048, 256
+_FAR = 2048  # bytes ahead to prefetch along one run of memory
+_NEAR = 64  # elements ahead along each of many
 TURN_BYTES = 256  # that a mover reads from one run before it turns to the next
 
 
@@ -40,11 +41,20 @@ def order(work: Work, plan: Plan) -> Order:
     direct = [index for index, plain in enumerate(plan.direct) if plain]
     apart = max([1, *(abs(plan.strides(index)[ROW]) * plan.wrap for index in direct)])
     run = apart * plan.block[ROW].chunk // plan.wrap
-    if work.waits and all(plan.direct) and apart <= 4096 and run >= 32 << 10:
+    if work.waits and all(plan.direct) and run >= 32 << 10:
         if plan.wrap == LANES == plan.width and not work.forward:
             return Order(_DEEPEST, quartered=True)
         return Order(_RUNS, spaced=True)
-    return Order(min(_DEEPEST, max(_RUNS if work.waits else 16, (16 << 10) // apart)))
+    if work.waits:
+        most = _RUNS
+    elif work.ordered or input_bytes(work) >= BEYOND_CACHE:
+        most = 2 * _RUNS
+    elif work.state_size <= 16 and not (work.forward or work.laborious):
+        # Rows a power of two apart share cache sets, which hurts more than a cheap merge.
+        most = min(64, _RUNS * 4096 // math.gcd(apart, 4096))
+    else:
+        most = 64
+    return Order(min(_DEEPEST, max(most, (16 << 10) // apart)))
 
 
 def ahead(plan: Plan, order: Order, operand: int, size: int, deepest: int) -> Ahead:
@@ -54,9 +64,10 @@ def ahead(plan: Plan, order: Order, operand: int, size: int, deepest: int) -> Ah
     direct = plan.direct[operand]
     loops = plan.reduced or plan.kept
     next_block = loops[0].dim.strides[operand] * loops[0].chunk if loops else 0
+    near = _NEAR * max(4, size)
     if order.quartered:
         apart = lane if plan.dealt else chunks[ROW] // 4 * row
-        return Ahead(_NEAR * 2 if direct else next_block, item, row, row * QUARTER, apart)
+        return Ahead(near if direct else next_block, item, row, row * QUARTER, apart)
 
     # The stride that the block would have if it were one run of memory.
     step = min((abs(s) for s, n in zip(strides, chunks, strict=True) if s and n > 1), default=size)
@@ -67,7 +78,7 @@ def ahead(plan: Plan, order: Order, operand: int, size: int, deepest: int) -> Ah
         depth = min(depth, deepest)
     group = depth * plan.wrap * chunks[LANE] * step
     if not dense or (direct and (order.spaced or group > 32 << 10)):
-        return Ahead(_NEAR if direct else next_block, item, row, row * plan.wrap, lane)
+        return Ahead(near if direct else next_block, item, row, row * plan.wrap, lane)
     # One run is fetched in the order in which it lies, whatever the order of reading it.
     far = _FAR if plan.width == LANES or chunks[ROW] == 1 else max(_FAR, group)
     return Ahead(

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from nd4numba import shape as planner
-from nd4numba.shape import Plan, Shape, Work
+from nd4numba.shape import Shape, Work
 
 from . import fetching, tables, threads
 from .fold import Variant
@@ -40,8 +40,11 @@ class Job:
         ports: tuple[Port, ...],
     ) -> None:
         work = _work(shape, axes, variants, flows, ports)
-        self.plan = planner.plan(work)
-        header, self._tables = _describe(work, self.plan, variants, flows, ports)
+        plan = planner.plan(work)
+        order = fetching.order(work, plan)  # this sets the bits, so it comes before any threads
+        plan = planner.widened(work, plan, numba.config.NUMBA_NUM_THREADS)
+        routes = Routes(plan, order, [kernel(variant) for variant in variants])
+        header, self._tables = _describe(work, routes, variants, flows, ports), routes.tables
         self._header = np.array(header, np.int64)
 
         size, tasks = planner.input_bytes(work), header.tiles * header.splits
@@ -116,14 +119,12 @@ def _members(routes: Routes, variants: Sequence[Variant], finished: bool) -> lis
 
 def _describe(
     work: Work,
-    plan: Plan,
+    routes: Routes,
     variants: Sequence[Variant],
     flows: Sequence[Flow],
     ports: Sequence[Port],
-) -> tuple[Header, list[Array]]:
-    """The header, and the tables whose addresses it holds."""
-    order = fetching.order(work, plan)
-    routes = Routes(plan, order, [kernel(variant) for variant in variants])
+) -> Header:
+    plan, order = routes.plan, routes.order
     members = _members(routes, variants, any(port.field is None for port in ports))
     slots = [flow.slot for flow in flows]
     moves = [routes.flow(i, flow, slots.count(flow.slot) == 1) for i, flow in enumerate(flows)]
@@ -142,7 +143,7 @@ def _describe(
     stops = plan.splits > 1 and len(variants) == 1 and getattr(variants[0].kind, "stops", False)
     items, rows, lanes = (min(loop.chunk, loop.dim.extent) for loop in plan.block)
     index_type = np.int64 if work.ordered else np.float64
-    header = Header(
+    return Header(
         tiles=tiles,
         splits=plan.splits,
         steps=planner.trips(plan.reduced),
@@ -171,7 +172,6 @@ def _describe(
         members=routes.table(members),
         member_count=len(members),
     )
-    return header, routes.tables
 
 
 build: Callable[..., Job] = functools.lru_cache(maxsize=256)(Job)

@@ -1,7 +1,7 @@
 """Branch-free elementary functions and error-free arithmetic on vectors.
 
-The polynomials are Chebyshev fits (``mpmath.chebyfit``) over the reduced ranges named beside
-them, lowest power first.
+Unless they say otherwise, the polynomials are Chebyshev fits (``mpmath.chebyfit``) over the reduced
+ranges named beside them, lowest power first.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from .vector import (
     larger,
     signed,
     smaller,
+    stored,
     unsigned,
     where,
 )
@@ -34,8 +35,12 @@ _LOG_32 = (
     -0.49999997132727997, 0.33333670610157023, -0.2500114767763388, 0.19972049709984188,
     -0.16588488531898676, 0.1483478683882001, -0.14159647010229592, 0.08787265491105985,
 )  # fmt: skip
-# log2(1 + f) / f over the same range
-_LOG2_32 = tuple(c / math.log(2) for c in (1, *_LOG_32))
+# log2(1 + f) / f over the same range: a minimax fit, each coefficient rounded before the next
+_LOG2_32 = (
+    1.4426950216293335, -0.7213473916053772, 0.48090896010398865, -0.3607005774974823,
+    0.2879534959793091, -0.23901484906673431, 0.2154807597398758, -0.20678749680519104,
+    0.12584349513053894,
+)  # fmt: skip
 QUICK_LOG_UNIT = {F32: math.log(2) / 2**23, F64: 1.0}
 # (2 * atanh(s) / s - 2) / s**2 as a polynomial in s**2, for s = f / (2 + f)
 _LOG_64 = (
@@ -135,13 +140,10 @@ def comparable(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """Horner's rule on the even and the odd powers apart, which halves the chain's length."""
-    square, sums = x * x, []
-    for *rest, last in (coefficients[::2], coefficients[1::2]):
-        sums.append(x.like(last))
-        for coefficient in reversed(rest):
-            sums[-1] = multiply_add(sums[-1], square, coefficient)
-    return multiply_add(sums[1], x, sums[0])
+    total = stored(coefficients[-1], x)
+    for coefficient in reversed(coefficients[:-1]):
+        total = multiply_add(total, x, stored(coefficient, x))
+    return total
 
 
 def _bits_of(number: float, dtype: DType) -> int:
@@ -205,8 +207,7 @@ def quick_log(x: Value) -> Value:
         return finite_log(x, subnormals=False)
     exponent = (x.view(I32) - _bits_of(math.sqrt(0.5), F32)) & -(1 << 23)
     f = (x.view(I32) - exponent).view(F32) - 1
-    first, *rest = (coefficient * 2**23 for coefficient in _LOG2_32)
-    return multiply_add(multiply_add(polynomial(f, rest), f, first), f, exponent.to(F32))
+    return multiply_add(polynomial(f, [c * 2**23 for c in _LOG2_32]), f, exponent.to(F32))
 
 
 def log(x: Value) -> Value:
@@ -257,16 +258,17 @@ def exp_parts(x: Value, lift: Operand = 0) -> tuple[Value, Value]:
 def exp_factors(x: Value, lift: Operand = 0) -> tuple[Value, Value]:
     """Like :func:`exp_parts`, but with ``1 + p``: quicker, and good to about 1 ULP."""
     scale, r = _exp_reduced(x, lift)
-    return scale, multiply_add(polynomial(r, (1, *_EXP[x.dtype])), r, 1)
+    return scale, polynomial(r, (1, 1, *_EXP[x.dtype]))
 
 
 def add_product(state: Sequence[Value], a: Value, b: Value) -> list[Value]:
-    """Add ``a * b`` to a sum and its correction. Only float32 keeps one."""
+    """Add ``a * b`` to a sum and its correction. Only float32 keeps one, by Kahan's method."""
     total, lost = state
     if total.dtype == F64:
         return [multiply_add(a, b, total), lost]
-    after = multiply_add(a, b, total)
-    return [after, lost + multiply_add(a, b, total - after)]
+    term = multiply_add(a, b, lost)
+    after = total + term
+    return [after, (total - after) + term]
 
 
 def exp(x: Value) -> Value:

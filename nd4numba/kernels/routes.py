@@ -63,7 +63,7 @@ class Routes:
         self.scratch_bytes = 0
         self._buffers: dict[int, int] = {}
         self.state_bytes = round_up(plan.capacity * sum(made.state_size for made in kernels), 64)
-        self.reserve(self.state_bytes)
+        self.reserve(self.state_bytes if plan.splits == 1 else 0)  # else each task has its own
 
     def table(self, records: Any) -> int:
         self.tables.append(np.array(records, np.int64))

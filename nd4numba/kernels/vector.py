@@ -170,12 +170,12 @@ class Value:
         return self.bits() != 0
 
     def all(self) -> Value:
-        return ~self.bits() == 0
+        return self.bits() == (1 << self.lanes) - 1
 
     def bits(self) -> Value:
         """A vector of bools as one integer, the first lane lowest."""
-        dtype = np.dtype(f"u{self.lanes // 8}")
-        return Value(builders[-1].bitcast(self.test(self.compared), llvm_type(dtype)), dtype)
+        bits = builders[-1].bitcast(self.test(self.compared), ir.IntType(self.lanes))
+        return Value(builders[-1].zext(bits, llvm_type(I64)), I64)
 
 
 class _Logic(Value):
@@ -223,6 +223,26 @@ def _logic(name: str, a: Value, b: Value) -> Value:
 def constant(number: float, dtype: DType = I64, lanes: int = 0) -> Value:
     scalar = ir.Constant(llvm_type(dtype), float(number) if dtype.kind == "f" else int(number))
     return Value(ir.Constant(llvm_type(dtype, lanes), [scalar] * lanes) if lanes else scalar, dtype)
+
+
+class _VolatileLoad(ir.LoadInstr):  # type: ignore[misc]
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("load", "load volatile", 1)
+
+
+def stored(number: float, like: Value) -> Value:
+    """A constant that is read from memory where it is used.
+
+    LLVM would sooner keep a long formula's constants in registers and spill its running sums.
+    """
+    builder, value = builders[-1], like.like(number).raw
+    place = ir.GlobalVariable(builder.module, value.type, builder.module.get_unique_name("number"))
+    place.initializer, place.linkage, place.global_constant = value, "private", True
+    place.unnamed_addr = True
+    raw = builder.load(place)
+    raw.__class__ = _VolatileLoad  # llvmlite has no word for it
+    return Value(raw, like.dtype)
 
 
 def lane_numbers(dtype: DType) -> Value:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from nd4numba.shape import LANES
+
 from ..flow import State, Variable, when
 from ..fold import Block, Row, Term
-from ..maths import QUICK_LOG_UNIT, add_product, finite_log, is_finite, log, quick_log
-from ..vector import F32, F64, Value, constant, signed, where
+from ..maths import QUICK_LOG_UNIT, add_product, finite_log, is_finite, is_nan, log, quick_log
+from ..vector import F32, F64, Value, constant, shuffle, signed, where
 from .scaled import Scale
 from .totals import Total
 
@@ -28,19 +30,22 @@ class Entropy(Total):
         if dtype.kind != "f":
             return super().block_totals(block, scales)
 
-        def step(state: State, row: Row) -> list[Value]:
-            signs = state[2] | row.x.view(state[2].dtype)
-            return [*add_product(state[:2], row.x, quick_log(row.x)), signs]
+        signs = Variable(constant(0, signed(dtype), 32 // dtype.itemsize))  # one register
 
-        total, lost, signs = block.run(
-            step, [*[constant(0, dtype)] * 2, constant(0, signed(dtype))]
-        )
+        def step(state: State, row: Row) -> list[Value]:
+            for start in range(0, LANES, signs.lanes):
+                piece = shuffle(row.x, None, range(start, start + signs.lanes))
+                signs.set(signs | piece.view(signs.dtype))
+            return add_product(state, row.x, quick_log(row.x))
+
+        total, lost = block.run(step, [constant(0, dtype)] * 2)
         # A subnormal's term is wrong but not 0, and too small to matter beside a normal one.
         tiny = (abs(total) < (2.0**-60 if dtype == F32 else 2.0**-900)) & (total != 0)
-        odd = (signs < 0) | tiny | ~is_finite(total)
+        odd = tiny | ~is_finite(total)
         result = Variable((total.to(F64) + lost.to(F64)) * QUICK_LOG_UNIT[dtype])
-        with when(block.anywhere(odd), likely=False):
-            result.set(where(odd, super().block_totals(block, scales)[0], result))
+        with when(block.anywhere(odd) | (signs < 0).any(), likely=False):
+            (careful,) = super().block_totals(block, scales)
+            result.set(where(odd | is_nan(careful), careful, result))
         return (result.get(),)
 
     def result(self, totals: State, scales: Sequence[Scale]) -> Value:
