@@ -129,6 +129,7 @@ class Form(NamedTuple):
     lane: Dim
     wrap: int = 1
     dealt: bool = False  # the wrapped rows of one lane lie together, not the lanes of one row
+    gathered: bool = False  # elements that lie apart are read one by one, and not staged
 
 
 class Loop(NamedTuple):
@@ -146,6 +147,7 @@ class Plan(NamedTuple):
     block: tuple[Loop, Loop, Loop]  # indexed by ITEM, ROW, LANE
     wrap: int
     dealt: bool
+    gathered: bool
     direct: tuple[bool, ...]  # per stream: used where it lies, with no staging
     kept: tuple[Loop, ...]  # innermost first; one combination is a *tile* of the output
     reduced: tuple[Loop, ...]  # innermost first; one combination is a *step* within a tile
@@ -179,7 +181,8 @@ def plan(work: Work) -> Plan:
     total = math.prod(dim.extent for dim in reduced)
 
     nearest = min(kept + reduced, key=lambda dim: _distance(dim, lead), default=unit)
-    forms = _forms(work, kept or [unit], reduced or [unit], unit)
+    forms = list(_forms(work, kept or [unit], reduced or [unit], unit))
+    forms += [form._replace(gathered=True) for form in forms if _can_gather(work, nearest, form)]
     form = min(forms, key=lambda form: _cost(work, total, nearest, form))
     direct = tuple(_is_direct(work, index, form) for index in range(len(work.streams)))
 
@@ -198,7 +201,7 @@ def plan(work: Work) -> Plan:
 
     tiles = loops((block[LANE], block[ITEM]), kept, True)
     steps = loops([block[ROW]], [dim for dim in reduced if dim is not row], not work.ordered)
-    unsplit = Plan(offsets, block, form.wrap, form.dealt, direct, tiles, steps, 1)
+    unsplit = Plan(offsets, block, form.wrap, form.dealt, form.gathered, direct, tiles, steps, 1)
     return unsplit._replace(splits=_splits(work, unsplit))
 
 
@@ -289,6 +292,22 @@ def _forms(work: Work, kept: list[Dim], reduced: list[Dim], unit: Dim) -> Iterat
                 yield Form(row, lane, wrap)
 
 
+def may_gather(sizes: Sequence[int]) -> bool:
+    """Whether operands with elements of these sizes are worth reading one element at a time."""
+    return len(sizes) == 1 and sizes[0] >= 4
+
+
+def _can_gather(work: Work, nearest: Dim, form: Form) -> bool:
+    return (
+        (form.dealt or (form.wrap > 1 and form.lane.extent == 1 and not work.forward))
+        and may_gather([stream.itemsize for stream in work.streams])
+        and work.streams[0].as_is
+        and work.members == 1
+        and form.row is nearest
+        and not _is_direct(work, 0, form)
+    )
+
+
 def _deal(dim: Dim) -> tuple[Dim, Dim]:
     """A kept axis as a run, and four places to start it.
 
@@ -302,7 +321,9 @@ def _deal(dim: Dim) -> tuple[Dim, Dim]:
 
 def _is_direct(work: Work, index: int, form: Form) -> bool:
     size, _, as_is = work.streams[index]
-    row, lane, wrap, dealt = form
+    row, lane, wrap, dealt, gathered = form
+    if gathered:
+        return True
     if dealt:
         return as_is and row.strides[index] == size
     if wrap == 1:
@@ -313,7 +334,7 @@ def _is_direct(work: Work, index: int, form: Form) -> bool:
 
 def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
     """Estimate cycles per element. The constants are rough; only the ranking matters."""
-    row, lane, wrap, dealt = form
+    row, lane, wrap, dealt, gathered = form
     merge = 4 + 2.5 * work.state_size + 30 * work.forward  # one vector of states
     vectors = _deal(lane)[0].extent if dealt else ceil_div(wrap * lane.extent, LANES)
     rows = max(1, ceil_div(row.extent, wrap))
@@ -323,6 +344,8 @@ def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
     if wrap > 1:
         levels = 0 if lane.extent == 1 or dealt else math.log2(wrap)
         cost += (vectors * merge + levels * (merge + 20)) / (total * lane.extent)
+    if gathered:  # sixteen loads to a vector, in each pass
+        cost += 0.55 + 0.3 * (work.laborious and work.streams[0].itemsize < 8)
     if dealt:
         cost += 600 / elements  # a block is no larger than the two axes
         cost -= 0.15 * (work.waits and row is nearest)
@@ -335,7 +358,7 @@ def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
 
 
 def _staging_cost(size: int, index: int, form: Form) -> float:
-    row, lane, wrap, dealt = form
+    row, lane, wrap, dealt, _ = form
     extent, stride = lane.extent, lane.strides[index]
     if dealt or (wrap > 1 and extent == 1):
         extent, stride = row.extent, row.strides[index]
@@ -364,14 +387,16 @@ def _cut(
     work: Work, item: Dim, form: Form, direct: Sequence[bool], lead: int, total: int
 ) -> tuple[Loop, Loop, Loop]:
     """Size the block so that buffers and state stay in cache and tasks are many."""
-    row, lane, wrap, _ = form
+    row, lane, wrap, *_ = form
     dims = (item, row, lane)
     across = wrap == 1 and total > 1 and _distance(lane, lead) <= _distance(row, lead)
     cache = _L2_BYTES if across else _L1_BYTES
     if wrap == 1 and not across and not work.ordered:
         # A transposed block shares the first cache with its source, its state and its results.
         # Memory is fetched only while a block is swept, so smaller ones keep it busier.
-        cache //= 4 if input_bytes(work) >= BEYOND_CACHE else 2 if row.extent > 4 else 1
+        cache //= 4 if input_bytes(work) >= BEYOND_CACHE else 2
+    elif form.dealt and work.waits:
+        cache //= 4
     staged = sum(s.staged_size for s, plain in zip(work.streams, direct, strict=True) if not plain)
     tasks = _wanted_tasks(work)
     room = min(1 << 16, math.prod(work.shape) // tasks)

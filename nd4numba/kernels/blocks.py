@@ -89,15 +89,6 @@ class View:
     def elements(self, addresses: BySlot) -> BySlot:
         return {slot: read_elements(at, self.read[slot], LANES) for slot, at in addresses.items()}
 
-    def quarters(self, addresses: BySlot, apart: BySlot) -> BySlot:
-        """Vectors whose quarters lie so many bytes apart."""
-        values = {}
-        for slot, at in addresses.items():
-            dtype = self.read[slot]
-            parts = [load(at + apart[slot] * i, bits_type(dtype), QUARTER) for i in range(4)]
-            values[slot] = decode(concatenate(parts), dtype)
-        return values
-
     def row(self, values: BySlot, number: Value, valid: Value | None = None) -> Row:
         valid = constant(1, BOOL, LANES) if valid is None else valid
         if MASK in values:
@@ -105,12 +96,6 @@ class View:
         return Row(
             [values[i] for i in range(len(self.variant.inputs))], values.get(WEIGHTS), valid, number
         )
-
-    def blank(self) -> Row:
-        """A row in which nothing counts."""
-        zeros = [constant(0, dtype, LANES) for dtype in self.variant.kind(self.variant, ()).dtypes]
-        weight = constant(0, F64, LANES) if self.variant.weighted else None
-        return Row(zeros, weight, constant(0, BOOL, LANES), constant(0))
 
     def index(self, item: Value, lane: Value) -> Value:
         first = self.places[INDEX].data + item * self.slots[INDEX].item
@@ -138,6 +123,9 @@ class Rows(Block):
         self.view, self.depth = view, depth
         self.whole, self.rest = view.frame.rows // view.job.wrap, view.frame.rows % view.job.wrap
         self.last = view.frame.rows - view.job.wrap
+
+    def close(self, move: Callable[[Value, Value], None]) -> None:
+        """After a task's last block, ``move(source, target)`` any vector of states into place."""
 
     def _pace(self, advance: Value, spacing: Value) -> None:
         """Vectors start ``advance`` rows apart, and a group takes every ``spacing``-th."""
@@ -233,6 +221,14 @@ class DenseRows(Rows):
                     self.ahead = {s: ahead[s] + lane * view.slots[s].ahead_lane for s in ahead}
                     yield number
 
+    def close(self, move: Callable[[Value, Value], None]) -> None:
+        """A ragged last vector has kept a state of its own, after those of the whole ones."""
+        view = self.view
+        with when((view.lanes > LANES) & (view.lanes % LANES != 0)):
+            for item in loop(0, view.frame.items):
+                start = item * view.job.width
+                move(start + (view.lanes & -LANES), start + view.lanes - LANES)
+
     def decided(self, found: Value) -> Value:
         one_slice = (self.view.frame.lanes == 1) & (self.view.job.wrap > 1)
         return found.all() | (one_slice & found.any())
@@ -272,11 +268,21 @@ class QuarteredRows(Rows):
         slots, dealt = self.view.slots, self.view.job.dealt != 0
         return {s: where(dealt, slots[s].lane, run * slots[s].row) for s in self.view.read}
 
+    def _quarter(self, slot: int, address: Value) -> Value:
+        return load(address, bits_type(self.view.read[slot]), QUARTER)
+
+    def _read(self, addresses: BySlot, apart: BySlot) -> BySlot:
+        values = {}
+        for slot, at in addresses.items():
+            quarters = [self._quarter(slot, at + apart[slot] * i) for i in range(4)]
+            values[slot] = decode(concatenate(quarters), self.view.read[slot])
+        return values
+
     def _whole_row(self, addresses: BySlot) -> BySlot:
-        return self.view.quarters(addresses, self.runs)
+        return self._read(addresses, self.runs)
 
     def _ragged_row(self, addresses: BySlot) -> BySlot:
-        return self.view.quarters(addresses, self._apart(constant(QUARTER)))
+        return self._read(addresses, self._apart(constant(QUARTER)))
 
     def _unseen(self) -> Value:
         wrap = self.view.job.wrap.to(I32)
@@ -287,6 +293,20 @@ class QuarteredRows(Rows):
         slots = self.view.slots
         turn = {slot: at + (number & 3) * slots[slot].ahead_lane for slot, at in self.ahead.items()}
         self.view.fetch(turn, number)
+
+
+class GatheredRows(QuarteredRows):
+    """Like :class:`QuarteredRows`, but the elements of a run lie apart."""
+
+    def _quarter(self, slot: int, address: Value) -> Value:
+        bits, step = bits_type(self.view.read[slot]), self.view.slots[slot].row
+        quarter = constant(0, bits, QUARTER)
+        for lane in range(QUARTER):
+            quarter = quarter.replace(lane, load(address + step * lane, bits))
+        return quarter
+
+    def _fetch(self, number: Value) -> None:
+        """Fetching some of the lines and not others would put the hardware off its stride."""
 
 
 class OneRow(Block):

@@ -14,6 +14,7 @@ from nd4numba.shape import BEYOND_CACHE, LANE, LANES, QUARTER, ROW, Plan, Work, 
 _RUNS = 8
 _DEEPEST = 128
 _FAR = 2048  # bytes ahead to prefetch along one run of memory
+_QUARTERED = 512  # and along each of four
 _NEAR = 64  # elements ahead along each of many
 TURN_BYTES = 256  # that a mover reads from one run before it turns to the next
 
@@ -36,7 +37,7 @@ class Ahead(NamedTuple):
 
 def order(work: Work, plan: Plan) -> Order:
     """Many rows at a time save merging, but far-apart rows overwhelm the cache."""
-    if plan.dealt:
+    if plan.dealt or plan.gathered:
         return Order(_DEEPEST, quartered=True)
     direct = [index for index, plain in enumerate(plan.direct) if plain]
     apart = max([1, *(abs(plan.strides(index)[ROW]) * plan.wrap for index in direct)])
@@ -64,13 +65,12 @@ def ahead(plan: Plan, order: Order, operand: int, size: int, deepest: int) -> Ah
     direct = plan.direct[operand]
     loops = plan.reduced or plan.kept
     next_block = loops[0].dim.strides[operand] * loops[0].chunk if loops else 0
+    # The stride that the block would have if it were one run of memory.
+    step = min((abs(s) for s, n in zip(strides, chunks, strict=True) if s and n > 1), default=size)
     near = _NEAR * max(4, size)
     if order.quartered:
         apart = lane if plan.dealt else chunks[ROW] // 4 * row
-        return Ahead(near if direct else next_block, item, row, row * QUARTER, apart)
-
-    # The stride that the block would have if it were one run of memory.
-    step = min((abs(s) for s, n in zip(strides, chunks, strict=True) if s and n > 1), default=size)
+        return Ahead(_QUARTERED if direct else next_block, item, row, row * QUARTER, apart)
     plane = abs(row) * (chunks[ROW] - 1) + abs(lane) * (chunks[LANE] - 1) + step
     dense = min(row, lane) >= 0 and plane == step * chunks[ROW] * chunks[LANE]
     depth = max(1, min(order.depth, chunks[ROW] // plan.wrap))

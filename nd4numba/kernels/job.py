@@ -12,8 +12,9 @@ from nd4numba import shape as planner
 from nd4numba.shape import Shape, Work
 
 from . import fetching, tables, threads
+from .blocks import DenseRows, GatheredRows, QuarteredRows
 from .fold import Variant
-from .loops import kernel
+from .loops import kernel, sweep
 from .movers import COPY
 from .routes import Array, Flow, Port, Routes
 from .tables import AFTER_TILE, BEFORE_TILE, FINISH, JOIN, QUEUE_BYTES, SWEEP, Header
@@ -106,12 +107,18 @@ def _work(
 
 def _members(routes: Routes, variants: Sequence[Variant], finished: bool) -> list[tables.Member]:
     members, state, params, capacity = [], 0, 0, routes.plan.capacity
+    rows = (
+        GatheredRows
+        if routes.plan.gathered
+        else QuarteredRows
+        if routes.order.quartered
+        else DenseRows
+    )
     for variant, made in zip(variants, routes.kernels, strict=True):
-        sweep = made.addresses["sweep_quartered" if routes.order.quartered else "sweep"]
         merge = made.addresses.get("merge", 0)
         finish = made.addresses["finish"] if finished else 0
         result = 0 if made.result is None else routes.reserve(capacity * made.result.itemsize)
-        members.append(tables.Member(sweep, merge, finish, state, params, result))
+        members.append(tables.Member(sweep(variant, rows), merge, finish, state, params, result))
         state += capacity * made.state_size
         params += 8 * len(variant.params)
     return members

@@ -1,6 +1,7 @@
 """The loops over one block, written once and specialised by an op's arithmetic.
 
-``sweep(job, frame, state, params, stage)`` takes in a block. A fold also gets ``sweep_quartered``,
+``sweep(job, frame, state, params, stage)`` takes in a block. A fold has a sweep for each way of
+reading one, compiled when first needed, and also
 ``merge(state, other, capacity, to, left, right, count, paired)`` and
 ``finish(state, capacity, count, params, result)``.
 """
@@ -14,16 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from nd4numba.shape import LANES
+from nd4numba.shape import LANES, may_gather
 
 from . import machine
-from .blocks import DenseRows, OneRow, QuarteredRows, Rows, View
+from .blocks import DenseRows, GatheredRows, OneRow, QuarteredRows, Rows, View
 from .flow import State, Variable, Variables, chosen, function, loop, when
-from .fold import Fold, Map, Variant
+from .fold import Fold, Map, Row, Variant
 from .formats import read_elements, write_elements
 from .tables import FIRST_BLOCK, LAST_BLOCK
 from .vector import (
     BOOL,
+    F64,
     I32,
     DType,
     Value,
@@ -48,11 +50,20 @@ class Kernel(NamedTuple):
         return sum(field.itemsize for field in self.fields)
 
 
-def _kernel(variant: Variant) -> Kernel:
+folds: set[Variant] = set()  # that this process has used, so that a warm-up can complete them
+
+
+def _code(variant: Variant, part: str, write: machine.Writer) -> machine.Code:
     # The cache's key covers our own sources only, so arithmetic from elsewhere is never stored.
     ours = variant.kind.__module__.startswith("nd4numba.kernels.")
     name = variant.name if ours else f"{variant.name} {id(variant.kind)}"
-    addresses, (fields, result) = machine.code(name, functools.partial(write_kernel, variant), ours)
+    return machine.code(name + part, write, ours)
+
+
+def _kernel(variant: Variant) -> Kernel:
+    addresses, (fields, result) = _code(variant, "", functools.partial(write_kernel, variant))
+    if variant.output is None:
+        folds.add(variant)
     depth = getattr(variant.kind(variant, ()), "depth", 1)
     return Kernel(addresses, tuple(map(np.dtype, fields)), result and np.dtype(result), depth)
 
@@ -60,25 +71,49 @@ def _kernel(variant: Variant) -> Kernel:
 kernel: Callable[..., Kernel] = functools.cache(_kernel)
 
 
+def readers(variant: Variant) -> list[type[Rows]]:
+    """Those that a plan may choose for a fold."""
+    sizes = [dtype.itemsize for dtype in variant.inputs] + [1] * (variant.masked + variant.weighted)
+    return [DenseRows, QuarteredRows, *[GatheredRows] * may_gather(sizes)]
+
+
+def sweep(variant: Variant, rows: type[Rows]) -> int:
+    """The address of a kernel's sweep. A map or a scan has only the one."""
+    if variant.output is not None:
+        return kernel(variant).addresses["sweep"]
+    write = functools.partial(write_sweep, variant, rows)
+    return _code(variant, f" by {rows.__name__}", write).addresses["sweep"]
+
+
+def _identity(fold: Fold) -> Sequence[Value]:
+    zeros = [constant(0, dtype, LANES) for dtype in fold.dtypes]
+    weight = constant(0, F64, LANES) if fold.variant.weighted else None
+    return fold.part(
+        OneRow(fold.variant, Row(zeros, weight, constant(0, BOOL, LANES), constant(0)))
+    )
+
+
+def write_sweep(variant: Variant, rows: type[Rows], module: ir.Module) -> None:
+    with function(module, "sweep", 5) as (job, frame, address, params, stage):
+        view = View(variant, job, frame)
+        states = _States(address, view.job.capacity, kernel(variant).fields)
+        _fold(_arithmetic(variant, params), rows, view, states, stage)
+
+
 def write_kernel(variant: Variant, module: ir.Module) -> tuple[list[str], str | None]:
+    """All but a fold's sweeps. Returns the dtypes of the state and of the result."""
     with function(module, "sweep", 5) as (job, frame, address, params, stage):
         view = View(variant, job, frame)
         arithmetic = _arithmetic(variant, params)
         if isinstance(arithmetic, Map):
             _map(arithmetic, view)
             return [], None
-        identity = arithmetic.part(OneRow(variant, view.blank()))
+        identity = _identity(arithmetic)
         fields = [value.dtype for value in identity]
-        state = _States(address, view.job.capacity, fields)
         if variant.output is not None:
+            state = _States(address, view.job.capacity, fields)
             _scan(arithmetic, view, state, identity, stage & FIRST_BLOCK != 0)
             return [field.name for field in fields], None
-        _fold(arithmetic, DenseRows, view, state, stage)
-        _close_up(view, state, stage)
-    with function(module, "sweep_quartered", 5) as (job, frame, address, params, stage):
-        view = View(variant, job, frame)
-        state = _States(address, view.job.capacity, fields)
-        _fold(_arithmetic(variant, params), QuarteredRows, view, state, stage)
     with function(module, "merge", 8) as arguments:
         _merge(variant.kind(variant, ()), fields, *arguments)
     with function(module, "finish", 5) as (address, capacity, count, params, target):
@@ -143,14 +178,8 @@ def _fold(fold: Fold, rows: type[Rows], view: View, states: _States, stage: Valu
             with when(later):
                 old = states.load(block.at)
                 states.store(block.at, chosen(failed, fold.merge(old, part), old))
-
-
-def _close_up(view: View, states: _States, stage: Value) -> None:
-    """A ragged last vector keeps a state of its own until the end. Move it to where it was read."""
-    with when((stage & LAST_BLOCK != 0) & (view.lanes > LANES) & (view.lanes % LANES != 0)):
-        for item in loop(0, view.frame.items):
-            start = item * view.job.width
-            states.store(start + view.lanes - LANES, states.load(start + (view.lanes & -LANES)))
+    with when(stage & LAST_BLOCK != 0):
+        block.close(lambda source, target: states.store(target, states.load(source)))
 
 
 def _scan(fold: Fold, view: View, states: _States, identity: Sequence[Value], fresh: Value) -> None:
