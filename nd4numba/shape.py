@@ -233,7 +233,11 @@ def trips(loops: Iterable[Loop]) -> int:
 
 
 def input_bytes(work: Work) -> int:
-    return math.prod(work.shape) * max(stream.itemsize for stream in work.streams)
+    return math.prod(work.shape) * _widest(work)
+
+
+def _widest(work: Work) -> int:
+    return max(stream.itemsize for stream in work.streams)
 
 
 def _footprint(work: Work, index: int) -> int:
@@ -335,7 +339,7 @@ def _is_direct(work: Work, index: int, form: Form) -> bool:
 def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
     """Estimate cycles per element. The constants are rough; only the ranking matters."""
     row, lane, wrap, dealt, gathered = form
-    merge = 4 + 2.5 * work.state_size + 30 * work.forward  # one vector of states
+    merge = max(14, 4 + 2.5 * work.state_size) + 30 * (work.forward + work.laborious)  # a vector
     vectors = _deal(lane)[0].extent if dealt else ceil_div(wrap * lane.extent, LANES)
     rows = max(1, ceil_div(row.extent, wrap))
     elements = max(1, row.extent * lane.extent)
@@ -352,6 +356,8 @@ def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
     for index in range(len(work.streams)):
         if not _is_direct(work, index, form):
             cost += _staging_cost(work.streams[index].itemsize, index, form)
+    if work.waits and wrap == 1 and row is nearest and row.extent * _widest(work) > 256:
+        cost += 0.5  # a transposed block would be too large to fetch in time
     if nearest is not row and nearest is not lane and nearest.extent >= 8:
         cost += 2  # cache lines would be fetched more than once
     return cost
