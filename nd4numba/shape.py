@@ -112,6 +112,11 @@ class Work(NamedTuple):
     laborious: bool = False  # so slow that the order of reading memory does not matter
 
     @property
+    def light(self) -> bool:
+        """Whether the arithmetic and the merging take only a few instructions."""
+        return self.state_size <= 16 and not (self.forward or self.laborious or self.ordered)
+
+    @property
     def waits(self) -> bool:
         """Whether memory is likely to be slower than the arithmetic."""
         return not (self.ordered or self.laborious) and input_bytes(self) >= BEYOND_CACHE
@@ -190,6 +195,9 @@ def plan(work: Work) -> Plan:
     if form.dealt:
         run, lane = _deal(form.lane)
         form, kept = form._replace(lane=lane), [run] * (run.extent > 1) + kept
+    elif form.gathered and form.wrap == 1 and work.waits and not kept:
+        run, starts = _deal(form.lane)
+        form, kept = form._replace(lane=run), [starts]
     row = form.row
     block = _cut(work, kept.pop(0) if kept else unit, form, direct, lead, total)
 
@@ -301,9 +309,21 @@ def may_gather(sizes: Sequence[int]) -> bool:
     return len(sizes) == 1 and sizes[0] >= 4
 
 
+def square_side(size: int) -> int:
+    """How many rows of elements of this size are transposed at once."""
+    return 2 if size == 8 else 4
+
+
 def _can_gather(work: Work, nearest: Dim, form: Form) -> bool:
+    row, lane, wrap, dealt, _ = form
+    size = work.streams[0].itemsize
+    if wrap == 1:
+        fits = row.strides[0] == size and square_side(size) <= row.extent <= LANES <= lane.extent
+    else:
+        fits = dealt or (lane.extent == 1 and not work.forward)
     return (
-        (form.dealt or (form.wrap > 1 and form.lane.extent == 1 and not work.forward))
+        fits
+        and not work.ordered
         and may_gather([stream.itemsize for stream in work.streams])
         and work.streams[0].as_is
         and work.members == 1
@@ -348,7 +368,9 @@ def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
     if wrap > 1:
         levels = 0 if lane.extent == 1 or dealt else math.log2(wrap)
         cost += (vectors * merge + levels * (merge + 20)) / (total * lane.extent)
-    if gathered:  # sixteen loads to a vector, in each pass
+    if gathered and wrap == 1:
+        cost += 1 if work.laborious or work.state_size > 24 else 0.3  # registers are few
+    elif gathered:  # sixteen loads to a vector, in each pass
         cost += 0.55 + 0.3 * (work.laborious and work.streams[0].itemsize < 8)
     if dealt:
         cost += 600 / elements  # a block is no larger than the two axes
@@ -380,7 +402,7 @@ def _staging_cost(size: int, index: int, form: Form) -> float:
 
 
 def _wanted_tasks(work: Work) -> int:
-    most = min(_MOST_TASKS, max(1, input_bytes(work) // _TASK_BYTES))
+    most = min(_MOST_TASKS, max(1, input_bytes(work) // (_TASK_BYTES << work.light)))
     return 1 << (most.bit_length() - 1)  # a power of two shares out evenly most often
 
 
@@ -430,6 +452,8 @@ def _cut(
     chunks = [floor(side) for side in (ITEM, ROW, LANE)]
     if wrap > 1:
         chunks[LANE] = lane.extent
+    elif form.gathered and work.waits:
+        chunks[ITEM] = min(item.extent, 4)  # runs of memory that take turns
     for side in [*sorted((LANE, ROW), key=lambda side: _distance(dims[side], lead)), ITEM]:
         most = room // (math.prod(chunks) // chunks[side])
         if side == LANE:

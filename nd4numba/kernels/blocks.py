@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 
-from nd4numba.shape import LANES, QUARTER
+from nd4numba.shape import LANES, QUARTER, square_side
 
 from .flow import Variable, loop, read, when
 from .fold import Block, Row, Variant
 from .formats import bits_type, decode, read_elements, write_elements
 from .maths import count_to_float, multiply_add
+from .movers import transposed
 from .tables import INDEX, MASK, OUTPUT, WEIGHTS, Frame, Header, Place, Slot
 from .vector import (
     BOOL,
@@ -244,6 +245,43 @@ class DenseRows(Rows):
 
     def _fetch(self, number: Value) -> None:
         self.view.fetch({slot: at + number * self.paces[slot] for slot, at in self.ahead.items()})
+
+
+class TransposedRows(DenseRows):
+    """Short slices, one to a lane, turned into rows in registers. They make a single group."""
+
+    def stops(self) -> Iterator[Value]:
+        view, zero = self.view, constant(0)
+        self._pace(constant(1), constant(1))
+        self.rest = zero
+        for lane, shared in view.columns():
+            for item in loop(0, view.frame.items):  # they take turns, as runs of memory
+                self._enter(item, zero, view.frame.rows, constant(1, BOOL))
+                self.lane, self.at = lane, self.at + lane + shared
+                self.addresses = view.addresses(item, 0, lane)
+                yield zero
+
+    def _square(self, row: Value) -> list[Value]:
+        dtype = self.view.read[0]
+        start = self.addresses[0] + row * dtype.itemsize
+        return [
+            decode(bits, dtype)
+            for bits in transposed(start, self.view.slots[0].lane, bits_type(dtype))
+        ]
+
+    def visit(self, body: Callable[[Row], None], ahead: bool) -> None:
+        size = self.view.read[0].itemsize
+        side = square_side(size)
+        for row in loop(0, self.rows, side):
+            for line in range(0, side * LANES * size, 64) if ahead else ():
+                prefetch(self.addresses[0] + self.view.slots[0].ahead + row * (LANES * size) + line)
+            start = smaller(row, self.rows - side)  # the last square is moved back
+            for i, x in enumerate(self._square(start)):
+                with when((start + i >= row) | (i == side - 1), likely=True):
+                    body(self.view.row({0: x}, start + i))
+
+    def first(self) -> Value:
+        return self._square(constant(0))[0]
 
 
 class QuarteredRows(Rows):

@@ -38,7 +38,7 @@ class Ahead(NamedTuple):
 def order(work: Work, plan: Plan) -> Order:
     """Many rows at a time save merging, but far-apart rows overwhelm the cache."""
     if plan.dealt or plan.gathered:
-        return Order(_DEEPEST, quartered=True)
+        return Order(_DEEPEST, quartered=plan.wrap > 1)
     direct = [index for index, plain in enumerate(plan.direct) if plain]
     apart = max([1, *(abs(plan.strides(index)[ROW]) * plan.wrap for index in direct)])
     run = apart * plan.block[ROW].chunk // plan.wrap
@@ -50,7 +50,7 @@ def order(work: Work, plan: Plan) -> Order:
         most = _RUNS
     elif work.ordered or input_bytes(work) >= BEYOND_CACHE:
         most = 2 * _RUNS
-    elif work.state_size <= 16 and not (work.forward or work.laborious):
+    elif work.light:
         # Rows a power of two apart share cache sets, which hurts more than a cheap merge.
         most = min(64, _RUNS * 4096 // math.gcd(apart, 4096))
     else:
@@ -71,6 +71,8 @@ def ahead(plan: Plan, order: Order, operand: int, size: int, deepest: int) -> Ah
     if order.quartered:
         apart = lane if plan.dealt else chunks[ROW] // 4 * row
         return Ahead(_QUARTERED if direct else next_block, item, row, row * QUARTER, apart)
+    if plan.gathered:
+        return Ahead(2 * _QUARTERED, item, 0, 0, lane)
     plane = abs(row) * (chunks[ROW] - 1) + abs(lane) * (chunks[LANE] - 1) + step
     dense = min(row, lane) >= 0 and plane == step * chunks[ROW] * chunks[LANE]
     depth = max(1, min(order.depth, chunks[ROW] // plan.wrap))

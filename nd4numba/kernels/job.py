@@ -12,7 +12,7 @@ from nd4numba import shape as planner
 from nd4numba.shape import Shape, Work
 
 from . import fetching, tables, threads
-from .blocks import DenseRows, GatheredRows, QuarteredRows
+from .blocks import DenseRows, GatheredRows, QuarteredRows, Rows, TransposedRows
 from .fold import Variant
 from .loops import kernel, sweep
 from .movers import COPY
@@ -105,15 +105,15 @@ def _work(
     )
 
 
+def _reader(routes: Routes) -> type[Rows]:
+    if routes.order.quartered:
+        return GatheredRows if routes.plan.gathered else QuarteredRows
+    return TransposedRows if routes.plan.gathered else DenseRows
+
+
 def _members(routes: Routes, variants: Sequence[Variant], finished: bool) -> list[tables.Member]:
     members, state, params, capacity = [], 0, 0, routes.plan.capacity
-    rows = (
-        GatheredRows
-        if routes.plan.gathered
-        else QuarteredRows
-        if routes.order.quartered
-        else DenseRows
-    )
+    rows = _reader(routes)
     for variant, made in zip(variants, routes.kernels, strict=True):
         merge = made.addresses.get("merge", 0)
         finish = made.addresses["finish"] if finished else 0

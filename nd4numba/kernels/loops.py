@@ -18,7 +18,7 @@ from llvmlite import ir
 from nd4numba.shape import LANES, may_gather
 
 from . import machine
-from .blocks import DenseRows, GatheredRows, OneRow, QuarteredRows, Rows, View
+from .blocks import DenseRows, GatheredRows, OneRow, QuarteredRows, Rows, TransposedRows, View
 from .flow import State, Variable, Variables, chosen, function, loop, when
 from .fold import Fold, Map, Row, Variant
 from .formats import read_elements, write_elements
@@ -74,7 +74,7 @@ kernel: Callable[..., Kernel] = functools.cache(_kernel)
 def readers(variant: Variant) -> list[type[Rows]]:
     """Those that a plan may choose for a fold."""
     sizes = [dtype.itemsize for dtype in variant.inputs] + [1] * (variant.masked + variant.weighted)
-    return [DenseRows, QuarteredRows, *[GatheredRows] * may_gather(sizes)]
+    return [DenseRows, QuarteredRows, *[GatheredRows, TransposedRows] * may_gather(sizes)]
 
 
 def sweep(variant: Variant, rows: type[Rows]) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from nd4numba.shape import LANES
+from nd4numba.shape import LANES, QUARTER, square_side
 
 from . import machine
 from .flow import Variable, function, loop, read, when
@@ -52,6 +52,28 @@ def write_mover(source: DType, target: DType, mode: str, module: ir.Module) -> N
         _Mover(source, target, mode, start, end, frame, sides).write()
 
 
+def _lane_addresses(first: Value, step: Value) -> list[Value]:
+    """Spelt so that four registers and three offsets reach them all."""
+    starts = [first + step * QUARTER * i for i in range(4)]
+    return [start + step * i for start in starts for i in range(QUARTER)]
+
+
+def transposed(address: Value, step: Value, bits: DType) -> list[Value]:
+    """The first few elements of each lane, as that many vectors, by shuffles within 16 bytes."""
+    side = square_side(bits.itemsize)
+
+    def zipped(a: Value, b: Value, start: int) -> Value:
+        firsts = (group + start + k for group in range(0, LANES, side) for k in range(side // 2))
+        return shuffle(a, b, [lane for first in firsts for lane in (first, first + LANES)])
+
+    pieces = [load(lane, bits, side) for lane in _lane_addresses(address, step)]
+    rows = [concatenate(pieces[k::side]) for k in range(side)]
+    for _ in range(side // 2):
+        pairs = zip(rows, rows[side // 2 :], strict=False)
+        rows = [zipped(*pair, start) for pair in pairs for start in (0, side // 2)]
+    return rows
+
+
 class _Mover:
     def __init__(
         self,
@@ -67,7 +89,7 @@ class _Mover:
         self.start, self.end = start, end
         self.inner, self.middle, self.outer = (self._side(frame, sides, i) for i in range(3))
         self.bits, self.size = bits_type(source), source.itemsize
-        self.side = 2 if self.size == 8 else 4  # of the squares in which a block is transposed
+        self.side = square_side(self.size)
 
     @staticmethod
     def _side(frame: Value, sides: Value, index: int) -> Any:
@@ -99,7 +121,9 @@ class _Mover:
         with when(left):
             for source, target, i in self._turns():
                 gathered = constant(0, self.bits, LANES)
-                for lane, address in enumerate(self._lane_addresses(source, i)):
+                for lane, address in enumerate(
+                    _lane_addresses(source + i * inner.source, inner.source)
+                ):
                     gathered = gathered.replace(lane, load(address, self.bits))
                 self._put(target, gathered)
 
@@ -129,12 +153,6 @@ class _Mover:
                         to = target + j * middle.target + i * self.target.itemsize
                         yield source + j * middle.source, to, i
 
-    def _lane_addresses(self, source: Value, first: Value) -> list[Value]:
-        addresses = [source + first * self.inner.source]
-        for _ in range(LANES - 1):
-            addresses.append(addresses[-1] + self.inner.source)
-        return addresses
-
     def _stepped(self, address: Value, step: int) -> Value:
         if step == 0:
             return load(address, self.bits).spread()
@@ -150,30 +168,15 @@ class _Mover:
         return shuffle(first, second, [i * step + (step - 1) * (i >= half) for i in range(LANES)])
 
     def _transpose(self) -> None:
-        """A few elements from each lane become as many vectors, by shuffles within 16 bytes."""
-        side = self.side
-
-        def zipped(a: Value, b: Value, start: int) -> Value:
-            firsts = (
-                group + start + k for group in range(0, LANES, side) for k in range(side // 2)
-            )
-            return shuffle(a, b, [lane for first in firsts for lane in (first, first + LANES)])
-
-        last = self.middle.count - side
+        last = self.middle.count - self.side
         for source, target in self._planes():
             for i in self._vectors(0, self.inner.count):
-                for group in loop(0, self.middle.count, side):
+                for group in loop(0, self.middle.count, self.side):
                     j = smaller(group, last)
-                    addresses = self._lane_addresses(source + j * self.size, i)
-                    pieces = [load(address, self.bits, side) for address in addresses]
-                    rows = [concatenate(pieces[k::side]) for k in range(side)]
-                    for _ in range(side // 2):
-                        pairs = zip(rows, rows[side // 2 :], strict=False)
-                        rows = [zipped(*pair, start) for pair in pairs for start in (0, side // 2)]
-                    for k, row in enumerate(rows):
-                        self._put(
-                            target + i * self.target.itemsize + (j + k) * self.middle.target, row
-                        )
+                    start = source + i * self.inner.source + j * self.size
+                    to = target + i * self.target.itemsize + j * self.middle.target
+                    for k, row in enumerate(transposed(start, self.inner.source, self.bits)):
+                        self._put(to + k * self.middle.target, row)
 
     def _put(self, address: Value, bits: Value) -> None:
         if self.mode != COPY:

@@ -102,7 +102,7 @@ class Routes:
         deepest = min(made.depth for made in self.kernels)
         ahead = fetching.ahead(plan, self.order, operand, flow.dtype.itemsize, deepest)
         if plan.direct[operand]:
-            lane = strides[LANE] if plan.dealt else size
+            lane = strides[LANE] if plan.dealt or plan.gathered else size
             self.slots[flow.slot] = Slot(strides[ITEM], strides[ROW], lane, *ahead)
             return self._move(operand, when, slot=flow.slot)
 
