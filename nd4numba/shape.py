@@ -112,6 +112,14 @@ class Work(NamedTuple):
     laborious: bool = False  # so slow that the order of reading memory does not matter
 
     @property
+    def widest(self) -> int:
+        return max(stream.itemsize for stream in self.streams)
+
+    @property
+    def is_map(self) -> bool:
+        return self.state_size == 0
+
+    @property
     def light(self) -> bool:
         """Whether the arithmetic and the merging take only a few instructions."""
         return self.state_size <= 16 and not (self.forward or self.laborious or self.ordered)
@@ -119,7 +127,8 @@ class Work(NamedTuple):
     @property
     def waits(self) -> bool:
         """Whether memory is likely to be slower than the arithmetic."""
-        return not (self.ordered or self.laborious) and input_bytes(self) >= BEYOND_CACHE
+        quick = self.light or (self.widest >= 4 and not (self.ordered or self.laborious))
+        return quick and input_bytes(self) >= BEYOND_CACHE
 
 
 class Dim(NamedTuple):
@@ -241,11 +250,7 @@ def trips(loops: Iterable[Loop]) -> int:
 
 
 def input_bytes(work: Work) -> int:
-    return math.prod(work.shape) * _widest(work)
-
-
-def _widest(work: Work) -> int:
-    return max(stream.itemsize for stream in work.streams)
+    return math.prod(work.shape) * work.widest
 
 
 def _footprint(work: Work, index: int) -> int:
@@ -363,7 +368,7 @@ def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
     vectors = _deal(lane)[0].extent if dealt else ceil_div(wrap * lane.extent, LANES)
     rows = max(1, ceil_div(row.extent, wrap))
     elements = max(1, row.extent * lane.extent)
-    per_row = 5 + dealt * sum(0.5 if stream.itemsize >= 4 else 2 for stream in work.streams)
+    per_row = 5 + dealt * sum(0.5 if stream.itemsize >= 4 else 3 for stream in work.streams)
     cost = vectors * (per_row * rows + merge * ceil_div(rows, LANES)) / elements
     if wrap > 1:
         levels = 0 if lane.extent == 1 or dealt else math.log2(wrap)
@@ -374,11 +379,11 @@ def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
         cost += 0.55 + 0.3 * (work.laborious and work.streams[0].itemsize < 8)
     if dealt:
         cost += 600 / elements  # a block is no larger than the two axes
-        cost -= 0.15 * (work.waits and row is nearest)
+        cost -= 0.15 * (work.waits and row is nearest and work.widest >= 4)
     for index in range(len(work.streams)):
         if not _is_direct(work, index, form):
             cost += _staging_cost(work.streams[index].itemsize, index, form)
-    if work.waits and wrap == 1 and row is nearest and row.extent * _widest(work) > 256:
+    if work.waits and wrap == 1 and row is nearest and row.extent * work.widest > 256:
         cost += 0.5  # a transposed block would be too large to fetch in time
     if nearest is not row and nearest is not lane and nearest.extent >= 8:
         cost += 2  # cache lines would be fetched more than once
@@ -425,16 +430,21 @@ def _cut(
         cache //= 4 if input_bytes(work) >= BEYOND_CACHE else 2
     elif form.dealt and work.waits:
         cache //= 4
-    staged = sum(s.staged_size for s, plain in zip(work.streams, direct, strict=True) if not plain)
+    # A map's scalar is staged once for a long row, and takes no room.
+    once = work.is_map and lane.extent >= 256
+    staged = any(
+        not (plain or (once and not step))
+        for plain, step in zip(direct, lane.strides, strict=False)
+    )
     tasks = _wanted_tasks(work)
-    room = min(1 << 16, math.prod(work.shape) // tasks)
+    room = min(1 << 16, math.prod(work.shape) * 9 // (8 * tasks))  # rounding must not add a task
     if staged:
         room = min(room, cache // max(stream.staged_size for stream in work.streams))
     elif work.members > 1:
         room = min(room, _L2_BYTES // work.streams[lead].itemsize)
 
     state = max(1, work.state_size)
-    most_lanes = _L1_BYTES // state
+    most_lanes = room if once else _L1_BYTES // state
     if across and total > LANES:
         # Long runs of a row keep memory streaming, but each task stores a state that wide.
         enough = min(tasks, _ENOUGH_TASKS)
@@ -472,7 +482,9 @@ def _cut(
 def _even_chunk(extent: int, most: int, side: int, wrap: int) -> int:
     if extent <= most:
         return max(1, extent)
-    multiple = 1 if side == ITEM else LANES * wrap if most >= 4 * LANES * wrap else LANES
+    multiple = LANES * wrap if most >= 4 * LANES * wrap else LANES
+    if side == ITEM or (side == ROW and wrap == 1):
+        multiple = 1 if side == ITEM else 8
     chunk = round_up(ceil_div(extent, ceil_div(extent, most)), multiple)
     # The last vector of a row overlaps its neighbour, so no piece may be narrower than one.
     while side == LANE and 0 < extent % chunk < LANES and chunk < extent:

@@ -13,7 +13,7 @@ import numpy as np
 
 from . import arrays
 from .arrays import BOOL, DTYPES, FLOAT32, FLOAT64, INT64, DType
-from .kernels import cache, machine, movers, threads
+from .kernels import cache, loops, machine, movers, threads
 from .ops import REGISTRY, Condition, Op
 from .ops.conditions import MODES
 from .ops.scalars import Comparing
@@ -164,8 +164,13 @@ def warmup(
 
     before = len(machine.compiled)
     stored: set[str] = set()
+    swept: set[Variant] = set()
     for call in tqdm(calls, "nd4numba warmup", unit="op", disable=not progress):
         call()
+        for variant in loops.folds - swept:  # other layouts are read by other loops
+            for rows in loops.readers(variant):
+                loops.sweep(variant, rows)
+            swept.add(variant)
         for name in machine.bodies.keys() - stored:
             if cache.load(name) is None and (failure := cache.save(name, machine.bodies[name])):
                 raise OSError(

@@ -39,10 +39,16 @@ def order(work: Work, plan: Plan) -> Order:
     """Many rows at a time save merging, but far-apart rows overwhelm the cache."""
     if plan.dealt or plan.gathered:
         return Order(_DEEPEST, quartered=plan.wrap > 1)
+    if work.is_map:
+        long = plan.block[LANE].chunk * work.widest >= 64 << 10
+        return Order(
+            2 * TURN_BYTES // (LANES * work.widest),
+            spaced=long and input_bytes(work) >= BEYOND_CACHE,
+        )
     direct = [index for index, plain in enumerate(plan.direct) if plain]
     apart = max([1, *(abs(plan.strides(index)[ROW]) * plan.wrap for index in direct)])
     run = apart * plan.block[ROW].chunk // plan.wrap
-    if work.waits and all(plan.direct) and run >= 32 << 10:
+    if work.waits and all(plan.direct) and run >= 32 << 10 and (work.widest >= 4 or apart > 256):
         if plan.wrap == LANES == plan.width and not work.forward:
             return Order(_DEEPEST, quartered=True)
         return Order(_RUNS, spaced=True)

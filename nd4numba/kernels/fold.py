@@ -249,6 +249,9 @@ class Fold(Arithmetic, ABC):
 class Map(Arithmetic, ABC):
     """An op that computes each element on its own."""
 
+    def begin(self) -> None:
+        """Make any variables that last from one vector to the next."""
+
     @abstractmethod
     def value(self, inputs: Sequence[Value], index: Value) -> Value:
         """The result for one vector of each input, at the given flat C-order positions."""

@@ -9,7 +9,7 @@ reading one, compiled when first needed, and also
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,10 +27,12 @@ from .vector import (
     BOOL,
     F64,
     I32,
+    I64,
     DType,
     Value,
     constant,
     lane_numbers,
+    larger,
     load,
     shuffle,
     smaller,
@@ -208,12 +210,27 @@ def _scan(fold: Fold, view: View, states: _States, identity: Sequence[Value], fr
                 states.store(at, state.get(), shared)
 
 
+def _pieces(view: View) -> Iterator[tuple[Value, Value]]:
+    """Runs of whole vectors, and then the ragged one, moved back. If the job is ``spaced`` the
+    runs are short, and come from four parts of the row in turn."""
+    whole, spaced = view.lanes & -LANES, view.job.spaced != 0
+    length = where(spaced, view.job.depth * LANES, larger(whole, LANES))
+    share = where(spaced, whole // (4 * length) + 1 | 1, 1)
+    count, final = where(spaced, 4 * share, 1), larger(view.lanes - LANES, 0)
+    for turn in loop(0, count + (whole < view.lanes).to(I64)):
+        start = ((turn & 3) * share + (turn >> 2)) * length
+        ragged = turn == count
+        yield where(ragged, final, start), where(ragged, final + 1, smaller(start + length, whole))
+
+
 def _map(arithmetic: Map, view: View) -> None:
+    arithmetic.begin()
     for item in loop(0, view.frame.items):
-        for lane, _ in view.columns():
-            view.fetch(view.ahead(item, 0, lane))
-            inputs = view.row(view.elements(view.addresses(item, 0, lane)), constant(0)).inputs
-            view.write(item, 0, lane, arithmetic.value(inputs, view.index(item, lane)))
+        for start, stop in _pieces(view):
+            for lane in loop(start, stop, LANES):
+                view.fetch(view.ahead(item, 0, lane))
+                inputs = view.row(view.elements(view.addresses(item, 0, lane)), constant(0)).inputs
+                view.write(item, 0, lane, arithmetic.value(inputs, view.index(item, lane)))
 
 
 def _merge(fold: Any, fields: Sequence[DType], *arguments: Value) -> None:

@@ -84,8 +84,8 @@ class Value:
         """The value as it is now, which only a variable can change."""
         return self
 
-    def test(self, size: int) -> ir.Value:
-        """These bools, for choosing between elements of ``size`` bytes."""
+    def test(self) -> ir.Value:
+        """These bools, in the form that is quickest to use."""
         return self.raw
 
     def mask(self, size: int) -> Value:
@@ -174,7 +174,7 @@ class Value:
 
     def bits(self) -> Value:
         """A vector of bools as one integer, the first lane lowest."""
-        bits = builders[-1].bitcast(self.test(self.compared), ir.IntType(self.lanes))
+        bits = builders[-1].bitcast(self.test(), ir.IntType(self.lanes))
         return Value(builders[-1].zext(bits, llvm_type(I64)), I64)
 
 
@@ -193,13 +193,13 @@ class _Logic(Value):
         a, b = (operand.mask(size) for operand in self.operands)
         return Value(getattr(builders[-1], self.name)(a.raw, b.raw), a.dtype)
 
-    def test(self, size: int) -> ir.Value:
-        return (self.mask(size) < 0).raw
+    def test(self) -> ir.Value:
+        return (self.mask(self.compared) < 0).raw
 
     def to(self, dtype: DType) -> Value:
-        if dtype.kind in "iu":
-            return (-self.mask(dtype.itemsize)).view(dtype)
-        return super().to(dtype)
+        if dtype.kind in "iu" and dtype.itemsize == self.compared:
+            return (-self.mask(self.compared)).view(dtype)
+        return self if dtype == BOOL else Value(self.test(), BOOL).to(dtype)
 
 
 def _logic(name: str, a: Value, b: Value) -> Value:
@@ -265,7 +265,7 @@ def match(*operands: Operand, lanes: int = 0) -> list[Value]:
 
 def where(condition: Value, yes: Operand, no: Operand) -> Value:
     a, b = match(yes, no, lanes=condition.lanes)
-    return Value(builders[-1].select(condition.test(a.dtype.itemsize), a.raw, b.raw), a.dtype)
+    return Value(builders[-1].select(condition.test(), a.raw, b.raw), a.dtype)
 
 
 def larger(a: Operand, b: Operand) -> Value:

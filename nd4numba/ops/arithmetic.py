@@ -214,7 +214,7 @@ class ReplaceNans(ScalarOp, name="replace_nans", num=37):
 class LogX(ScalarOp, name="log_x", num=38):
     """``log(x) / log(s)``, as a float"""
 
-    formula = "logarithm"
+    arithmetic, formula = scalars.Logarithm, "logarithm"
     extra_names = ("scalarValue",)
     default = math.e
 

@@ -12,6 +12,7 @@ from nd4numba import arrays
 from nd4numba.arrays import BOOL, FLOAT64, Array, DType, checked_dtype, is_float, operand
 from nd4numba.kernels import engine
 from nd4numba.kernels.engine import Task
+from nd4numba.kernels.fold import Map
 from nd4numba.kernels.maps import scalars
 from nd4numba.shape import Shape, normalize_axes, reduced_shape
 
@@ -27,6 +28,7 @@ class ScalarOp(Elementwise, AxisOp):
 
     op_type = OpType["SCALAR"]
     operand_names = ("x", "y", "scalarValue")
+    arithmetic: ClassVar[type[Map]] = scalars.Formula
     formula: ClassVar[str]
     default: ClassVar[float] = 0
     _each = False  # the function's axis=(): every element is a slice
@@ -122,7 +124,7 @@ class ScalarOp(Elementwise, AxisOp):
         if sources[1].size and not is_float(seen[1]) and sources[1].dtype != seen[1]:
             for extreme in (sources[1].min(), sources[1].max()):
                 self.converted(extreme, seen[1])
-        return [engine.task(scalars.Formula, seen, option=self.formula, output=result)]
+        return [engine.task(self.arithmetic, seen, option=self.formula, output=result)]
 
 
 class Comparing(ScalarOp):

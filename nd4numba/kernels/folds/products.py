@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..flow import State, Variables, chosen, when
 from ..fold import Block, Fold, Row
@@ -35,23 +35,31 @@ class Product(Fold):
     """The exponent is kept apart, so the order of the factors cannot overflow. Takes
     ``initial``."""
 
-    laborious = True
-
     @property
     def depth(self) -> int:
         return 16  # so many factors of 2**-52 stay in range
+
+    def _plainly(self, block: Block, start: Value) -> tuple[Value, Value]:
+        """A product with no care taken, and the lanes that needed none."""
+
+        def step(state: State, row: Row) -> list[Value]:
+            product = state[0] * row.x.to(F64)
+            return [product, smaller(abs(product), state[1])]
+
+        product, least = block.run(step, [start, constant(1, F64)], fill=1)
+        return product, (least > 2.0**-900) & (abs(product) < 2.0**900)
+
+    def extend(self, state: Callable[[], State], block: Block) -> tuple[State, Value]:
+        product, in_range = self._plainly(block, state()[0])
+        (factor, exponent), old = _normalized(product), state()
+        return chosen(in_range, [factor, old[1] + exponent], old), ~in_range
 
     def part(self, block: Block) -> Sequence[Value]:
         def step(state: State, row: Row) -> list[Value]:
             factor, exponent = _normalized(row.x.to(F64))
             return [state[0] * factor, state[1] + exponent]
 
-        def plain_step(state: State, row: Row) -> list[Value]:
-            product = state[0] * row.x.to(F64)
-            return [product, smaller(abs(product), state[1])]
-
-        product, least = block.run(plain_step, [constant(1, F64)] * 2, fill=1)
-        in_range = (least > 2.0**-900) & (abs(product) < 2.0**900)
+        product, in_range = self._plainly(block, constant(1, F64))
         state = Variables([product, product.like(0)])
         with when(block.anywhere(~in_range), likely=False):
             slow = block.run(step, [constant(1, F64), constant(0, F64)], fill=1, ahead=False)

@@ -5,11 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from nd4numba.shape import LANES
+
 from ..conditions import TESTS
-from ..flow import Variable, patch, repeat, when
+from ..flow import Variable, Variables, patch, repeat, when
 from ..fold import Map
-from ..maths import exp_parts, fused, is_finite, is_nan, log, long_log, multiply_add, sqrt
-from ..vector import F64, Value, intrinsic, larger, smaller, where
+from ..maths import (
+    exp_parts,
+    finite_log,
+    fused,
+    is_finite,
+    is_nan,
+    log,
+    long_log,
+    multiply_add,
+    sqrt,
+)
+from ..vector import F32, F64, Value, constant, intrinsic, larger, smaller, where
 
 
 class Compare(Map):
@@ -101,20 +113,6 @@ def _power_derivative(x: Value, s: Value) -> Value:
     return where(s == 0, 0, s.to(F64) * lowered)
 
 
-def _logarithm(x: Value, base: Value) -> Value:
-    if x.dtype.itemsize == 4 and x.floating:
-        return log(x.to(F64)) / log(base.to(F64))
-    # With both logarithms in two parts, an exact power of the base gives its exact exponent.
-    x, base = x.to(F64), base.to(F64)
-    (high, low), (unit, unit_low) = long_log(x), long_log(base)
-    ratio = high / unit
-    result = Variable(ratio + (fused(-ratio, unit, high) + low - ratio * unit_low) / unit)
-    usual = (x > 0) & (x < math.inf) & (base > 0) & (base < math.inf) & (base != 1)
-    with when(~usual.all(), likely=False):
-        result.set(where(usual, result, log(x) / log(base)))
-    return result.get()
-
-
 def _maximum(x: Value, s: Value) -> Value:
     return where(is_nan(x), x, larger(x, s))
 
@@ -130,7 +128,6 @@ FORMULAS: dict[str, Callable[[Value, Value], Value]] = {
     "remainder": lambda x, s: _remainder(x, s, nearest=True),
     "power": _power,
     "power_derivative": _power_derivative,
-    "logarithm": _logarithm,
     "maximum": _maximum,
     "minimum": lambda x, s: where(is_nan(x), x, smaller(x, s)),
     "relu6": lambda x, s: smaller(6, _maximum(x, s)),
@@ -144,6 +141,32 @@ FORMULAS: dict[str, Callable[[Value, Value], Value]] = {
 class Formula(Map):
     def value(self, inputs: Sequence[Value], index: Value) -> Value:
         return FORMULAS[self.variant.option](*inputs)
+
+
+class Logarithm(Map):
+    """To a base that seldom changes, and whose own logarithm is kept until it does."""
+
+    def begin(self) -> None:
+        self.kept = Variables([constant(math.nan, F64, LANES)] * 3)
+
+    def value(self, inputs: Sequence[Value], index: Value) -> Value:
+        narrow = inputs[0].dtype == F32
+        x, base = (value.to(F64) for value in inputs)
+        with when((base != self.kept.get()[0]).any(), likely=False):
+            self.kept.set([base, *([log(base)] * 2 if narrow else long_log(base))])
+        _, unit, unit_low = self.kept.get()
+        if narrow:
+            result = Variable(finite_log(x, subnormals=False) / unit)
+        else:  # with both in two parts, an exact power of the base gives its exact exponent
+            high, low = long_log(x)
+            ratio = high / unit
+            result = Variable(ratio + (fused(-ratio, unit, high) + low - ratio * unit_low) / unit)
+        usual = (x > 0) & (x < math.inf)
+        if not narrow:
+            usual = usual & (base > 0) & (base < math.inf) & (base != 1)
+        with when(~usual.all(), likely=False):
+            result.set(where(usual, result, log(x) / log(base)))
+        return result.get()
 
 
 class Moment(Map):

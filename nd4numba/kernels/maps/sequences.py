@@ -10,7 +10,7 @@ from ..vector import F64, I64, U64, Value, intrinsic, where
 
 
 class FloatSequence(Map):
-    """Counts from the point nearest zero, so nothing cancels, in twice float64's precision."""
+    """Counts from the point nearest zero, so nothing cancels, in twice the result's precision."""
 
     indexed = True
 
@@ -18,12 +18,14 @@ class FloatSequence(Map):
         anchor, base, base_low, step, step_low, scale, first, last, end = self.params
         position = small_to_float(index.view(U64))
         steps = position - anchor
-        product = steps * step
-        high, lost = two_sum(base.spread(), product)
-        low = multiply_add(steps, step_low, multiply_add(steps, step, -product) + base_low)
-        return where(
-            position == 0, first, where(position == end, last, (high + (lost + low)) * scale)
-        )
+        if self.variant.output == F64:
+            product = steps * step
+            high, lost = two_sum(base.spread(), product)
+            low = multiply_add(steps, step_low, multiply_add(steps, step, -product) + base_low)
+            value = high + (lost + low)
+        else:
+            value = multiply_add(steps, step, base)
+        return where(position == 0, first, where(position == end, last, value * scale))
 
 
 class IntegerSequence(Map):
