@@ -9,7 +9,7 @@ time, so every layout is brought to that one form:
   side by side to fill whole vectors, and their partial results are merged at the end;
 * or, if there are many such slices, they are *dealt* into four runs, and each quarter of a vector
   reads its own run. That leaves less to merge, and memory is faster in several places at once;
-* the reduced axis is short: the block is transposed into a buffer, so that lanes are outputs.
+* the reduced axis is short: the block is transposed, so that lanes are outputs.
 """
 
 from __future__ import annotations
@@ -116,6 +116,10 @@ class Work(NamedTuple):
         return max(stream.itemsize for stream in self.streams)
 
     @property
+    def large(self) -> bool:
+        return input_bytes(self) >= BEYOND_CACHE
+
+    @property
     def is_map(self) -> bool:
         return self.state_size == 0
 
@@ -128,7 +132,7 @@ class Work(NamedTuple):
     def waits(self) -> bool:
         """Whether memory is likely to be slower than the arithmetic."""
         quick = self.light or (self.widest >= 4 and not (self.ordered or self.laborious))
-        return quick and input_bytes(self) >= BEYOND_CACHE
+        return quick and self.large
 
 
 class Dim(NamedTuple):
@@ -204,7 +208,7 @@ def plan(work: Work) -> Plan:
     if form.dealt:
         run, lane = _deal(form.lane)
         form, kept = form._replace(lane=lane), [run] * (run.extent > 1) + kept
-    elif form.gathered and form.wrap == 1 and work.waits and not kept:
+    elif form.gathered and form.wrap == 1 and work.waits and not kept and form.lane.extent >= 1024:
         run, starts = _deal(form.lane)
         form, kept = form._replace(lane=run), [starts]
     row = form.row
@@ -241,7 +245,8 @@ def widened(work: Work, plan: Plan, threads: int) -> Plan:
     wide = lanes._replace(chunk=_even_chunk(lanes.dim.extent, most, LANE, 1))
     kept = [wide if loop == lanes else loop for loop in plan.kept]
     return plan._replace(
-        block=(*plan.block[:LANE], wide), kept=tuple(loop for loop in kept if loop.trips > 1)
+        block=(plan.block[ITEM], plan.block[ROW], wide),
+        kept=tuple(loop for loop in kept if loop.trips > 1),
     )
 
 
@@ -314,6 +319,11 @@ def may_gather(sizes: Sequence[int]) -> bool:
     return len(sizes) == 1 and sizes[0] >= 4
 
 
+def may_transpose(state_size: int, laborious: bool) -> bool:
+    """Whether a fold leaves enough registers for its rows to be transposed in them."""
+    return state_size <= 24 and not laborious
+
+
 def square_side(size: int) -> int:
     """How many rows of elements of this size are transposed at once."""
     return 2 if size == 8 else 4
@@ -324,6 +334,7 @@ def _can_gather(work: Work, nearest: Dim, form: Form) -> bool:
     size = work.streams[0].itemsize
     if wrap == 1:
         fits = row.strides[0] == size and square_side(size) <= row.extent <= LANES <= lane.extent
+        fits = fits and may_transpose(work.state_size, work.laborious)
     else:
         fits = dealt or (lane.extent == 1 and not work.forward)
     return (
@@ -374,7 +385,7 @@ def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
         levels = 0 if lane.extent == 1 or dealt else math.log2(wrap)
         cost += (vectors * merge + levels * (merge + 20)) / (total * lane.extent)
     if gathered and wrap == 1:
-        cost += 1 if work.laborious or work.state_size > 24 else 0.3  # registers are few
+        cost += 0.3
     elif gathered:  # sixteen loads to a vector, in each pass
         cost += 0.55 + 0.3 * (work.laborious and work.streams[0].itemsize < 8)
     if dealt:
@@ -427,7 +438,7 @@ def _cut(
     if wrap == 1 and not across and not work.ordered:
         # A transposed block shares the first cache with its source, its state and its results.
         # Memory is fetched only while a block is swept, so smaller ones keep it busier.
-        cache //= 4 if input_bytes(work) >= BEYOND_CACHE else 2
+        cache //= 4 if work.large else 2
     elif form.dealt and work.waits:
         cache //= 4
     # A map's scalar is staged once for a long row, and takes no room.

@@ -14,6 +14,7 @@ import numpy as np
 from . import arrays
 from .arrays import BOOL, DTYPES, FLOAT32, FLOAT64, INT64, DType
 from .kernels import cache, loops, machine, movers, threads
+from .kernels.fold import Variant
 from .ops import REGISTRY, Condition, Op
 from .ops.conditions import MODES
 from .ops.scalars import Comparing

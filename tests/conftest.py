@@ -1,6 +1,7 @@
 import os
 import tempfile
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # One cache for the run and its workers, and never the user's own.
@@ -19,3 +20,19 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["cached", "large"])
+def any_size(request):
+    """Plans for arrays beyond the cache, tried on small ones too."""
+    from nd4numba import shape
+    from nd4numba.kernels import job
+    from nd4numba.ops import reduction
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "large":
+            patch.setattr(shape, "BEYOND_CACHE", 0)
+            patch.setattr(reduction, "_PREPARED", {})
+            job.build.cache_clear()
+        yield
+    job.build.cache_clear()

@@ -21,6 +21,8 @@ def layouts(x):
     """The 1-D ``x`` as one slice among others, met by each kind of loop."""
     yield x, None
     yield np.tile(x, (3, 1)), 1
+    yield np.tile(x, (9, 1)), 1
+    yield np.tile(x.repeat(2), (8, 1))[:, ::2], 1
     for width in (3, 20, 70):
         yield np.tile(x[:, None], (1, width)), 0
 
@@ -155,6 +157,37 @@ def test_an_outlier_first_does_not_spoil_the_variance(dtype):
     for outlier in (70, 1e4, 1e15):
         x[0] = outlier
         assert_everywhere("var", [x], exact("var", x), 4 if dtype == "f8" else 0.51)
+
+
+SERIES = {
+    "rising": lambda n, noise, eps: n * 0.1,
+    "steep": lambda n, noise, eps: 1.0007**n,
+    "falling": lambda n, noise, eps: 0.999**n,
+    "last bits": lambda n, noise, eps: 1000.1 * (1 + np.round(noise) * eps),
+    "offset": lambda n, noise, eps: 1 / (1000 * eps) + noise,
+    "step": lambda n, noise, eps: noise + 1e5 * (n > 7777),
+    "late outlier": lambda n, noise, eps: noise + 1e12 * (n == 19_000),
+    "zeros first": lambda n, noise, eps: noise * (n > 9000) * 1e-12,
+}
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2])
+@pytest.mark.parametrize("series", SERIES)
+def test_the_variance_of_a_series_that_moves(any_size, series, dtype):
+    rng = np.random.default_rng(0)
+    x = SERIES[series](np.arange(20_011), rng.normal(size=20_011), np.finfo(dtype).eps).astype(
+        dtype
+    )
+    ulps = 4 if dtype == "f8" else 0.51
+    assert_everywhere("var", [x], exact("var", x), ulps)
+    gaps = rng.random(x.size) < np.linspace(1.2, -0.2, x.size)  # later blocks outweigh earlier
+    assert_everywhere("nanvar", [np.where(gaps, nan, x)], exact("var", x[~gaps]), ulps)
+
+
+@pytest.mark.parametrize("first, later", [(0, 1e-300), (1e-250, 1e150), (1, 1e300), (1e300, 1)])
+def test_a_deviation_across_a_change_of_scale(any_size, first, later):
+    x = np.random.default_rng(0).normal(size=4000) * np.repeat([first, later], [2500, 1500])
+    assert_everywhere("std", [x], exact("std", x), 4)
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,8 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
         from nd4numba.warming import examples
         for dtype in ("f4", "f8", ">f4", ">f8"):
             cube = np.ones((70, 50, 40), dtype)
-            for x in (cube, cube[::-2, :, :3].T, cube[0, 0], cube[:1, :1]):
+            views = [cube[::-2, :, :3].T, cube[0, 0], cube[:1, :1], cube[..., :5]]
+            for x in (cube, *views, cube.reshape(70, -1), cube.reshape(70, -1)[:, ::2]):
                 for name, spelling in FUNCTIONS.items():
                     taken = inspect.signature(spelling.function).parameters
                     for axis in (None, 0, -1) if name not in ("linspace", "scalar_eps") else ():

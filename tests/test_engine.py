@@ -35,7 +35,7 @@ def agree(x, axes):
 
 @settings(max_examples=150)
 @given(case=shapes_and_axes(most=600_000))
-def test_any_layout(case):
+def test_any_layout(any_size, case):
     rng, extents, axes = case
     extents = list(extents)
     if extents and np.prod(extents) < 20_000:
@@ -65,6 +65,27 @@ def test_beyond_the_cache(columns, dtype):
         agree(x, axes)
 
 
+@pytest.mark.parametrize("extents", [(300, 17, 5), (9, 1031, 7), (40, 67, 130), (3, 6, 20_001)])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_reduced_axes_on_both_sides_of_a_kept_one(any_size, extents, dtype):
+    x = np.random.default_rng(0).integers(-9, 10, extents).astype(dtype)
+    for view in (x, x[..., ::2]):
+        agree(view, (0, 2))
+
+
+@pytest.mark.parametrize("name", ["entropy", "prod", "var", "norm2", "nanstd", "logsumexp"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_slice_has_the_same_bits_whatever_its_neighbours_hold(name, dtype):
+    """Some slices are reduced twice, beside different neighbours, and by different threads."""
+    x = np.random.default_rng(0).uniform(0.5, 1.6, (67, 700)).astype(dtype)
+    info = np.finfo(dtype)
+    for view, axis in ((x, 1), (x[:, :9], 1), (x.T.copy(), 0)):
+        expected = getattr(nd, name)(view, axis)[::2]
+        for odd in (-1, 0, np.nan, info.max, info.smallest_subnormal):
+            np.moveaxis(view, axis, 1)[1::2, 5::3] = odd
+            assert getattr(nd, name)(view, axis)[::2].tobytes() == expected.tobytes()
+
+
 def test_overlapping_and_broadcast_views():
     base = np.random.default_rng(0).integers(0, 50, (130, 141)).astype("f4")
     windows = sliding_window_view(base, (5, 7))
@@ -81,8 +102,8 @@ def test_rank_64():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses mprotect")
-@pytest.mark.parametrize("dtype", ["f4", ">f8", "u1"])
-def test_nothing_outside_an_array_is_touched(dtype):
+@pytest.mark.parametrize("dtype", ["f4", "f8", ">f8", "u1"])
+def test_nothing_outside_an_array_is_touched(any_size, dtype):
     page, pages = mmap.PAGESIZE, 40
     memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * page), "u1")
     for edge in (0, pages + 1):
@@ -101,6 +122,9 @@ def test_nothing_outside_an_array_is_touched(dtype):
         (17, 19),
         (50, 130),
         (301, 33),
+        (1030, 5),
+        (2501, 6),
+        (21, 601),
     ]:
         for flat in (room[: rows * columns], room[-rows * columns :]):
             flat[:] = 1
@@ -118,12 +142,15 @@ def test_nothing_outside_an_array_is_touched(dtype):
             assert (x == 2).all()
 
 
-def test_an_early_stop_misses_nothing():
+def test_an_early_stop_misses_nothing(any_size):
     for extents, axis in [
         ((3_000_000,), None),
         ((600, 5000), 1),
         ((600, 5000), 0),
         ((1_000_000, 3), 0),
+        ((5, 600_000), 1),
+        ((60, 50, 1000), (0, 2)),
+        ((600, 1000, 5), (0, 2)),
     ]:
         for places in ([0], [-1], [0, 1, 2], [1, 1_500_000, -1], slice(5000)):
             x = np.zeros(extents, "f4")

@@ -20,17 +20,20 @@ LOOPS = """
             spelling, x = FUNCTIONS[name], np.ones(2, dtype)
             op = spelling.op.of_function(name, x, None, None, None, True, **spelling.fixed)
             variant = Run([op]).tasks[0].variant
-            text = machine.assembly(variant.name, functools.partial(loops.write_kernel, variant))
-            # The hot loops are the blocks that prefetch and jump back to their own start.
-            blocks = re.findall(r"(?ms)^(\\.?LBB\\w+):((?:(?!^\\.?LBB).)*?)\\s\\1$", text)
-            hot = [body for _, body in blocks if re.search("prefetch|prfm", body)]
-            print(name, dtype, repr("".join(hot)))
+            for rows in loops.readers(variant):
+                text = machine.assembly("", functools.partial(loops.write_sweep, variant, rows))
+                # A hot loop jumps back to its own start. The transposing one has branches inside.
+                blocks = re.findall(r"(?ms)^(\\.?LBB\\w+):((?:(?!^\\.?LBB).)*?)\\s\\1$", text)
+                hot = text if rows.__name__ == "TransposedRows" else max(
+                    (body for _, body in blocks), key=len
+                )
+                print(name, dtype, rows.__name__, repr(hot))
 """
 
 
 def hot_loops(**changes):
     lines = python(LOOPS, **changes).splitlines()
-    assert len(lines) == 18
+    assert len({line.split()[2] for line in lines}) == 4 and len(lines) >= 3 * 18
     return [line.replace("\\n", "\n").replace("\\t", " ") for line in lines]
 
 

@@ -19,16 +19,16 @@ def test_the_same_bits_for_any_thread_count():
     code = """
         import hashlib
         digest, rng = hashlib.sha256(), np.random.default_rng(0)
-        for shape in [(2_000_003,), (1500, 1501), (700_001, 3), (40, 50, 1001)]:
+        for shape in [(2_000_003,), (1500, 1501), (700_001, 3), (40, 50, 1001), (401, 6007)]:
             x = rng.normal(size=shape) * 10.0 ** rng.integers(-8, 8, shape)
             for axis in (None, *range(x.ndim)):
-                for function in (nd.sum, nd.var, nd.logsumexp, nd.cumsum, nd.argmax):
+                for function in (nd.sum, nd.var, nd.prod, nd.logsumexp, nd.cumsum, nd.argmax):
                     digest.update(function(x, axis).tobytes())
                 digest.update(nd.entropy(abs(x).astype("f4").T, axis).tobytes())
         digest.update(nd.ops.GaussianDistribution(shape=10**6, seed=1).exec().tobytes())
         print(digest.hexdigest())
     """
-    assert len({python(code, NUMBA_NUM_THREADS=count) for count in (1, 2, 7)}) == 1
+    assert len({python(code, NUMBA_NUM_THREADS=count) for count in (1, 2, 7, 64)}) == 1
 
 
 def test_large_jobs_use_the_threads():

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from nd4numba.shape import BEYOND_CACHE, LANE, LANES, QUARTER, ROW, Plan, Work, input_bytes
+from nd4numba.shape import LANE, LANES, QUARTER, ROW, Plan, Work
 
 _RUNS = 8
 _DEEPEST = 128
@@ -43,7 +43,7 @@ def order(work: Work, plan: Plan) -> Order:
         long = plan.block[LANE].chunk * work.widest >= 64 << 10
         return Order(
             2 * TURN_BYTES // (LANES * work.widest),
-            spaced=long and input_bytes(work) >= BEYOND_CACHE,
+            spaced=long and work.large,
         )
     direct = [index for index, plain in enumerate(plan.direct) if plain]
     apart = max([1, *(abs(plan.strides(index)[ROW]) * plan.wrap for index in direct)])
@@ -54,7 +54,7 @@ def order(work: Work, plan: Plan) -> Order:
         return Order(_RUNS, spaced=True)
     if work.waits:
         most = _RUNS
-    elif work.ordered or input_bytes(work) >= BEYOND_CACHE:
+    elif work.ordered or work.large:
         most = 2 * _RUNS
     elif work.light:
         # Rows a power of two apart share cache sets, which hurts more than a cheap merge.

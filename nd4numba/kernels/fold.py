@@ -201,6 +201,7 @@ class Arithmetic:
     """The part of a kernel that belongs to one op. An instance lives only while it is written."""
 
     indexed: ClassVar[bool] = False  # needs each element's position
+    laborious: ClassVar[bool] = False  # so slow that the order of reading memory does not matter
 
     def __init__(self, variant: Variant, params: Sequence[Value]) -> None:
         self.variant, self.params = variant, params
@@ -215,7 +216,6 @@ class Fold(Arithmetic, ABC):
     """
 
     commutes: ClassVar[bool] = True  # if not, it serves scans only, and they are never split
-    laborious: ClassVar[bool] = False  # so slow that the order of reading memory does not matter
     stops: ClassVar[bool] = False  # the state is one byte, and final once it is set
 
     @property

@@ -101,7 +101,7 @@ def _work(
         len(variants),
         forward=indexed,
         ordered=streaming,
-        laborious=any(getattr(variant.kind, "laborious", False) for variant in variants),
+        laborious=any(variant.kind.laborious for variant in variants),
     )
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from nd4numba.shape import LANES, may_gather
+from nd4numba.shape import LANES, may_gather, may_transpose
 
 from . import machine
 from .blocks import DenseRows, GatheredRows, OneRow, QuarteredRows, Rows, TransposedRows, View
@@ -76,7 +76,12 @@ kernel: Callable[..., Kernel] = functools.cache(_kernel)
 def readers(variant: Variant) -> list[type[Rows]]:
     """Those that a plan may choose for a fold."""
     sizes = [dtype.itemsize for dtype in variant.inputs] + [1] * (variant.masked + variant.weighted)
-    return [DenseRows, QuarteredRows, *[GatheredRows, TransposedRows] * may_gather(sizes)]
+    found: list[type[Rows]] = [DenseRows, QuarteredRows]
+    if may_gather(sizes):
+        found.append(GatheredRows)
+        if may_transpose(kernel(variant).state_size, variant.kind.laborious):
+            found.append(TransposedRows)
+    return found
 
 
 def sweep(variant: Variant, rows: type[Rows]) -> int:

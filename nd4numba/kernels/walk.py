@@ -239,26 +239,21 @@ class _Walk:
             store(self.decided + tile, every)
 
     def join(self) -> None:
-        """Merge each tile's partial states in a fixed order. Workers share out the lanes."""
+        """Merge each tile's partial states as a fixed tree. Workers share out the lanes."""
         job = self.job
         pieces = (job.items * job.pitch + (_JOIN_LANES - 1)) // _JOIN_LANES
         for piece in self.share(job.tiles * pieces):
             tile, lane = piece // pieces, piece % pieces * _JOIN_LANES
             count = smaller(_JOIN_LANES, job.items * job.pitch - lane)
-            for split in loop(1, job.splits):
-                state, other = self.partial(tile), self.partial(split * job.tiles + tile)
-                for member in self.members():
-                    invoke(
-                        member.merge,
-                        state + member.state,
-                        other + member.state,
-                        job.capacity,
-                        lane,
-                        lane,
-                        lane,
-                        count,
-                        0,
-                    )
+            reach = Variable(1)
+            with repeat(lambda reach=reach: reach < job.splits):  # type: ignore[misc]
+                for split in loop(0, job.splits - reach, 2 * reach):
+                    state = self.partial(split * job.tiles + tile)
+                    other = self.partial((split + reach) * job.tiles + tile)
+                    for member in self.members():
+                        pair = state + member.state, other + member.state
+                        invoke(member.merge, *pair, job.capacity, lane, lane, lane, count, 0)
+                reach.set(2 * reach)
 
     def finish(self, state: Value) -> None:
         count = read(Frame, self.frame).items * self.job.pitch

@@ -16,7 +16,7 @@ class Variance(Scaled):
     """Takes ``ddof``, and the answer when elements remain but no degrees of freedom do.
 
     The state is a count, a *pivot*, the mean's offset from it, and the sum of squares about the
-    mean. The pivot is one of the elements, so constant data gives exact zeros, and a large offset
+    mean. The pivot starts as one of the elements, so constant data gives exact zeros, and a large offset
     (or a 64-bit integer) is subtracted before anything is rounded.
     """
 
@@ -92,9 +92,9 @@ class Variance(Scaled):
         if self.precise:
             failed = failed | (second > LARGEST_SQUARE)
         first, second, added = (where(failed, 0, sum_) for sum_ in (first, second, added))
-        if self.precise:  # what rounding took from the centre matters under a large offset
-            used = (pivot + mean) - pivot
-            lost, mean = mean - used, used
+        if self.precise:  # the centre becomes the pivot, and what rounding took from it counts
+            pivot, lost = two_sum(pivot, mean)
+            mean = mean.like(-0.0)
             first, second = first + count * lost, multiply_add(count * lost, lost, second)
         shift = first / larger(count + added, 1)
         squares, lost = two_sum(squares, multiply_add(-first, shift, second))
