@@ -324,16 +324,11 @@ def may_transpose(state_size: int, laborious: bool) -> bool:
     return state_size <= 24 and not laborious
 
 
-def square_side(size: int) -> int:
-    """How many rows of elements of this size are transposed at once."""
-    return 2 if size == 8 else 4
-
-
 def _can_gather(work: Work, nearest: Dim, form: Form) -> bool:
     row, lane, wrap, dealt, _ = form
     size = work.streams[0].itemsize
     if wrap == 1:
-        fits = row.strides[0] == size and square_side(size) <= row.extent <= LANES <= lane.extent
+        fits = row.strides[0] == size and 2 <= row.extent <= LANES <= lane.extent
         fits = fits and may_transpose(work.state_size, work.laborious)
     else:
         fits = dealt or (lane.extent == 1 and not work.forward)
@@ -390,14 +385,16 @@ def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
         cost += 0.55 + 0.3 * (work.laborious and work.streams[0].itemsize < 8)
     if dealt:
         cost += 600 / elements  # a block is no larger than the two axes
-        cost -= 0.15 * (work.waits and row is nearest and work.widest >= 4)
     for index in range(len(work.streams)):
         if not _is_direct(work, index, form):
             cost += _staging_cost(work.streams[index].itemsize, index, form)
-    if work.waits and wrap == 1 and row is nearest and row.extent * work.widest > 256:
-        cost += 0.5  # a transposed block would be too large to fetch in time
     if nearest is not row and nearest is not lane and nearest.extent >= 8:
         cost += 2  # cache lines would be fetched more than once
+    if work.waits and row is nearest and work.widest >= 4:
+        if dealt and cost < 1.2:
+            cost -= 0.15  # memory is the limit, and four runs raise it
+        elif wrap == 1 and row.extent * work.widest > (64 if work.light else 256):
+            cost += 1  # a transposed block would be too large to fetch in time
     return cost
 
 

@@ -24,7 +24,7 @@ LOOPS = """
                 text = machine.assembly("", functools.partial(loops.write_sweep, variant, rows))
                 # A hot loop jumps back to its own start. The transposing one has branches inside.
                 blocks = re.findall(r"(?ms)^(\\.?LBB\\w+):((?:(?!^\\.?LBB).)*?)\\s\\1$", text)
-                hot = text if rows.__name__ == "TransposedRows" else max(
+                hot = text if "Transposed" in rows.__name__ else max(
                     (body for _, body in blocks), key=len
                 )
                 print(name, dtype, rows.__name__, repr(hot))
@@ -33,7 +33,7 @@ LOOPS = """
 
 def hot_loops(**changes):
     lines = python(LOOPS, **changes).splitlines()
-    assert len({line.split()[2] for line in lines}) == 4 and len(lines) >= 3 * 18
+    assert len({line.split()[2] for line in lines}) == 5 and len(lines) >= 3 * 18
     return [line.replace("\\n", "\n").replace("\\t", " ") for line in lines]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 
-from nd4numba.shape import LANES, QUARTER, square_side
+from nd4numba.shape import LANES, QUARTER
 
 from .flow import Variable, loop, read, when
 from .fold import Block, Row, Variant
@@ -250,6 +250,8 @@ class DenseRows(Rows):
 class TransposedRows(DenseRows):
     """Short slices, one to a lane, turned into rows in registers. They make a single group."""
 
+    side = 2  # rows at a time
+
     def stops(self) -> Iterator[Value]:
         view, zero = self.view, constant(0)
         self._pace(constant(1), constant(1))
@@ -266,12 +268,11 @@ class TransposedRows(DenseRows):
         start = self.addresses[0] + row * dtype.itemsize
         return [
             decode(bits, dtype)
-            for bits in transposed(start, self.view.slots[0].lane, bits_type(dtype))
+            for bits in transposed(start, self.view.slots[0].lane, bits_type(dtype), self.side)
         ]
 
     def visit(self, body: Callable[[Row], None], ahead: bool) -> None:
-        size = self.view.read[0].itemsize
-        side = square_side(size)
+        size, side = self.view.read[0].itemsize, self.side
         for row in loop(0, self.rows, side):
             for line in range(0, side * LANES * size, 64) if ahead else ():
                 prefetch(self.addresses[0] + self.view.slots[0].ahead + row * (LANES * size) + line)
@@ -282,6 +283,12 @@ class TransposedRows(DenseRows):
 
     def first(self) -> Value:
         return self._square(constant(0))[0]
+
+
+class TransposedFours(TransposedRows):
+    """For elements of four bytes, which fill 16 in fours."""
+
+    side = 4
 
 
 class QuarteredRows(Rows):

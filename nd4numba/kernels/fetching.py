@@ -13,6 +13,7 @@ from nd4numba.shape import LANE, LANES, QUARTER, ROW, Plan, Work
 
 _RUNS = 8
 _DEEPEST = 128
+_LONG_RUN = 32 << 10
 _FAR = 2048  # bytes ahead to prefetch along one run of memory
 _QUARTERED = 512  # and along each of four
 _NEAR = 64  # elements ahead along each of many
@@ -40,22 +41,22 @@ def order(work: Work, plan: Plan) -> Order:
     if plan.dealt or plan.gathered:
         return Order(_DEEPEST, quartered=plan.wrap > 1)
     if work.is_map:
-        long = plan.block[LANE].chunk * work.widest >= 64 << 10
-        return Order(
-            2 * TURN_BYTES // (LANES * work.widest),
-            spaced=long and work.large,
-        )
+        long = plan.block[LANE].chunk * work.widest >= 2 * _LONG_RUN
+        return Order(2 * TURN_BYTES // (LANES * work.widest), spaced=long and work.large)
+
     direct = [index for index, plain in enumerate(plan.direct) if plain]
     apart = max([1, *(abs(plan.strides(index)[ROW]) * plan.wrap for index in direct)])
-    run = apart * plan.block[ROW].chunk // plan.wrap
-    if work.waits and all(plan.direct) and run >= 32 << 10 and (work.widest >= 4 or apart > 256):
-        if plan.wrap == LANES == plan.width and not work.forward:
-            return Order(_DEEPEST, quartered=True)
-        return Order(_RUNS, spaced=True)
-    if work.waits:
-        most = _RUNS
-    elif work.ordered or work.large:
-        most = 2 * _RUNS
+    rows = plan.block[ROW].chunk // plan.wrap
+    if work.waits and all(plan.direct) and (work.widest >= 4 or apart > 256):
+        if rows * apart >= _LONG_RUN and (work.light or plan.block[ROW].dim.extent > 2 * _RUNS):
+            if plan.wrap == LANES == plan.width and not work.forward:
+                return Order(_DEEPEST, quartered=True)
+            return Order(_RUNS, spaced=True)
+        if work.light and plan.width > LANES and rows > _RUNS:
+            return Order(4)  # a small plane is one run, best read nearly in order
+
+    if work.large or work.ordered:
+        most = _RUNS if work.light else 2 * _RUNS
     elif work.light:
         # Rows a power of two apart share cache sets, which hurts more than a cheap merge.
         most = min(64, _RUNS * 4096 // math.gcd(apart, 4096))

@@ -22,6 +22,7 @@ from .vector import (
     Value,
     constant,
     larger,
+    shuffle,
     signed,
     unsigned,
     where,
@@ -179,6 +180,29 @@ class Block(ABC):
             return [where(row.weight > state[1], row.x, state[0]), larger(row.weight, state[1])]
 
         return self.run(step, [constant(0, self.dtype), constant(0, F64)], ahead=False)[0]
+
+
+class Alarm:
+    """Whether any element was odd, kept in one register where a flag for each lane would spill."""
+
+    def __init__(self, dtype: DType) -> None:
+        self._bits = Variable(constant(0, signed(dtype), 32 // dtype.itemsize))
+
+    def _pieces(self, x: Value) -> list[Value]:
+        size = self._bits.lanes
+        return [shuffle(x, None, range(start, start + size)) for start in range(0, LANES, size)]
+
+    def note_signs(self, x: Value) -> None:
+        for piece in self._pieces(x):
+            self._bits.set(self._bits | piece.view(self._bits.dtype))
+
+    def note_nans(self, x: Value) -> None:
+        pieces = self._pieces(x)
+        for a, b in zip(pieces[::2], pieces[1::2], strict=True):  # one comparison serves two
+            self._bits.set(self._bits | -(is_nan(a) | is_nan(b)).to(self._bits.dtype))
+
+    def raised(self) -> Value:
+        return (self._bits < 0).any()
 
 
 def _total_type(term: Term) -> DType:

@@ -9,10 +9,10 @@ import numba
 import numpy as np
 
 from nd4numba import shape as planner
-from nd4numba.shape import Shape, Work
+from nd4numba.shape import ROW, Shape, Work
 
 from . import fetching, tables, threads
-from .blocks import DenseRows, GatheredRows, QuarteredRows, Rows, TransposedRows
+from .blocks import DenseRows, GatheredRows, QuarteredRows, Rows, TransposedFours, TransposedRows
 from .fold import Variant
 from .loops import kernel, sweep
 from .movers import COPY
@@ -105,15 +105,20 @@ def _work(
     )
 
 
-def _reader(routes: Routes) -> type[Rows]:
+def _reader(work: Work, routes: Routes) -> type[Rows]:
     if routes.order.quartered:
         return GatheredRows if routes.plan.gathered else QuarteredRows
-    return TransposedRows if routes.plan.gathered else DenseRows
+    if not routes.plan.gathered:
+        return DenseRows
+    fours = work.widest == 4 and routes.plan.block[ROW].dim.extent >= 4
+    return TransposedFours if fours else TransposedRows
 
 
-def _members(routes: Routes, variants: Sequence[Variant], finished: bool) -> list[tables.Member]:
+def _members(
+    work: Work, routes: Routes, variants: Sequence[Variant], finished: bool
+) -> list[tables.Member]:
     members, state, params, capacity = [], 0, 0, routes.plan.capacity
-    rows = _reader(routes)
+    rows = _reader(work, routes)
     for variant, made in zip(variants, routes.kernels, strict=True):
         merge = made.addresses.get("merge", 0)
         finish = made.addresses["finish"] if finished else 0
@@ -132,7 +137,7 @@ def _describe(
     ports: Sequence[Port],
 ) -> Header:
     plan, order = routes.plan, routes.order
-    members = _members(routes, variants, any(port.field is None for port in ports))
+    members = _members(work, routes, variants, any(port.field is None for port in ports))
     slots = [flow.slot for flow in flows]
     moves = [routes.flow(i, flow, slots.count(flow.slot) == 1) for i, flow in enumerate(flows)]
     moves += [

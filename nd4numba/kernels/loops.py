@@ -18,7 +18,16 @@ from llvmlite import ir
 from nd4numba.shape import LANES, may_gather, may_transpose
 
 from . import machine
-from .blocks import DenseRows, GatheredRows, OneRow, QuarteredRows, Rows, TransposedRows, View
+from .blocks import (
+    DenseRows,
+    GatheredRows,
+    OneRow,
+    QuarteredRows,
+    Rows,
+    TransposedFours,
+    TransposedRows,
+    View,
+)
 from .flow import State, Variable, Variables, chosen, function, loop, when
 from .fold import Fold, Map, Row, Variant
 from .formats import read_elements, write_elements
@@ -80,7 +89,7 @@ def readers(variant: Variant) -> list[type[Rows]]:
     if may_gather(sizes):
         found.append(GatheredRows)
         if may_transpose(kernel(variant).state_size, variant.kind.laborious):
-            found.append(TransposedRows)
+            found += [TransposedRows, TransposedFours] if sizes == [4] else [TransposedRows]
     return found
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from nd4numba.shape import LANES, QUARTER, square_side
+from nd4numba.shape import LANES, QUARTER
 
 from . import machine
 from .flow import Variable, function, loop, read, when
@@ -58,9 +58,9 @@ def _lane_addresses(first: Value, step: Value) -> list[Value]:
     return [start + step * i for start in starts for i in range(QUARTER)]
 
 
-def transposed(address: Value, step: Value, bits: DType) -> list[Value]:
-    """The first few elements of each lane, as that many vectors, by shuffles within 16 bytes."""
-    side = square_side(bits.itemsize)
+def transposed(address: Value, step: Value, bits: DType, side: int) -> list[Value]:
+    """The first ``side`` elements of each lane, as that many vectors, by shuffles within 16
+    bytes."""
 
     def zipped(a: Value, b: Value, start: int) -> Value:
         firsts = (group + start + k for group in range(0, LANES, side) for k in range(side // 2))
@@ -89,7 +89,7 @@ class _Mover:
         self.start, self.end = start, end
         self.inner, self.middle, self.outer = (self._side(frame, sides, i) for i in range(3))
         self.bits, self.size = bits_type(source), source.itemsize
-        self.side = square_side(self.size)
+        self.side = 2 if self.size == 8 else 4  # of the squares in which a block is transposed
 
     @staticmethod
     def _side(frame: Value, sides: Value, index: int) -> Any:
@@ -175,7 +175,9 @@ class _Mover:
                     j = smaller(group, last)
                     start = source + i * self.inner.source + j * self.size
                     to = target + i * self.target.itemsize + j * self.middle.target
-                    for k, row in enumerate(transposed(start, self.inner.source, self.bits)):
+                    for k, row in enumerate(
+                        transposed(start, self.inner.source, self.bits, self.side)
+                    ):
                         self._put(to + k * self.middle.target, row)
 
     def _put(self, address: Value, bits: Value) -> None:

@@ -5,12 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from nd4numba.shape import LANES
-
 from ..flow import State, Variable, when
-from ..fold import Block, Row, Term
+from ..fold import Alarm, Block, Row, Term
 from ..maths import QUICK_LOG_UNIT, add_product, finite_log, is_finite, is_nan, log, quick_log
-from ..vector import F32, F64, Value, constant, shuffle, signed, where
+from ..vector import F32, F64, Value, constant, where
 from .scaled import Scale
 from .totals import Total
 
@@ -30,12 +28,10 @@ class Entropy(Total):
         if dtype.kind != "f":
             return super().block_totals(block, scales)
 
-        signs = Variable(constant(0, signed(dtype), 32 // dtype.itemsize))  # one register
+        negative = Alarm(dtype)
 
         def step(state: State, row: Row) -> list[Value]:
-            for start in range(0, LANES, signs.lanes):
-                piece = shuffle(row.x, None, range(start, start + signs.lanes))
-                signs.set(signs | piece.view(signs.dtype))
+            negative.note_signs(row.x)
             return add_product(state, row.x, quick_log(row.x))
 
         total, lost = block.run(step, [constant(0, dtype)] * 2)
@@ -43,7 +39,7 @@ class Entropy(Total):
         tiny = (abs(total) < (2.0**-60 if dtype == F32 else 2.0**-900)) & (total != 0)
         odd = tiny | ~is_finite(total)
         result = Variable((total.to(F64) + lost.to(F64)) * QUICK_LOG_UNIT[dtype])
-        with when(block.anywhere(odd) | (signs < 0).any(), likely=False):
+        with when(block.anywhere(odd) | negative.raised(), likely=False):
             (careful,) = super().block_totals(block, scales)
             result.set(where(odd | is_nan(careful), careful, result))
         return (result.get(),)

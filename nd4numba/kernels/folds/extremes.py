@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..flow import State
-from ..fold import Block, Fold, Row
+from ..flow import State, Variables, when
+from ..fold import Alarm, Block, Fold, Row
 from ..maths import highest, is_nan, lowest, small_to_integer
 from ..vector import Value, constant, signed, unsigned, where
 
@@ -67,9 +67,21 @@ class ArgExtreme(_Ordered):
             better = row.valid & (better | (number == 255) if block.has_gaps else better)
             return [where(better, x, best), where(better, row.number.to(narrow), number)]
 
-        best, number = block.run(
-            step, [self.worst(), constant(255 if block.has_gaps else 0, narrow)]
-        )
+        def quick_step(state: State, row: Row) -> list[Value]:
+            nans.note_nans(row.x)
+            x = where(row.valid, self.key(row.x), self.worst())
+            better = self.exceeds(x, state[0])
+            return [where(better, x, state[0]), where(better, row.number.to(narrow), state[1])]
+
+        start = [self.worst(), constant(255 if block.has_gaps else 0, narrow)]
+        if block.has_gaps or block.dtype.kind != "f":
+            best, number = block.run(step, start)
+        else:
+            nans = Alarm(block.dtype)
+            state = Variables(block.run(quick_step, start))
+            with when(nans.raised(), likely=False):
+                state.set(block.run(step, start, ahead=False))
+            best, number = state.get()
         return [best, where(block.count() == 0, math.inf, block.index(number))]
 
     def merge(self, a: State, b: State) -> Sequence[Value]:

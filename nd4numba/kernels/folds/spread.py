@@ -16,8 +16,8 @@ class Variance(Scaled):
     """Takes ``ddof``, and the answer when elements remain but no degrees of freedom do.
 
     The state is a count, a *pivot*, the mean's offset from it, and the sum of squares about the
-    mean. The pivot starts as one of the elements, so constant data gives exact zeros, and a large offset
-    (or a 64-bit integer) is subtracted before anything is rounded.
+    mean. The pivot starts as one of the elements, so constant data gives exact zeros, and a large
+    offset (or a 64-bit integer) is subtracted before anything is rounded.
     """
 
     @property
