@@ -147,7 +147,11 @@ class Form(NamedTuple):
     lane: Dim
     wrap: int = 1
     dealt: bool = False  # the wrapped rows of one lane lie together, not the lanes of one row
-    gathered: bool = False  # elements that lie apart are read one by one, and not staged
+    gathered: bool = False  # elements that lie apart are brought together in registers
+
+    @property
+    def transposed(self) -> bool:
+        return self.gathered and self.wrap == 1
 
 
 class Loop(NamedTuple):
@@ -198,20 +202,17 @@ def plan(work: Work) -> Plan:
     unit = Dim(1, (0,) * len(work.strides))
     total = math.prod(dim.extent for dim in reduced)
 
-    nearest = min(kept + reduced, key=lambda dim: _distance(dim, lead), default=unit)
-    forms = list(_forms(work, kept or [unit], reduced or [unit], unit))
-    forms += [form._replace(gathered=True) for form in forms if _can_gather(work, nearest, form)]
-    form = min(forms, key=lambda form: _cost(work, total, nearest, form))
+    form = _best_form(work, lead, kept or [unit], reduced or [unit], unit)
     direct = tuple(_is_direct(work, index, form) for index in range(len(work.streams)))
 
     kept = [dim for dim in kept if dim is not form.lane]
     if form.dealt:
-        run, lane = _deal(form.lane)
-        form, kept = form._replace(lane=lane), [run] * (run.extent > 1) + kept
-    elif form.gathered and form.wrap == 1 and work.waits and not kept and form.lane.extent >= 1024:
+        run, starts = _deal(form.lane)
+        form, kept = form._replace(lane=starts), [run] * (run.extent > 1) + kept
+    elif form.transposed and work.waits and not kept and form.lane.extent >= 64 * LANES:
         run, starts = _deal(form.lane)
         form, kept = form._replace(lane=run), [starts]
-    row = form.row
+    reduced = [dim for dim in reduced if dim is not form.row]
     block = _cut(work, kept.pop(0) if kept else unit, form, direct, lead, total)
 
     def loops(inside: Iterable[Loop], outside: Iterable[Dim], sort: bool) -> tuple[Loop, ...]:
@@ -221,7 +222,7 @@ def plan(work: Work) -> Plan:
         return tuple(found)
 
     tiles = loops((block[LANE], block[ITEM]), kept, True)
-    steps = loops([block[ROW]], [dim for dim in reduced if dim is not row], not work.ordered)
+    steps = loops([block[ROW]], reduced, not work.ordered)
     unsplit = Plan(offsets, block, form.wrap, form.dealt, form.gathered, direct, tiles, steps, 1)
     return unsplit._replace(splits=_splits(work, unsplit))
 
@@ -302,6 +303,18 @@ def _candidates(dims: list[Dim]) -> list[Dim]:
     return dims[:2] + sorted(dims[2:], key=lambda dim: dim.extent)[-1:]
 
 
+def _best_form(work: Work, lead: int, kept: list[Dim], reduced: list[Dim], unit: Dim) -> Form:
+    nearest = min(
+        (dim for dim in kept + reduced if dim is not unit),
+        key=lambda dim: _distance(dim, lead),
+        default=unit,
+    )
+    total = math.prod(dim.extent for dim in reduced)
+    forms = list(_forms(work, kept, reduced, unit))
+    forms += [form._replace(gathered=True) for form in forms if _can_gather(work, nearest, form)]
+    return min(forms, key=lambda form: _cost(work, total, nearest, form))
+
+
 def _forms(work: Work, kept: list[Dim], reduced: list[Dim], unit: Dim) -> Iterator[Form]:
     for row in reduced[:1] if work.ordered else _candidates(reduced):
         for lane in _candidates(kept):
@@ -379,7 +392,7 @@ def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
     if wrap > 1:
         levels = 0 if lane.extent == 1 or dealt else math.log2(wrap)
         cost += (vectors * merge + levels * (merge + 20)) / (total * lane.extent)
-    if gathered and wrap == 1:
+    if form.transposed:
         cost += 0.3
     elif gathered:  # sixteen loads to a vector, in each pass
         cost += 0.55 + 0.3 * (work.laborious and work.streams[0].itemsize < 8)
@@ -452,7 +465,7 @@ def _cut(
         room = min(room, _L2_BYTES // work.streams[lead].itemsize)
 
     state = max(1, work.state_size)
-    most_lanes = room if once else _L1_BYTES // state
+    most_lanes = room if once and not work.forward else _L1_BYTES // state
     if across and total > LANES:
         # Long runs of a row keep memory streaming, but each task stores a state that wide.
         enough = min(tasks, _ENOUGH_TASKS)
@@ -470,7 +483,7 @@ def _cut(
     chunks = [floor(side) for side in (ITEM, ROW, LANE)]
     if wrap > 1:
         chunks[LANE] = lane.extent
-    elif form.gathered and work.waits:
+    elif form.transposed and work.waits:
         chunks[ITEM] = min(item.extent, 4)  # runs of memory that take turns
     for side in [*sorted((LANE, ROW), key=lambda side: _distance(dims[side], lead)), ITEM]:
         most = room // (math.prod(chunks) // chunks[side])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nd4numba.shape import ITEM, LANE, LANES, OUTSIDE, ROW, Plan, Shape, round_up
+from nd4numba.shape import ITEM, LANE, LANES, OUTSIDE, ROW, Plan, Shape, ceil_div, round_up
 
 from . import fetching
 from .loops import Kernel
@@ -184,10 +184,9 @@ class Routes:
             )
         )
         inner = found[0][1]
-        if self.plan.dealt and inner.side == ROW:  # the four runs are read together
-            inner = inner._replace(
-                turn=round_up(fetching.TURN_BYTES // max(1, abs(inner.source)), LANES) or LANES
-            )
+        if self.plan.dealt and inner.side == ROW and inner.source:  # four runs are read together
+            turn = ceil_div(fetching.TURN_BYTES, abs(inner.source))
+            inner = inner._replace(turn=round_up(turn, LANES))
         rest = sorted(
             (side for _, side in found[1:]),
             key=lambda side: side.source != source[1].itemsize or counts[side.side] == 1,

@@ -35,9 +35,10 @@ from .arithmetic import (
     ScalarXor,
     Step,
 )
-from .base import REGISTRY, CustomOp, NoOpNameFoundError, Op, lookup
+from .base import REGISTRY, NoOpNameFoundError, Op, lookup
 from .checks import All, Any, CountNonZero, CountZero, IsInf, IsNaN, ZeroFraction
 from .conditions import Condition, Conditions, FirstIndex, LastIndex, MatchCondition
+from .custom import CustomOp
 from .descriptors import LongShapeDescriptor, OpType
 from .extremes import AMax, AMin, ArgAmax, ArgAmin, ArgMax, ArgMin, Max, Min, NormMax
 from .information import Entropy, LogEntropy, LogSumExp, ShannonEntropy

@@ -1,20 +1,19 @@
-"""What every op shares: its names, its operands, its properties and its place in a graph."""
+"""What every op shares: its names, its operands, its properties and its results."""
 
 from __future__ import annotations
 
-import copy
-import dataclasses
 import importlib
 import math
-import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
 from nd4numba.arrays import DType, Symbol, checked_dtype, is_chunked, operand
 
+from .custom import CustomOp
 from .descriptors import LongShapeDescriptor, OpType
+from .nodes import Node
 
 REGISTRY: dict[str, type[Op]] = {}
 
@@ -37,22 +36,16 @@ def lookup(opName: str) -> type[Op]:
     return REGISTRY[opName]
 
 
-class Op:
+class Op(Node):
     """An op's descriptor: what it reads, what it will produce, and how to run it."""
 
     op_type: ClassVar[OpType] = OpType["CUSTOM"]
-    operand_names: ClassVar[tuple[str, ...]] = ("x",)  # attributes that hold arrays or variables
     extra_names: ClassVar[tuple[str, ...]] = ()  # attributes behind extraArgs
     output_count: ClassVar[int] = 1
     _names: ClassVar[tuple[str, int | None, str | None, str | None]]
 
-    x: Any = None
-    y: Any = None
     z: Any = None
     inPlace = False
-    sameDiff: Any = None
-    ownName: str | None = None
-    ownNameSetWithDefault = False
     function: str | None = None  # set by a function, whose conventions then hold, not ND4J's
     _own_z: Any = None
 
@@ -112,8 +105,7 @@ class Op:
 
     @property
     def label(self) -> str:
-        """What errors call this op."""
-        return self.function or type(self).__name__
+        return self.function or super().label
 
     # Results
 
@@ -122,13 +114,6 @@ class Op:
 
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
         raise NotImplementedError
-
-    def compute(self) -> list[Any]:
-        """Run on arrays in memory."""
-        raise NotImplementedError
-
-    def is_blank(self) -> bool:
-        return self.x is None
 
     def input_types(self) -> list[DType]:
         return [value.dtype for value in self.operands().values()]
@@ -252,17 +237,6 @@ class Op:
     def setZ(self, z: Any) -> None:
         self.update(z=z, _own_z=None)
 
-    def update(self, **fields: Any) -> None:
-        """Set attributes, and keep a graph that holds this op in step with them."""
-        before = dict(vars(self))
-        try:
-            for name, value in fields.items():
-                setattr(self, name, value)
-            self.attach()
-        except Exception:
-            self.__dict__ = before
-            raise
-
     def getInputArgument(self, index: int) -> Any:
         if index not in (0, 1):
             raise IndexError(f"{self.label}: input {index} does not exist; use 0 for x or 1 for y")
@@ -316,21 +290,6 @@ class Op:
     def setValueFor(self, name: str, value: Any) -> None:
         self.setPropertiesForFunction({name: value})
 
-    def detached(self, **fields: Any) -> Self:
-        """A copy with some attributes replaced, that is in no graph and shares its arrays."""
-        twin = copy.copy(self)
-        for name in ("sameDiff", "ownName", "ownNameSetWithDefault"):
-            vars(twin).pop(name, None)
-        for name, value in fields.items():
-            setattr(twin, name, value)
-        return twin
-
-    def dup(self) -> Self:
-        """A copy that shares its arrays; in a graph, a new node with the same inputs."""
-        twin = self.detached()
-        twin.attach()
-        return twin
-
     def toCustomOp(self) -> CustomOp:
         extra = [value for value in self.extraArgs or () if value is not None]
         whole = [isinstance(value, int | np.integer) for value in extra]
@@ -366,121 +325,6 @@ class Op:
         shown = ", ".join(f"{k}={brief(v)}" for k, v in fields.items() if v is not None)
         return f"{type(self).__name__}({shown})"
 
-    # Graphs
-
-    def attach(self) -> None:
-        """Join the graph that the inputs belong to, if they are variables."""
-        graphs = [
-            v.sameDiff
-            for name in self.operand_names
-            if isinstance(v := getattr(self, name), Symbol)
-        ]
-        if (graphs or self.sameDiff is not None) and not self.is_blank():
-            (self.sameDiff or graphs[0]).addOp(self)
-
-    def _graph(self) -> Any:
-        if self.sameDiff is None:
-            raise ValueError(f"{self.label} is not in a graph; build it on an SDVariable")
-        return self.sameDiff
-
-    def run_on(self, values: Sequence[Any], **fields: Any) -> list[Any]:
-        """The outputs of a graph's node, given the values of ``args()``."""
-        twin = self.detached(
-            inPlace=False, **dict(zip(self.arg_fields(), values, strict=True)), **fields
-        )
-        return twin.compute()
-
-    def arg_fields(self) -> list[str]:
-        return [name for name in self.operand_names if isinstance(getattr(self, name), Symbol)]
-
-    def args(self) -> list[Any] | None:
-        return (
-            None if self.sameDiff is None else [getattr(self, name) for name in self.arg_fields()]
-        )
-
-    def arg(self, index: int | None = None) -> Any:
-        args = self.args() or []
-        if index is None:
-            return args[0] if args else None
-        if not 0 <= index < len(args):
-            raise IndexError(f"{self.label}: input {index} does not exist; it has {len(args)}")
-        return args[index]
-
-    def argNames(self) -> list[str]:
-        return [variable.name for variable in self.args() or ()]
-
-    def larg(self) -> Any:
-        return self.arg(0)
-
-    def rarg(self) -> Any:
-        if len(self.args() or ()) != 2:
-            raise ValueError(
-                f"{self.label}: rarg() needs exactly two inputs; it has {len(self.args() or ())}"
-            )
-        return self.arg(1)
-
-    def replaceArg(self, index: int, variable: Any) -> None:
-        if self.sameDiff is not None:
-            self.arg(index)
-            self.update(**{self.arg_fields()[index]: variable})
-
-    def outputVariables(self, baseName: str | None = None) -> list[Any]:
-        if self.sameDiff is None:
-            self.attach()
-        variables: list[Any] = self._graph().outputs_of(self)
-        if baseName is not None:
-            for index, variable in enumerate(variables):
-                variable.rename(f"{baseName}:{index}" if index else baseName)
-        return variables
-
-    def outputVariable(self) -> Any:
-        return self.outputVariables()[0]
-
-    def outputs(self) -> list[Any]:
-        return self.outputVariables()
-
-    def outputVariablesNames(self) -> list[str]:
-        return [variable.name for variable in self.outputVariables()]
-
-    def _vertex(self, value: Any) -> str | None:
-        return value.name if isinstance(value, Symbol) else None  # type: ignore[attr-defined]
-
-    @property
-    def xVertexId(self) -> str | None:
-        return self._vertex(self.x)
-
-    @property
-    def yVertexId(self) -> str | None:
-        return self._vertex(self.y)
-
-    @property
-    def zVertexId(self) -> str | None:
-        return self._vertex(self.sameDiff and self.outputVariable())
-
-    def setInstanceId(self) -> None:
-        """Give the op a name if it has none. A graph's nodes always have one."""
-        if self.ownName is None:
-            self.ownName, self.ownNameSetWithDefault = str(uuid.uuid4()), True
-
-    def doDiff(self, gradients: Sequence[Any]) -> list[Any]:
-        """From one gradient per output, a variable for the gradient of each of ``args()``."""
-        return self._graph().differentiate(self, gradients)
-
-    def diff(self, gradients: Sequence[Any]) -> list[Any]:
-        """``doDiff``, with each result added to the gradient that its input already has."""
-        return self._graph().accumulate(self, self.doDiff(gradients))
-
-    def initFromOnnx(self, node: Any) -> None:
-        """Take inputs and settings from a node that an importer has read."""
-        self._init_from(node)
-
-    def initFromTensorFlow(self, node: Any) -> None:
-        """Take inputs and settings from a node that an importer has read."""
-        self._init_from(node)
-
-    def _init_from(self, node: Any) -> None:
-        self.update(**node.fields_for(self))
-
 
 def _same(a: Any, b: Any) -> bool:
     if a is b or isinstance(a, Symbol) or isinstance(b, Symbol) or is_chunked(a) or is_chunked(b):
@@ -497,31 +341,3 @@ def _same(a: Any, b: Any) -> bool:
     return bool(np.all(a == b)) or (
         isinstance(a, float) and isinstance(b, float) and math.isnan(a) and math.isnan(b)
     )
-
-
-@dataclasses.dataclass
-class CustomOp:
-    """An op in ND4J's generic form: a name, arrays, and integer and float arguments."""
-
-    op: Op
-    iArgs: list[Any]
-    tArgs: list[Any]
-
-    def opName(self) -> str:
-        return self.op.opName()
-
-    def opType(self) -> OpType:
-        return OpType["CUSTOM"]
-
-    def inputArguments(self) -> list[Any]:
-        return [value for value in (self.op.x, self.op.y) if value is not None]
-
-    def outputArguments(self) -> list[Any]:
-        z = self.op.z
-        return [] if z is None else list(z) if self.op.output_count > 1 else [z]
-
-    def isInplaceCall(self) -> bool:
-        return self.op.isInPlace()
-
-    def exec(self) -> Any:
-        return self.op.exec()
