@@ -13,6 +13,7 @@ from stock import python, relaid, shapes_and_axes
 
 import nd4numba as nd
 from nd4numba import ops, shape
+from nd4numba.kernels import job
 from nd4numba.kernels.job import THREAD_BYTES
 
 
@@ -84,6 +85,19 @@ def test_a_slice_has_the_same_bits_whatever_its_neighbours_hold(name, dtype):
         for odd in (-1, 0, np.nan, info.max, info.smallest_subnormal):
             np.moveaxis(view, axis, 1)[1::2, 5::3] = odd
             assert getattr(nd, name)(view, axis)[::2].tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("dtype", [">f4", ">f8"])
+def test_what_a_buffer_held_before_does_not_matter(any_size, dtype, monkeypatch):
+    """A slice's last block may be shorter than a vector, whose other lanes then hold noise."""
+    x = np.random.default_rng(0).uniform(0.9, 1.1, (31, 16 * 4096 + 4)).astype(dtype)
+    for name in ("var", "norm2", "sum", "max", "argmax", "entropy", "logsumexp", "prod", "anynan"):
+        for view, axis in ((x[0, 1:], None), (x[:, 1:], 1), (x[:, 1:], None)):
+            results = set()
+            for byte in (0, 0x7F, 0xFF):
+                monkeypatch.setattr(job, "_spare", [np.full(job._SPARE_BYTES, byte, "u1")])
+                results.add(getattr(nd, name)(view, axis).tobytes())
+            assert len(results) == 1, name
 
 
 def test_overlapping_and_broadcast_views():

@@ -178,7 +178,7 @@ class Rows(Block):
         with when(self.rows > 0, likely=True):
             first.set(self._whole_row(self.addresses)[0])
         with when((self.rows == 0) & (self.ragged > 0), likely=False):
-            first.set(self._last_row()[0])
+            first.set(where(self._unseen(), self._last_row()[0], 0))  # the rest may be noise
         return first.get()
 
     def anywhere(self, test: Value) -> Value:
