@@ -18,7 +18,7 @@ from benchmarks.layouts import LAYOUTS, OPS, data, memory
 
 import nd4numba as nd
 
-ROUNDS = 3
+ROUNDS = 7
 TURN_SECONDS = 0.02
 
 
@@ -113,7 +113,7 @@ def tenfold(size):
     for layout in ("whole", "rows", "columns", "short", "narrow"):
         arrays = [memory(layout, "float32", n) for n in (2 * size, 20 * size)]
         calls = [functools.partial(nd.var, x, LAYOUTS[layout].axis) for x in arrays]
-        small, large = np.min([[turn(call) for call in calls] for _ in range(2 * ROUNDS)], 0)
+        small, large = np.min([[turn(call) for call in calls] for _ in range(ROUNDS)], 0)
         yield {
             "name": ("var", layout),
             "ours": large,
@@ -169,10 +169,10 @@ def main():
         "bandwidth": lambda: share_of_bandwidth(size),
         "tiny": lambda: map(run, contests.tiny(size)),
         "tenfold": lambda: tenfold(size),
-        "registry": lambda: (run(contest, 2) for contest in plain.registry(size)),
+        "registry": lambda: (run(contest, 3) for contest in plain.registry(size)),
         "untargeted": lambda: map(run, plain.untargeted(size)),
-        "gradients": lambda: map(run, contests.gradients(size)),
-        "dask": lambda: map(run, contests.chunked(size)),
+        "gradients": lambda: (run(contest, 3) for contest in contests.gradients(size)),
+        "dask": lambda: (run(contest, 3) for contest in contests.chunked(size)),
         "cliffs": lambda: cliffs(size),
     }
     if unknown := set(arguments.sections) - sections.keys():
