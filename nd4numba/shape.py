@@ -458,7 +458,7 @@ def _cut(
         for plain, step in zip(direct, lane.strides, strict=False)
     )
     tasks = _wanted_tasks(work)
-    room = min(1 << 16, math.prod(work.shape) * 9 // (8 * tasks))  # rounding must not add a task
+    room = min(1 << 16, math.prod(work.shape) // tasks) * 9 // 8  # rounding must not add a task
     if staged:
         room = min(room, cache // max(stream.staged_size for stream in work.streams))
     elif work.members > 1:

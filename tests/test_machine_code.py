@@ -22,6 +22,7 @@ LOOPS = """
             variant = Run([op]).tasks[0].variant
             for rows in loops.readers(variant):
                 text = machine.assembly("", functools.partial(loops.write_sweep, variant, rows))
+                assert "maskmov" not in text, "a masked store is very slow on AMD"
                 # A hot loop jumps back to its own start. The transposing one has branches inside.
                 blocks = re.findall(r"(?ms)^(\\.?LBB\\w+):((?:(?!^\\.?LBB).)*?)\\s\\1$", text)
                 hot = text if "Transposed" in rows.__name__ else max(

@@ -51,7 +51,7 @@ def order(work: Work, plan: Plan) -> Order:
         if rows * apart >= _LONG_RUN and (work.light or plan.block[ROW].dim.extent > 2 * _RUNS):
             if plan.wrap == LANES == plan.width and not work.forward:
                 return Order(_DEEPEST, quartered=True)
-            return Order(_RUNS, spaced=True)
+            return Order(_RUNS if work.light else _RUNS + 2, spaced=True)
         if work.light and plan.width > LANES and rows > _RUNS:
             return Order(4)  # a small plane is one run, best read nearly in order
 

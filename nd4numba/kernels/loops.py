@@ -43,6 +43,7 @@ from .vector import (
     lane_numbers,
     larger,
     load,
+    opaque,
     shuffle,
     smaller,
     store,
@@ -170,7 +171,8 @@ class _States:
                 new.set(chosen(keep, self.load(lane), new.get()))
         for at, field, value in zip(self.starts, self.fields, new.get(), strict=True):
             assert value.dtype == field
-            store(at + lane * field.itemsize, value)
+            # Seeing a choice of the old value, LLVM would use a masked store: very slow on AMD.
+            store(at + lane * field.itemsize, opaque(value))
 
 
 def _fold(fold: Fold, rows: type[Rows], view: View, states: _States, stage: Value) -> None:

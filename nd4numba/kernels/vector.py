@@ -89,11 +89,9 @@ class Value:
         return self.raw
 
     def mask(self, size: int) -> Value:
-        """These bools as integers, 0 or -1, whose origin LLVM cannot see."""
-        kind = llvm_type(np.dtype(f"i{size}"), LANES)
-        floats = builders[-1].bitcast(builders[-1].sext(self.raw, kind), llvm_type(F32, 4 * size))
-        fenced = intrinsic("arithmetic.fence", Value(floats, F32))
-        return Value(builders[-1].bitcast(fenced.raw, kind), np.dtype(f"i{size}"))
+        """These bools as integers, 0 or -1."""
+        dtype = np.dtype(f"i{size}")
+        return opaque(Value(builders[-1].sext(self.raw, llvm_type(dtype, LANES)), dtype))
 
     @property
     def floating(self) -> bool:
@@ -223,6 +221,13 @@ def _logic(name: str, a: Value, b: Value) -> Value:
 def constant(number: float, dtype: DType = I64, lanes: int = 0) -> Value:
     scalar = ir.Constant(llvm_type(dtype), float(number) if dtype.kind == "f" else int(number))
     return Value(ir.Constant(llvm_type(dtype, lanes), [scalar] * lanes) if lanes else scalar, dtype)
+
+
+def opaque(vector: Value) -> Value:
+    """The same vector, but LLVM cannot see where it came from."""
+    floats = llvm_type(F32, vector.lanes * vector.dtype.itemsize // 4)
+    fenced = intrinsic("arithmetic.fence", Value(builders[-1].bitcast(vector.raw, floats), F32))
+    return Value(builders[-1].bitcast(fenced.raw, vector.raw.type), vector.dtype)
 
 
 class _VolatileLoad(ir.LoadInstr):  # type: ignore[misc]
