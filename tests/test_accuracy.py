@@ -255,6 +255,16 @@ def test_cosine_distance_of_close_vectors():
     assert_everywhere("cosine_similarity", [x, x], 1, 0)
 
 
+@pytest.mark.parametrize(
+    "first, last, expected",
+    [(0, -1e300, -0.0), (0, inf, nan), (inf, -1e-300, -inf), (inf, 0, nan), (nan, 0, nan)],
+)
+def test_a_long_product_after_a_zero_or_an_infinity(first, last, expected):
+    for x, axis in layouts(np.array([first, *[1e30, 1e-20, 1e-10] * 400, last])):
+        got = nd.prod(x, axis)
+        np.testing.assert_equal(np.ravel(got)[-1], expected)
+
+
 def test_products_overflow_only_in_the_result():
     assert_everywhere("prod", [np.tile([2.0**600, 2.0**-600], 400)], 1, 0)
     assert_everywhere("prod", [np.float32([2, 0.5] * 40_000)], 1, 0)

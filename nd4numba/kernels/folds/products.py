@@ -52,6 +52,7 @@ class Product(Fold):
     def extend(self, state: Callable[[], State], block: Block) -> tuple[State, Value]:
         product, in_range = self._plainly(block, state()[0])
         (factor, exponent), old = _normalized(product), state()
+        in_range = in_range | (old[0] == 0) | ~is_finite(old[0])  # these have no range to leave
         return chosen(in_range, [factor, old[1] + exponent], old), ~in_range
 
     def part(self, block: Block) -> Sequence[Value]:
