@@ -398,6 +398,7 @@ def _cost(work: Work, total: int, nearest: Dim, form: Form) -> float:
         cost += 0.55 + 0.3 * (work.laborious and work.streams[0].itemsize < 8)
     if dealt:
         cost += 600 / elements  # a block is no larger than the two axes
+        cost += (work.state_size > 24) * vectors * merge / (total * lane.extent)  # as measured
     for index in range(len(work.streams)):
         if not _is_direct(work, index, form):
             cost += _staging_cost(work.streams[index].itemsize, index, form)

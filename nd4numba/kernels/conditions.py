@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from .flow import Variable, when
 from .maths import comparable, difference, is_finite, is_infinite, is_nan
-from .vector import F32, I32, Value
+from .vector import F32, I32, Value, tied
 
 Test = Callable[[Value, Value, Value], Value]
 
@@ -33,7 +33,7 @@ def near(x: Value, value: Value, eps: Value) -> Value:
     # Rounding keeps order, so float32 settles all but a tie, or infinity against itself.
     gap, limit = abs(x - value), eps.to(F32)
     passed = Variable(-(gap < limit).to(I32))
-    with when((~((gap < limit) | (gap > limit))).any(), likely=False):
+    with when(tied(gap, limit).any(), likely=False):
         passed.set(-exact().to(I32))
     return passed < 0
 

@@ -273,6 +273,12 @@ def where(condition: Value, yes: Operand, no: Operand) -> Value:
     return Value(builders[-1].select(condition.test(), a.raw, b.raw), a.dtype)
 
 
+def tied(a: Value, b: Value) -> Value:
+    """Neither is less than the other: they are equal, or one is NaN."""
+    a, b = match(a, b)
+    return Value(builders[-1].fcmp_unordered("==", a.raw, b.raw), BOOL)
+
+
 def larger(a: Operand, b: Operand) -> Value:
     """The larger operand, or ``b`` if either is NaN: one instruction on x86."""
     a, b = match(a, b)
