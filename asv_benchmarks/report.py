@@ -10,7 +10,8 @@ from typing import NamedTuple
 import matplotlib.pyplot as plt
 import numba
 
-from nd4numba.kernels import cache, threads
+from nd4numba.kernels.compiler.numba_internals import target
+from nd4numba.kernels.runtime import threads
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 LIBRARIES = ["numba", "numpy", "torch", "jax", "scipy", "bottleneck", "numbagg", "numkong"]
@@ -171,7 +172,7 @@ def _cliff_chart(rows):
 def write(results, megabytes):
     """Replace what lies between the markers in docs/performance.md."""
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES)
-    _, cpu, features = cache.target()
+    _, cpu, features = target()
     vectors = (
         "AVX-512"
         if "+avx512f" in features

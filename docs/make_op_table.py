@@ -6,7 +6,7 @@ import numpy as np
 
 import nd4numba as nd
 from nd4numba.ops import REGISTRY, NoOpNameFoundError
-from nd4numba.ops.spellings import FUNCTIONS
+from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.warming import examples
 
 OPTIONS = ("dtype", "initial", "skipna", "weights", "ddof", "fill", "exclusive", "reverse")
@@ -52,12 +52,12 @@ print(
 print("the keywords, and `aggregate`, `moments` and `minmax`.\n")
 row("Function", "Result", "Further keywords", "Class")
 row(*["---"] * 4)
-for name, spelling in sorted(FUNCTIONS.items()):
-    taken = inspect.signature(spelling.function).parameters
-    listed = f"`{spelling.op.__name__}`" if spelling.op in REGISTRY.values() else ""
+for name, entry in sorted(FUNCTIONS.items()):
+    taken = inspect.signature(entry.function).parameters
+    listed = f"`{entry.op.__name__}`" if entry.op in REGISTRY.values() else ""
     row(
         f"`{name}`",
-        summary(spelling.function),
+        summary(entry.function),
         ", ".join(key for key in OPTIONS if key in taken),
         listed,
     )

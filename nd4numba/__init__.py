@@ -6,9 +6,9 @@ Only what ``__all__`` lists, here and in :mod:`nd4numba.ops`, is public.
 import importlib
 from typing import Any as _Any
 
+from . import dispatch as _dispatch
 from . import ops
-from .ops import NoOpNameFoundError
-from .ops.checks import (
+from .functions.checks import (
     all,
     allfinite,
     any,
@@ -18,7 +18,8 @@ from .ops.checks import (
     count_zero,
     zero_fraction,
 )
-from .ops.extremes import (
+from .functions.elementwise import linspace, scalar_eps
+from .functions.extremes import (
     abs_argmax,
     abs_argmin,
     abs_max,
@@ -33,8 +34,8 @@ from .ops.extremes import (
     nanmin,
     norm_max,
 )
-from .ops.information import entropy, log_entropy, logsumexp, shannon_entropy
-from .ops.pairs import (
+from .functions.information import entropy, log_entropy, logsumexp, shannon_entropy
+from .functions.pairs import (
     cosine_distance,
     cosine_similarity,
     euclidean_distance,
@@ -43,12 +44,11 @@ from .ops.pairs import (
     manhattan_distance,
     sum_product,
 )
-from .ops.scalars import scalar_eps
-from .ops.scans import cumprod, cumsum
-from .ops.sequences import linspace
-from .ops.several import aggregate, minmax, moments
-from .ops.statistics import abs_mean, mean, nanmean, nanstd, nanvar, std, var
-from .ops.sums import abs_sum, nanprod, nansum, norm1, norm2, prod, squared_norm, sum
+from .functions.scans import cumprod, cumsum
+from .functions.several import aggregate, minmax, moments
+from .functions.statistics import abs_mean, mean, nanmean, nanstd, nanvar, std, var
+from .functions.sums import abs_sum, nanprod, nansum, norm1, norm2, prod, squared_norm, sum
+from .ops import NoOpNameFoundError
 from .samediff import SameDiff, SDVariable, grad, value_and_grad
 from .warming import warmup
 
@@ -118,7 +118,7 @@ __all__ = [
     "zero_fraction",
 ]
 
-ops.base.ADAPTERS["dask"] = "nd4numba.dask"
+_dispatch.ADAPTERS.update(dask="nd4numba.dask", graph="nd4numba.samediff.calls")
 
 
 def __getattr__(name: str) -> _Any:

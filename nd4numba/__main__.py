@@ -13,8 +13,10 @@ import numba
 import numpy as np
 
 from . import __version__
-from .kernels import cache, threads
-from .warming import warmup
+from .kernels.compiler import cache
+from .kernels.compiler.numba_internals import target
+from .kernels.runtime import threads
+from .warming import warm
 
 _VECTOR_FEATURES = ("sse4", "avx", "fma", "f16c", "neon", "sve")
 
@@ -25,12 +27,8 @@ def _names(words: Sequence[str] | None) -> list[str] | None:
 
 def _warmup(arguments: argparse.Namespace) -> None:
     start = time.perf_counter()
-    report = warmup(
-        _names(arguments.ops),
-        _names(arguments.dtypes),
-        all=arguments.all,
-        progress=not arguments.quiet,
-    )
+    ops, dtypes = _names(arguments.ops), _names(arguments.dtypes)
+    report = warm(ops, dtypes, arguments.all, not arguments.quiet, numba.config.NUMBA_NUM_THREADS)
     print(
         f"{report.kernels} kernels are in the cache; {report.compiled} were compiled, in "
         f"{time.perf_counter() - start:.1f} s."
@@ -38,7 +36,7 @@ def _warmup(arguments: argparse.Namespace) -> None:
 
 
 def _info(arguments: argparse.Namespace) -> None:
-    triple, cpu, features = cache.target()
+    triple, cpu, features = target()
     vector = [
         name[1:]
         for name in features.split(",")

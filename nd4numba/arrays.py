@@ -1,74 +1,33 @@
-"""Taking arrays in without a copy, checking their dtypes, and handing results out. Internal."""
+"""Taking arrays and numbers in without a copy, and handing results back."""
 
 from __future__ import annotations
 
 import math
 import numbers
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import numpy.ma  # NumPy loads these on first use, and a fork in the middle of that hangs the child
 import numpy.random
 from numpy.typing import NDArray
 
+from .dtypes import (
+    BFLOAT16,
+    BOOL,
+    DTYPES,
+    FLOAT64,
+    INT64,
+    NATIVE,
+    UINT64,
+    DType,
+    checked_dtype,
+    is_float,
+    limits,
+)
+
 Array = NDArray[Any]
-DType = np.dtype[Any]
-
-BOOL, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i8", "u8", "f4", "f8"))
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-FLOATS = (np.dtype("f2"), BFLOAT16, FLOAT32, FLOAT64)
-DTYPES = (BOOL, *(np.dtype(kind + size) for kind in "iu" for size in "1248"), *FLOATS)
-
-_NATIVE = {dtype: dtype for dtype in DTYPES}
-_WAYS_OUT = {
-    "c": "pass x.real, x.imag or np.abs(x)",
-    "M": "pass x.view('int64')",
-    "m": "pass x.view('int64')",
-    "S": "parse it with x.astype('float64'), or read raw bytes with np.frombuffer",
-}
-
-
-def checked_dtype(name: str, dtype: Any) -> DType:
-    """One of ``DTYPES``, in native byte order."""
-    if isinstance(dtype, np.dtype) and (known := _NATIVE.get(dtype)) is not None:
-        return known
-    try:
-        given = np.dtype(dtype)
-    except TypeError as error:
-        raise TypeError(f"{name}: {dtype!r} is not a dtype") from error
-    native = given if given.isnative else given.newbyteorder("=")
-    if native not in DTYPES:
-        way = _WAYS_OUT.get(given.kind, "convert it with x.astype('float64')")
-        raise TypeError(
-            f"{name}: dtype {given} is not supported, only bool, integers and floats up to "
-            f"float64; {way}"
-        )
-    return DTYPES[DTYPES.index(native)]
-
-
-def is_float(dtype: DType) -> bool:
-    return dtype.kind not in "biu"
-
-
-def float_type(dtype: DType) -> DType:
-    return dtype if is_float(dtype) else FLOAT64
-
-
-def sum_type(dtype: DType) -> DType:
-    return dtype if is_float(dtype) else UINT64 if dtype.kind == "u" else INT64
-
-
-def promote(*dtypes: DType) -> DType:
-    """``np.result_type``, with bfloat16 counted as float32 where NumPy finds no common type."""
-    if len(dtypes) == 1:
-        return dtypes[0]
-    try:
-        return np.result_type(*dtypes)
-    except TypeError:
-        return np.result_type(*(FLOAT32 if dtype == BFLOAT16 else dtype for dtype in dtypes))
 
 
 class Symbol:
@@ -89,7 +48,7 @@ def operand(name: str, value: Any, beside: DType | None = None) -> Any:
 
     A Python number takes the dtype of the array it stands ``beside``, by NumPy's rules.
     """
-    if type(value) is np.ndarray and value.dtype in _NATIVE:
+    if type(value) is np.ndarray and value.dtype in NATIVE:
         return value
     if value is None:
         raise TypeError(f"{name}: expected an array, got None")
@@ -107,6 +66,18 @@ def operand(name: str, value: Any, beside: DType | None = None) -> Any:
             ) from error
     checked_dtype(name, value.dtype)
     return value
+
+
+def operands(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A reduction's operands by name, each as an :func:`operand`. ``None`` is left out."""
+    found: dict[str, Any] = {}
+    for key, value in given.items():
+        if value is not None:
+            beside = found["x"].dtype if key in ("y", "weights") and "x" in found else None
+            found[key] = operand(name if key in ("x", "y") else f"{name}: {key}", value, beside)
+    if "where" in found and found["where"].dtype != BOOL:
+        raise TypeError(f"{name}: where has dtype {found['where'].dtype}; pass a bool array")
+    return found
 
 
 def _weak(number: float, beside: DType) -> Any:
@@ -180,7 +151,7 @@ def tolerance(name: str, eps: Any) -> np.float64:
 
 
 def _holds(dtype: DType, value: float) -> bool:
-    low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = limits(dtype)
     return low <= value <= high
 
 
@@ -216,25 +187,6 @@ def comparand(name: str, value: Any, dtype: DType) -> Any:
             return candidate.type(int(value))
     near = rounded(value, FLOAT64)
     return np.nextafter(near, -math.inf) if near == -(2.0**63) else near
-
-
-def broadcast_shapes(name: str, shapes: Sequence[Any]) -> Any:
-    """NumPy's broadcasting, where an extent or a whole shape may be ``None`` for unknown."""
-    if any(shape is None for shape in shapes):
-        return None
-    if len(set(shapes)) == 1:
-        return shapes[0]
-    result: list[int | None] = []
-    for axis in range(-max(map(len, shapes)), 0):
-        extents = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1}
-        if len(extents) > 1 and any(n != n for n in extents):
-            raise ValueError(
-                f"{name}: the chunks' sizes are unknown; call compute_chunk_sizes() first"
-            )
-        if len(extents - {None}) > 1:
-            raise ValueError(f"{name}: shapes {' and '.join(map(str, shapes))} do not broadcast")
-        result.append(next(iter(extents - {None} or extents), 1))
-    return tuple(result)
 
 
 def check_output(name: str, label: str, out: Any, shape: tuple[int, ...], hint: str = "") -> None:

@@ -1,7 +1,8 @@
 """Running ops on Dask arrays, lazily. Loaded when one is first given; nothing here is public.
 
-Chunks run the same kernels as arrays in memory, and their states are joined by the fold's own
-merge. Dask supplies the parallelism, so each chunk stays on its worker's thread.
+Chunks run the same kernels as arrays in memory, and their partial results are joined by the
+reducer's own ``combine``. Dask supplies the parallelism, so each chunk stays on its
+worker's thread.
 """
 
 from __future__ import annotations
@@ -18,41 +19,38 @@ from dask.base import tokenize
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 
-from . import arrays
-from .arrays import Array, DType
-from .kernels import engine, threads
-from .kernels.engine import Operands, States, Task
-from .ops import Op, SufficientStatistics
+from . import arrays, checks, memory
+from .arrays import Array
+from .call import Call, bind_all, leading
+from .dtypes import DType
+from .kernels.runtime import engine, partials, scans, threads
+from .kernels.runtime.engine import Bound, Inputs
+from .kernels.runtime.partials import Partial
+from .ops import Op
 from .ops.elementwise import Elementwise
 from .ops.random import RandomOp
-from .ops.reduction import Folding, Reduction, emptied_slices, tasks_for
-from .ops.scans import Scan
 from .shape import Shape, reduced_shape
+from .spec import Takes
 
 
-def evaluate(op: Op) -> list[Any]:
-    if isinstance(op, RandomOp):
+def run(calls: Sequence[Call], found: Mapping[str, Any], outs: Sequence[Any]) -> list[Any]:
+    for call, out in zip(calls, outs, strict=True):
+        _refuse_outs(call.label, call.convention.output_name, [out])
+    return [_scan(calls[0], found)] if calls[0].spec.scans else _reduce(calls, found)
+
+
+def constants(op: Op, *values: Array) -> list[Any]:
+    """Outputs of ``op`` that are known already, as lazy as the rest."""
+    _refuse_outs(op.label, op.target_label, op.targets())
+    return list(map(da.asarray, values))
+
+
+def _refuse_outs(label: str, name: str, outs: Sequence[Any]) -> None:
+    if any(out is not None for out in outs):
         raise TypeError(
-            f"{op.label}: random ops take arrays in memory; "
-            "use dask.array.random, or compute() the input"
+            f"{label}: a Dask input gives a lazy result, so there is no {name}; "
+            "use dask.array.store"
         )
-    _refuse_targets([op])
-    if isinstance(op, Scan):
-        return [_scan(op.resolved())]
-    if isinstance(op, Elementwise):
-        return _transform(op)
-    assert isinstance(op, Reduction)
-    count = [da.asarray(op.count())] if isinstance(op, SufficientStatistics) else []
-    return count + reduce(op.resolved().members())
-
-
-def _refuse_targets(ops: Sequence[Op]) -> None:
-    for op in ops:
-        if any(target is not None for target in op.targets()):
-            raise TypeError(
-                f"{op.label}: a Dask input gives a lazy result, so there is no {op.target_label}; "
-                "use dask.array.store"
-            )
 
 
 def _chunked(
@@ -89,54 +87,45 @@ def _meta(rank: int, dtype: Any, parts: Sequence[Any] = ()) -> Array:
     return np.ma.MaskedArray(empty) if arrays.is_masked(x._meta for x in parts) else empty
 
 
-def _stripped(op: Any, **fields: Any) -> Any:
-    """The op without its arrays, to send to workers."""
-    return op.detached(**{**dict.fromkeys(op.operand_names), **fields})
-
-
-def _operands(op: Folding, found: Mapping[str, Any]) -> Operands:
-    return op.gather(dict(found), np.broadcast_shapes(*(np.shape(x) for x in found.values())))
-
-
-def _for_chunk(task: Task, operands: Operands) -> Task:
-    """Whether there is a mask is known only from the chunk. It does not change the state's form."""
-    return task._replace(variant=task.variant._replace(masked=operands.masked))
+def _inputs(call: Call, names: Sequence[str], blocks: Sequence[Any]) -> Inputs:
+    found = dict(zip(names, map(np.asanyarray, blocks), strict=True))
+    return memory.inputs_of(call, found, np.broadcast_shapes(*map(np.shape, blocks)))
 
 
 @dataclasses.dataclass
-class _Partial:
-    states: list[States]  # one for each op
+class _Progress:
+    """Of some chunks."""
+
+    partials: list[Partial]  # one for each call
     emptied: Any  # where masks have hidden everything so far
     masked: bool
 
 
 @dataclasses.dataclass
-class _Reducer:
-    ops: Sequence[Reduction]
-    tasks: Sequence[Task]
+class _Reduction:
+    calls: Sequence[Call]
+    ops: Sequence[Bound]
     names: Sequence[str]
     axes: Shape
     grid: tuple[Shape, ...]
 
-    def chunk(self, *blocks: Any, block_id: Shape) -> _Partial:
-        found = {name: np.asanyarray(block) for name, block in zip(self.names, blocks, strict=True)}
-        operands = _operands(self.ops[0], found)
-        with threads.alone():
-            for op, task in zip(self.ops, self.tasks, strict=True):
-                if task.variant.weighted:
-                    op.detached(weights=found["weights"]).check_operands(operands)
-            states = engine.partial_states(
-                [_for_chunk(task, operands) for task in self.tasks], operands, self.axes
-            )
-            emptied = (
-                np.expand_dims(emptied_slices(operands, self.axes), self.axes)
-                if operands.hidden
-                else False
-            )
-        for task, state in zip(self.tasks, states, strict=True):
-            if task.variant.kind.indexed:
-                state[-1] = self._in_whole(state[-1], operands.shape, block_id)
-        return _Partial(states, emptied, arrays.is_masked(found.values()))
+    def chunk(self, *blocks: Any, block_id: Shape) -> _Progress:
+        return threads.alone(self._chunk, blocks, block_id)
+
+    def _chunk(self, blocks: Sequence[Any], block_id: Shape) -> _Progress:
+        inputs = _inputs(self.calls[0], self.names, blocks)
+        for call in self.calls:
+            if call.weighted and call.spec.takes is Takes.DDOF:
+                checks.check_weights(call, np.asanyarray(blocks[self.names.index("weights")]))
+        # Only the chunk shows whether there is a mask. It does not change the accumulator's form.
+        ops = [op.specialized(masked=inputs.masked) for op in self.ops]
+        found, emptied = partials.reduce(ops, inputs, self.axes), np.array(False)
+        if inputs.hidden:
+            emptied = np.expand_dims(checks.emptied_slices(inputs, self.axes), self.axes)
+        for call, partial in zip(self.calls, found, strict=True):
+            if call.spec.reducer.indexed:
+                partial["index"] = self._in_whole(partial["index"], inputs.shape, block_id)
+        return _Progress(found, emptied, arrays.is_masked(blocks))
 
     def _in_whole(self, index: Array, shape: Shape, block_id: Shape) -> Array:
         """An index within a chunk's slices, as one within the whole array's."""
@@ -148,86 +137,54 @@ class _Reducer:
             stride *= sum(self.grid[axis])
         return np.where(found, whole, index)
 
-    def merge(self, a: _Partial, b: _Partial) -> _Partial:
-        states = [
-            engine.merge_states(task.variant, *pair)
-            for task, *pair in zip(self.tasks, a.states, b.states, strict=True)
-        ]
-        return _Partial(states, a.emptied & b.emptied, a.masked or b.masked)
+    def _joined(self, a: _Progress, b: _Progress) -> _Progress:
+        combined = list(map(partials.combine, self.ops, a.partials, b.partials))
+        return _Progress(combined, a.emptied & b.emptied, a.masked or b.masked)
 
     def combine(
         self, parts: Any, axis: Any = None, keepdims: bool = True, computing_meta: bool = False
     ) -> Any:
         if computing_meta:
             return parts
-        return functools.reduce(self.merge, flatten([parts]))
+        return functools.reduce(self._joined, flatten([parts]))
 
-    def finish(self, partial: _Partial, member: int, result_type: DType, shape_kept: bool) -> Any:
-        op = self.ops[member]
-        result = engine.finish_states(self.tasks[member], partial.states[member])
-        emptied = np.broadcast_to(partial.emptied, result.shape).copy()
-        op.check_result(result, emptied)
+    def finalize(self, progress: _Progress, member: int, dtype: DType) -> Any:
+        call = self.calls[member]
+        result = partials.finalize(self.ops[member], progress.partials[member])
+        emptied = np.broadcast_to(progress.emptied, result.shape).copy()
+        if call.may_fail("where" in self.names):
+            threads.alone(checks.check_indices, call, result, emptied)
+        mask = (np.ma.nomask if call.fill else emptied) if progress.masked else None
         with np.errstate(all="ignore"):
-            result = arrays.deliver(
-                result.astype(result_type),
-                None,
-                op.result_mask(emptied) if partial.masked else None,
-            )
-        return (
-            result if shape_kept else result.reshape(reduced_shape(result.shape, self.axes, False))
-        )
+            result = arrays.deliver(result.astype(dtype), None, mask)
+        return result.reshape(reduced_shape(result.shape, self.axes, call.keepdims))
 
 
-def reduce(ops: Sequence[Reduction]) -> list[Any]:
-    _refuse_targets(ops)
-    lead = max(ops, key=lambda op: op.weights is not None)
-    found, shape, axes = lead.aligned()
-    declared = [op.calculateOutputShape()[0] for op in ops]
-    tasks = tasks_for(
-        ops, [d.dataType for d in declared], [found[name].dtype for name in lead.inputs], False
-    )
-    rank = len(shape)
-    parts = _chunked(
-        lead.label, list(found.values()), rank, any(task.variant.kind.indexed for task in tasks)
-    )
-    grid = _grid(parts)
-    reducer = _Reducer([_stripped(op) for op in ops], tasks, list(found), axes, grid)
+def _reduce(calls: Sequence[Call], given: Mapping[str, Any]) -> list[Any]:
+    lead = leading(calls)
+    found, shape, axes = aligned = lead.align(given)
+    shapes = [call.output_shape(aligned) for call in calls]
+    dtypes = [call.output_type(call.input_types(found)) for call in calls]
+    rank, indexed = len(shape), any(call.spec.reducer.indexed for call in calls)
+    parts = _chunked(lead.label, list(found.values()), rank, indexed)
+    grid, meta = _grid(parts), _meta(rank, object)
+    reduction = _Reduction(calls, bind_all(calls, dtypes, found, False), list(found), axes, grid)
     chunks = tuple((1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(grid))
-    meta = _meta(rank, object)
-    partials = da.map_blocks(
-        reducer.chunk, *parts, chunks=chunks, meta=meta, dtype=object, token=lead.opName()
+    progress = da.map_blocks(
+        reduction.chunk, *parts, chunks=chunks, meta=meta, dtype=object, token=lead.spec.name
     )
     if axes:
-        partials = da.reduction(
-            partials,
-            reducer.combine,
-            reducer.combine,
-            axes,
-            True,
-            object,
-            concatenate=False,
-            meta=meta,
-            name="merge",
+        join = reduction.combine
+        progress = da.reduction(
+            progress, join, join, axes, True, object, concatenate=False, meta=meta, name="combine"
         )
-    results = []
-    for member, (op, wanted) in enumerate(zip(ops, declared, strict=True)):
-        dropped = () if op.keepDims else axes
-        finish = functools.partial(
-            reducer.finish, member=member, result_type=wanted.dataType, shape_kept=not dropped
-        )
-        every = tuple(range(rank))
-        kept = tuple(axis for axis in every if axis not in dropped)
-        result = da.blockwise(
-            _only(finish),
-            kept,
-            partials,
-            every,
-            meta=_meta(len(kept), wanted.dataType, parts),
-            token="finish",
-        )
-        results.append(
-            result.reshape(wanted.shape) if getattr(op, "allDistances", False) else result
-        )
+    results, every = [], tuple(range(rank))
+    for member, (call, dtype) in enumerate(zip(calls, dtypes, strict=True)):
+        finalize = _only(functools.partial(reduction.finalize, member=member, dtype=dtype))
+        kept = tuple(axis for axis in every if call.keepdims or axis not in axes)
+        meta = _meta(len(kept), dtype, parts)
+        result = da.blockwise(finalize, kept, progress, every, meta=meta, token="finalize")
+        results.append(result if call.matrix is None else result.reshape(shapes[member]))
     return results
 
 
@@ -241,15 +198,20 @@ def _only(function: Any) -> Any:
     return functools.partial(_call_on_only, function)
 
 
-def _transform_chunk(task: Task, *blocks: Any) -> Any:
+def _transform_chunk(op: Bound, *blocks: Any) -> Any:
     shape = np.broadcast_shapes(*map(np.shape, blocks))
-    out = np.empty(shape, task.variant.output)
-    with threads.alone():
-        engine.transform(task, [arrays.data_of(block) for block in blocks], out)
+    out = np.empty(shape, op.specialization.output)
+    threads.alone(engine.transform, op, [arrays.data_of(block) for block in blocks], out)
     return arrays.deliver(out, None, arrays.joined_masks(blocks, shape, shape))
 
 
-def _transform(op: Elementwise) -> list[Any]:
+def transform(op: Elementwise) -> list[Any]:
+    if isinstance(op, RandomOp):
+        raise TypeError(
+            f"{op.label}: random ops take arrays in memory; "
+            "use dask.array.random, or compute() the input"
+        )
+    _refuse_outs(op.label, op.target_label, op.targets())
     sources, declared = op.sources(), op.calculateOutputShape()[0]
     rank = len(declared.shape)
     lazy = [x for x in sources if x.ndim or arrays.is_chunked(x)]
@@ -259,52 +221,55 @@ def _transform(op: Elementwise) -> list[Any]:
     meta = _meta(rank, declared.dataType, parts)
     return [
         da.map_blocks(
-            functools.partial(_transform_chunk, task),
+            functools.partial(_transform_chunk, bound),
             *given,
             chunks=_grid(parts),
             meta=meta,
             token=op.opName(),
         )
-        for task in op.tasks(sources, declared.shape, declared.dataType)
+        for bound in op.bind(sources, declared.shape, declared.dataType)
     ]
 
 
 @dataclasses.dataclass
 class _Scanner:
-    op: Scan
+    call: Call
+    op: Bound
     names: Sequence[str]
     axes: Shape
     dtype: DType
 
-    def carry(self, before: States | None, *blocks: Any) -> States:
-        operands = _operands(self.op, dict(zip(self.names, blocks, strict=True)))
-        task = self.op.prepare(operands, self.dtype)
-        with threads.alone():
-            (total,) = engine.partial_states([task], operands, self.axes)
-        return total if before is None else engine.merge_states(task.variant, before, total)
+    def carry(self, before: Partial | None, *blocks: Any) -> Partial:
+        inputs = _inputs(self.call, self.names, blocks)
+        op = self.op.specialized(masked=inputs.masked)
+        (total,) = threads.alone(partials.reduce, [op], inputs, self.axes)
+        return total if before is None else partials.combine(op, before, total)
 
-    def chunk(self, carry: States | None, *blocks: Any) -> Any:
-        operands = _operands(self.op, dict(zip(self.names, blocks, strict=True)))
-        out = np.empty(operands.shape, self.dtype)
-        with threads.alone():
-            self.op.run(operands, self.axes, out, self.dtype, carry)
+    def chunk(self, carry: Partial | None, *blocks: Any) -> Any:
+        inputs = _inputs(self.call, self.names, blocks)
+        op, out = self.op.specialized(masked=inputs.masked), np.empty(inputs.shape, self.dtype)
+        inputs, view = memory.in_scan_order(self.call, inputs, self.axes, out)
+        threads.alone(
+            scans.scan, op, inputs, self.axes, view, self.dtype, self.call.exclusive, carry
+        )
         return arrays.deliver(out, None, arrays.joined_masks(blocks, out.shape, out.shape))
 
 
-def _scan(op: Scan) -> Any:
-    found, shape, axes = op.aligned()
-    (declared,) = op.calculateOutputShape()
-    parts = _chunked(op.label, list(found.values()), len(shape), True)
+def _scan(call: Call, given: Mapping[str, Any]) -> Any:
+    found, shape, axes = aligned = call.align(given)
+    dtype = call.output_type(call.input_types(found))
+    parts = _chunked(call.label, list(found.values()), len(shape), True)
     if len(axes) > 1:  # a run in C order passes through whole inner axes
         sizes = {axis: -1 if axis != axes[0] else "auto" for axis in axes}
         parts = _chunked(
-            op.label,
+            call.label,
             [parts[0].rechunk(sizes), *(x.rechunk(dict.fromkeys(axes, -1)) for x in parts[1:])],
             len(shape),
         )
     grid = _grid(parts)
-    scanner = _Scanner(_stripped(op), list(found), axes, declared.dataType)
-    name = f"{op.opName()}-{tokenize(scanner, parts)}"
+    (op,) = bind_all([call], [dtype], found, False)
+    scanner = _Scanner(call, op, list(found), axes, dtype)
+    name = f"{call.spec.name}-{tokenize(scanner, parts)}"
     layer: dict[Any, Any] = {}
     for block in np.ndindex(*map(len, grid)):
         keys = [
@@ -316,12 +281,12 @@ def _scan(op: Scan) -> Any:
         ]
         previous = list(block)
         if axes:
-            previous[axes[0]] += 1 if op.reverse else -1
+            previous[axes[0]] += 1 if call.reverse else -1
         follows = axes and 0 <= previous[axes[0]] < len(grid[axes[0]])
         carry = (f"carry-{name}", *previous) if follows else None
         layer[(f"carry-{name}", *block)] = (scanner.carry, carry, *keys)
         layer[(name, *block)] = (scanner.chunk, carry, *keys)
     graph = HighLevelGraph.from_collections(name, layer, parts)
-    return da.Array(graph, name, grid, meta=_meta(len(shape), declared.dataType, parts)).reshape(
-        declared.shape
+    return da.Array(graph, name, grid, meta=_meta(len(shape), dtype, parts)).reshape(
+        call.output_shape(aligned)
     )

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from . import importing, ops
-from .arrays import BFLOAT16, Array, DType, is_float
+from .arrays import Array
+from .dtypes import BFLOAT16, DType, is_float
 from .importing import UnsupportedOperatorError
-from .ops.reduction import Folding
+from .ops.reduction import SliceOp
 from .ops.scans import Scan
 from .samediff import SameDiff, glue, views
 from .samediff.glue import Var, cast
@@ -78,7 +79,7 @@ class _Node(importing.Node):
         x = self.inputs[0]
         if isinstance(op, ops.Range | ops.Linspace):
             return dict(zip(op.operand_names, self.inputs, strict=False), dataType=x.dtype)
-        if not isinstance(op, Folding):
+        if not isinstance(op, SliceOp):
             raise ValueError(f"{op.label} does not read TensorFlow's {self.operator}")
         fields = {"x": x, **importing.axes_fields(self.inputs[1], True)}
         if isinstance(op, Scan):

@@ -2,25 +2,36 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import inspect
 import itertools
+import json
+import os
+import subprocess
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from . import arrays
-from .arrays import BOOL, DTYPES, FLOAT32, FLOAT64, INT64, DType
-from .kernels import cache, loops, machine, movers, threads
-from .kernels.fold import Variant
+from .dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, INT64, DType, checked_dtype, is_float, promote
+from .functions.registry import FUNCTIONS
+from .kernels.compiler import cache, llvm
+from .kernels.loops import microkernels
+from .kernels.loops.copying import Copy, copy_kernel
+from .kernels.runtime import launch
 from .ops import REGISTRY, Condition, Op
 from .ops.conditions import MODES
+from .ops.random import RandomOp
+from .ops.reduction import Reduction
 from .ops.scalars import Comparing
-from .ops.spellings import FUNCTIONS
 
-Call = Callable[[], object]
+Step = Callable[[], object]
+
+_STEPS_PER_PROCESS = 40  # fewer would not repay starting it
+_MOST_PROCESSES = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +65,7 @@ def examples(cls: type[Op], x: Any) -> Iterator[Op]:
     taken = inspect.signature(cls).parameters
     if "source" in taken:
         values["p"] = np.full(x[0].shape, 1 / x[0].size)
-    if "seed" in taken and not arrays.is_float(x.dtype):
+    if "seed" in taken and not is_float(x.dtype):
         values["dataType"] = None
     if "from_" in taken and x.dtype == BOOL:
         values["dataType"] = None
@@ -65,30 +76,33 @@ def examples(cls: type[Op], x: Any) -> Iterator[Op]:
         yield cls(**given, **extra)
 
 
-def _class_calls(cls: type[Op], x: Any, everything: bool) -> Iterator[Call]:
-    masked = everything and not hasattr(cls, "kind") and cls.opName() != "sufficient_statistics"
+def _class_steps(cls: type[Op], x: Any, everything: bool) -> Iterator[Step]:
+    masked = (
+        everything and not issubclass(cls, RandomOp) and cls.opName() != "sufficient_statistics"
+    )
     for data in (x, np.ma.MaskedArray(x, np.eye(2, dtype=bool)))[: 1 + masked]:
         for op in examples(cls, data):
             yield op.exec
+            if isinstance(op, Reduction):
+                yield op.detached(isEmptyReduce=True).exec  # noOp has kernels of its own
             # Integers are compared with a fraction, or a number beyond their range, in a wider
             # type.
-            for value in (
-                (0.5, -(2**62), 2**63) if everything and not arrays.is_float(x.dtype) else ()
-            ):
+            for value in (0.5, -(2**62), 2**63) if everything and not is_float(x.dtype) else ():
                 if isinstance(op, Comparing):
                     yield op.detached(scalarValue=value).exec
                 elif value == 0.5 and hasattr(op, "condition"):
                     yield op.detached(condition=Condition(op.condition.name, value)).exec
 
 
-def _function_calls(name: str, x: Any, everything: bool) -> Iterator[Call]:
-    function = FUNCTIONS[name].function
-    taken = inspect.signature(function).parameters
+def _function_steps(name: str, x: Any, everything: bool) -> Iterator[Step]:
+    function, taken = FUNCTIONS[name].function, FUNCTIONS[name].parameters
     if "x" not in taken:
         return
     if "exclusive" in taken:
         x = np.resize(x, 1 << 17)  # a long scan is cut into segments, whose totals take a kernel
     options: list[list[dict[str, Any]]] = [[{"y": x} if "y" in taken else {}]]
+    if "keepdims" in taken:
+        options.append([{}, {"axis": ()}])
     if "skipna" in taken:
         options.append([{}, {"skipna": True}])
     if everything and "where" in taken:
@@ -103,40 +117,130 @@ def _function_calls(name: str, x: Any, everything: bool) -> Iterator[Call]:
         )
 
 
-def _mover_calls(dtypes: Sequence[DType], everything: bool) -> Iterator[Call]:
+def _copy_steps(dtypes: Sequence[DType], everything: bool) -> Iterator[Step]:
     """Staging is per dtype, not per op, and covers either byte order."""
     pairs: set[tuple[DType, DType]] = {(BOOL, BOOL), (INT64, INT64), (FLOAT64, FLOAT64)}
     for dtype in dtypes:
-        wide = {dtype, FLOAT64, *(arrays.promote(dtype, other) for other in dtypes)}
+        wide = {dtype, FLOAT64, *(promote(dtype, other) for other in dtypes)}
         pairs |= {(source, target) for source in (dtype, dtype.newbyteorder()) for target in wide}
         pairs |= {(source, dtype.newbyteorder()) for source in (dtype, FLOAT64)}
     for pair in sorted(pairs, key=str):
-        yield functools.partial(movers.mover, *pair)
-    for mode in (movers.INVERT, movers.HIDE) if everything else ():
-        yield functools.partial(movers.mover, BOOL, BOOL, mode)
+        yield functools.partial(copy_kernel, *pair, Copy.CAST)
+    for mode in (Copy.INVERT, Copy.HIDE) if everything else ():
+        yield functools.partial(copy_kernel, BOOL, BOOL, mode)
 
 
-def _chosen(ops: Iterable[str] | None) -> tuple[list[str], list[type[Op]]]:
-    """Names of functions, and classes. Naming either spelling of an op covers both."""
+def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
+    """Names of functions, and classes. Naming an op's function or its class covers both."""
     if ops is None:
         return list(FUNCTIONS), list(REGISTRY.values())
     known: dict[str, list[type[Op]]] = {
         key: [cls] for name, cls in REGISTRY.items() for key in (name, cls.__name__)
     }
-    known |= {name: [spelling.op] for name, spelling in FUNCTIONS.items()}
-    known |= {
-        "moments": [*known["moments"], *known["mean"], *known["var"]],
-        "minmax": [*known["min"], *known["max"]],
-    }
-    known["aggregate"] = [spelling.op for spelling in FUNCTIONS.values()]
-    names = [ops] if isinstance(ops, str) else list(ops)
-    if unknown := [name for name in names if name not in known]:
+    known |= {name: [entry.op] for name, entry in FUNCTIONS.items()}
+    known["moments"] += [*known["mean"], *known["var"]]
+    known |= {"minmax": [*known["min"], *known["max"]], "aggregate": []}
+    if unknown := [name for name in ops if name not in known]:
         raise ValueError(
             f"warmup: no op is named {', '.join(map(repr, unknown))}; "
             "use a function's or a class's name"
         )
-    classes = list(dict.fromkeys(cls for name in names for cls in known[name]))
-    return [name for name, spelling in FUNCTIONS.items() if spelling.op in classes], classes
+    classes = list(dict.fromkeys(cls for name in ops for cls in known[name]))
+    members = "aggregate" in ops
+    return [
+        n for n, f in FUNCTIONS.items() if f.op in classes or (members and f.aggregates)
+    ], classes
+
+
+def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -> list[Step]:
+    functions, classes = _chosen(ops)
+    chosen = [checked_dtype("warmup", name) for name in dtypes]
+    steps: list[Step] = [launch.parallel_entry, *_copy_steps(chosen, everything)]
+    for x in (np.ones((2, 2), dtype) for dtype in chosen):
+        steps += [step for name in functions for step in _function_steps(name, x, everything)]
+        steps += [step for cls in classes for step in _class_steps(cls, x, everything)]
+    return steps
+
+
+def _taken(steps: Iterable[Step]) -> Iterator[None]:
+    """Take each step, and compile the other loaders of what it used, for other layouts."""
+    done = 0
+    for step in steps:
+        step()
+        for kernel in list(microkernels.kernels.values())[done:]:
+            done += 1
+            for loader in kernel.loaders():
+                kernel.process(loader)
+        yield
+
+
+def help_with(request: str, share: str, shares: str) -> None:
+    """Be a helper process. It writes a byte for each kernel, and so ends if nobody is reading."""
+    reported = 0
+    for _ in _taken(_steps(*json.loads(request))[int(share) :: int(shares)]):
+        os.write(1, b"." * (len(llvm.compiled) - reported))
+        reported = len(llvm.compiled)
+
+
+@contextlib.contextmanager
+def _helpers(request: str, shares: int) -> Iterator[list[subprocess.Popen[bytes]]]:
+    """A helper that fails only leaves its share to the process that started it."""
+    code = f"import sys; from {__name__} import help_with; help_with(*sys.argv[1:])"
+    with contextlib.ExitStack() as stack:
+        helpers = []
+        for share in range(1, shares):
+            words = [sys.executable, "-P", "-c", code, request, str(share), str(shares)]
+            helper = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+            helpers.append(stack.enter_context(helper))
+            stack.callback(helper.kill)
+        yield helpers
+
+
+def _progress(steps: Sequence[Step], shown: bool) -> Iterator[Step]:
+    """A bar on a terminal, and a line for each quarter in a log."""
+    if shown and sys.stderr.isatty():
+        from tqdm import tqdm
+
+        class Bar(tqdm):  # type: ignore[misc]
+            monitor_interval = 0  # or a thread would outlive the bar
+
+        yield from Bar(steps, "nd4numba warmup", unit="op")
+        return
+    for done, step in enumerate(steps, start=1):
+        yield step
+        if shown and 4 * done // len(steps) > 4 * (done - 1) // len(steps):
+            print(f"nd4numba warmup: {4 * done // len(steps) * 25}%", file=sys.stderr, flush=True)
+
+
+def warm(
+    ops: Iterable[str] | None, dtypes: Any, everything: bool, progress: bool, processes: int
+) -> Report:
+    """:func:`warmup`, shared among at most so many processes."""
+    names = None if ops is None else [ops] if isinstance(ops, str) else list(ops)
+    default = DTYPES if everything else (FLOAT32, FLOAT64)
+    given = default if dtypes is None else [dtypes] if isinstance(dtypes, str) else dtypes
+    request = names, [checked_dtype("warmup", dtype).name for dtype in given], everything
+    steps, before, stored = _steps(*request), len(llvm.compiled), set[str]()
+    shares = max(1, min(processes, _MOST_PROCESSES, len(steps) // _STEPS_PER_PROCESS))
+
+    def take(chosen: Iterable[Step]) -> None:
+        for _ in _taken(chosen):
+            for name in llvm.bodies.keys() - stored:
+                if cache.load(name) is None and (failure := cache.save(name, llvm.bodies[name])):
+                    raise OSError(
+                        f"warmup: cannot store kernels ({failure}); set NUMBA_CACHE_DIR to a "
+                        "folder that only you can write"
+                    )
+                stored.add(name)
+
+    take(steps[:1])  # every process needs the tile loop
+    with _helpers(json.dumps(request), shares) as helpers:
+        take(_progress(steps[::shares], progress))
+        by_helpers = sum(len(helper.communicate()[0]) for helper in helpers)
+    take(steps if helpers else ())  # load what they stored, which checks it
+    for root in cache.roots():
+        cache.prune(root)
+    return Report(len(stored), min(len(stored), len(llvm.compiled) - before + by_helpers))
 
 
 def warmup(
@@ -152,33 +256,4 @@ def warmup(
     narrow or change that; ``all`` adds masks and weights, and every dtype unless some are named.
     Raises ``OSError`` if a kernel cannot be stored.
     """
-    from tqdm import tqdm
-
-    functions, classes = _chosen(ops)
-    default = DTYPES if all else (FLOAT32, FLOAT64)
-    given = default if dtypes is None else [dtypes] if isinstance(dtypes, str) else dtypes
-    chosen = [arrays.checked_dtype("warmup", dtype) for dtype in given]
-    calls: list[Call] = [threads.driver, *_mover_calls(chosen, all)]
-    for x in (np.ones((2, 2), dtype) for dtype in chosen):
-        calls += [call for name in functions for call in _function_calls(name, x, all)]
-        calls += [call for cls in classes for call in _class_calls(cls, x, all)]
-
-    before = len(machine.compiled)
-    stored: set[str] = set()
-    swept: set[Variant] = set()
-    for call in tqdm(calls, "nd4numba warmup", unit="op", disable=not progress):
-        call()
-        for variant in loops.folds - swept:  # other layouts are read by other loops
-            for rows in loops.readers(variant):
-                loops.sweep(variant, rows)
-            swept.add(variant)
-        for name in machine.bodies.keys() - stored:
-            if cache.load(name) is None and (failure := cache.save(name, machine.bodies[name])):
-                raise OSError(
-                    f"warmup: cannot store kernels ({failure}); set NUMBA_CACHE_DIR to a folder "
-                    "that only you can write"
-                )
-            stored.add(name)
-    for root in cache.roots():
-        cache.prune(root)
-    return Report(len(stored), len(machine.compiled) - before)
+    return warm(ops, dtypes, all, progress, processes=1)

@@ -25,14 +25,13 @@ settings.load_profile("seeded")
 @pytest.fixture(params=["cached", "large"])
 def any_size(request):
     """Plans for arrays beyond the cache, tried on small ones too."""
-    from nd4numba import shape
-    from nd4numba.kernels import job
-    from nd4numba.ops import reduction
+    from nd4numba import memo
+    from nd4numba.kernels.runtime import work
 
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "large":
-            patch.setattr(shape, "BEYOND_CACHE", 0)
-            patch.setattr(reduction, "_PREPARED", {})
-            job.build.cache_clear()
+            patch.setattr(work, "BEYOND_CACHE", 0)
+            patch.setattr("nd4numba.dispatch._LARGEST_ELASTIC", 0)
+            memo.entries.clear()
         yield
-    job.build.cache_clear()
+    memo.entries.clear()

@@ -15,8 +15,8 @@ import nd4numba
 COMMAND = [sys.executable, "-m", "nd4numba"]
 # Prints the answer, and whether anything had to be compiled.
 USE = """
-    from nd4numba.kernels import machine
-    print(nd.var(np.arange(1e6).reshape(-1, 2) % 4, axis=0).tolist(), bool(machine.compiled))
+    from nd4numba.kernels.compiler import llvm
+    print(nd.var(np.arange(1e6).reshape(-1, 2) % 4, axis=0).tolist(), bool(llvm.compiled))
 """
 FROM_CACHE, COMPILED = "[1.0, 1.0] False", "[1.0, 1.0] True"
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's permissions and limits")
@@ -51,23 +51,23 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
     assert "100%" in done.stderr
     code = """
         import inspect
-        from nd4numba.kernels import machine
-        from nd4numba.ops.spellings import FUNCTIONS
+        from nd4numba.kernels.compiler import llvm
+        from nd4numba.functions.registry import FUNCTIONS
         from nd4numba.warming import examples
         for dtype in ("f4", "f8", ">f4", ">f8"):
             cube = np.ones((70, 50, 40), dtype)
             views = [cube[::-2, :, :3].T, cube[0, 0], cube[:1, :1], cube[..., :5]]
             for x in (cube, *views, cube.reshape(70, -1), cube.reshape(70, -1)[:, ::2]):
-                for name, spelling in FUNCTIONS.items():
-                    taken = inspect.signature(spelling.function).parameters
+                for name, entry in FUNCTIONS.items():
+                    taken = inspect.signature(entry.function).parameters
                     for axis in (None, 0, -1) if name not in ("linspace", "scalar_eps") else ():
-                        spelling.function(x, *[x] * ("y" in taken), axis)
+                        entry.function(x, *[x] * ("y" in taken), axis)
                 nd.aggregate(x, ["mean", "std", "max", "argmin", "anynan"], 0, skipna=True)
                 nd.scalar_eps(x, np.ones(x.shape[1:]), axis=0)
                 nd.linspace(0, 1, out=np.empty(9, dtype)[::-2])
             for cls in nd.ops.REGISTRY.values():
                 next(examples(cls, cube)).exec()
-        print(machine.compiled, nd.warmup(progress=False).compiled)
+        print(llvm.compiled, nd.warmup(progress=False).compiled)
     """
     assert python(code, NUMBA_CACHE_DIR=tmp_path) == "[] 0"
 
@@ -80,11 +80,11 @@ def test_choosing_what_to_warm(tmp_path):
         == 0
     )
     code = """
-        from nd4numba.kernels import machine
+        from nd4numba.kernels.compiler import llvm
         x = np.ones((600, 600), "u1")
         nd.mean(np.ma.masked_equal(x, np.eye(600)), 0, weights=np.ones(600), where=x > 0)
         nd.scalar_eps(x, 0.5), nd.cumprod(x), nd.cumprod(x, 0)
-        print(machine.compiled)
+        print(llvm.compiled)
     """
     assert python(code, NUMBA_CACHE_DIR=tmp_path) == "[]"
     for words in (["--ops", "median"], ["--dtypes", "complex64"]):
@@ -134,8 +134,8 @@ def test_a_read_only_cache_is_used(cache):
     code = """
         import ctypes
         ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)())
-        from nd4numba.kernels import machine
-        print(nd.var(np.arange(1e6) % 2), bool(machine.compiled), nd.max([1, 2]))
+        from nd4numba.kernels.compiler import llvm
+        print(nd.var(np.arange(1e6) % 2), bool(llvm.compiled), nd.max([1, 2]))
     """
     before = kernels(cache)
     assert python(code, NUMBA_CACHE_DIR=cache) == "0.25 False 2"
@@ -171,8 +171,8 @@ def test_another_version_s_kernels_are_not_run(cache, tmp_path):
         ignore=shutil.ignore_patterns("__pycache__"),
     )
     assert python(USE, cwd=package.parent, NUMBA_CACHE_DIR=cache) == FROM_CACHE
-    source = package / "kernels" / "folds" / "spread.py"
-    source.write_text(source.read_text().replace("squares / freedom", "3 * squares / freedom"))
+    source = package / "kernels" / "reductions" / "variance.py"
+    source.write_text(source.read_text().replace("m2 / freedom", "3 * m2 / freedom"))
     assert python(USE, cwd=package.parent, NUMBA_CACHE_DIR=cache) == "[3.0, 3.0] True"
     assert python(USE, NUMBA_CACHE_DIR=cache) == FROM_CACHE
 

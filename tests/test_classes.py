@@ -13,7 +13,7 @@ from test_random import DISTRIBUTIONS
 
 import nd4numba as nd
 from nd4numba import ops
-from nd4numba.ops.spellings import FUNCTIONS
+from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.warming import examples
 
 FORMULAS = {

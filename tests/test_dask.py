@@ -13,7 +13,7 @@ from stock import assert_close, values
 
 import nd4numba as nd
 from nd4numba import ops
-from nd4numba.ops.spellings import FUNCTIONS
+from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.warming import examples
 
 SHAPE, CHUNKS = (7, 5, 20), ((2, 0, 4, 1), (3, 2), (17, 3, 0))

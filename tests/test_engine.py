@@ -13,8 +13,9 @@ from stock import python, relaid, shapes_and_axes
 
 import nd4numba as nd
 from nd4numba import ops, shape
-from nd4numba.kernels import job
-from nd4numba.kernels.job import THREAD_BYTES
+from nd4numba.kernels.runtime import job, threads
+from nd4numba.kernels.runtime.job import THREAD_BYTES
+from nd4numba.kernels.runtime.work import BEYOND_CACHE
 
 
 def agree(x, axes):
@@ -60,7 +61,7 @@ def test_short_and_narrow_axes(side):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_beyond_the_cache(columns, dtype):
     """Large arrays are read in another order."""
-    rows = shape.BEYOND_CACHE // np.dtype(dtype).itemsize // columns + 3
+    rows = BEYOND_CACHE // np.dtype(dtype).itemsize // columns + 3
     x = np.random.default_rng(0).integers(-2, 1000, (rows, columns)).astype(dtype) // 200
     for axes in ((0,), (1,)):
         agree(x, axes)
@@ -95,7 +96,10 @@ def test_what_a_buffer_held_before_does_not_matter(any_size, dtype, monkeypatch)
         for view, axis in ((x[0, 1:], None), (x[:, 1:], 1), (x[:, 1:], None)):
             results = set()
             for byte in (0, 0x7F, 0xFF):
-                monkeypatch.setattr(job, "_spare", [np.full(job._SPARE_BYTES, byte, "u1")])
+                space = job._new_space(job._SPARE_WORKERS, job._SPARE_BYTES)
+                for part in space:
+                    part.view("u1")[:] = byte
+                monkeypatch.setattr(job, "_spare", [space])
                 results.add(getattr(nd, name)(view, axis).tobytes())
             assert len(results) == 1, name
 
@@ -178,8 +182,7 @@ def test_anynan_stops_reading():
     memory[10] = np.nan
     later = ctypes.c_void_p(memory.ctypes.data + (1 << 20))
     assert ctypes.CDLL(None).mprotect(later, 63 << 20, 0) == 0
-    with nd.kernels.threads.alone():
-        assert nd.anynan(memory)
+    assert threads.alone(nd.anynan, memory)
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1, 2, (0, 2)])
@@ -200,15 +203,7 @@ def test_extra_memory_is_small(axis):
         assert peak - result.nbytes <= 4 << 20
 
 
-@pytest.mark.parametrize("extents", [(5000, 5000), (6_250_000, 4), (300, 300, 300), (64, 64, 6100)])
-def test_tasks_feed_64_cores(extents):
-    strides = tuple(4 * stride for stride in shape.flat_strides(extents, range(len(extents))))
-    for axes in [(axis,) for axis in range(len(extents))] + [tuple(range(len(extents)))]:
-        plan = shape.plan(shape.Work(extents, axes, (strides,), (shape.Stream(4, 4, True),), 28))
-        assert shape.trips(plan.kept) * plan.splits >= 60
-
-
-def test_the_planner_imports_no_numba():
+def test_the_shape_module_imports_no_numba():
     code = f"""
         import runpy, sys  # not: import nd4numba
         runpy.run_path({shape.__file__!r})

@@ -9,7 +9,7 @@ from hypothesis import given
 from stock import DTYPES, FLOATS, assert_close, is_float, relaid, shapes_and_axes, values
 
 import nd4numba as nd
-from nd4numba.ops.spellings import FUNCTIONS
+from nd4numba.functions.registry import FUNCTIONS
 
 REDUCTIONS = sorted(FUNCTIONS.keys() - {"cumsum", "cumprod", "linspace", "scalar_eps"})
 

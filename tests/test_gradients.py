@@ -10,7 +10,7 @@ from stock import assert_close
 
 import nd4numba as nd
 from nd4numba import ops
-from nd4numba.ops.spellings import FUNCTIONS
+from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.samediff import stop_gradient
 
 SHAPE = (3, 2, 4)

@@ -12,23 +12,21 @@ VECTOR = r"\bv?(?:\w+p[sd]|p(?!ush|op\b|refetch)\w+)\s[^\n]*%[xyz]mm|\bv\d+\.(?:
 SCALAR = r"\bv?(?:add|sub|mul|div|max|min|fmadd\d*|cvtss2)s[sd]\b|\bf(?:add|sub|mul|madd)\s+[sd]\d"
 LOOPS = """
     import functools, re
-    from nd4numba.kernels import loops, machine
-    from nd4numba.ops.spellings import FUNCTIONS
-    from nd4numba.ops.reduction import Run
+    from nd4numba.kernels.compiler import llvm
+    from nd4numba.kernels.loops import microkernels
     for name in "sum var max argmax anynan entropy logsumexp norm2 nanmean".split():
         for dtype in ("f4", "f8"):
-            spelling, x = FUNCTIONS[name], np.ones(2, dtype)
-            op = spelling.op.of_function(name, x, None, None, None, True, **spelling.fixed)
-            variant = Run([op]).tasks[0].variant
-            for rows in loops.readers(variant):
-                text = machine.assembly("", functools.partial(loops.write_sweep, variant, rows))
+            getattr(nd, name)(np.ones(2, dtype))
+            kernel = list(microkernels.kernels.values())[-1]
+            for loader in kernel.loaders():
+                text = llvm.assembly("", functools.partial(microkernels.write_reduce, kernel, loader))
                 assert "maskmov" not in text, "a masked store is very slow on AMD"
                 # A hot loop jumps back to its own start. The transposing one has branches inside.
                 blocks = re.findall(r"(?ms)^(\\.?LBB\\w+):((?:(?!^\\.?LBB).)*?)\\s\\1$", text)
-                hot = text if "Transposed" in rows.__name__ else max(
+                hot = text if "Transposed" in loader.__name__ else max(
                     (body for _, body in blocks), key=len
                 )
-                print(name, dtype, rows.__name__, repr(hot))
+                print(name, dtype, loader.__name__, repr(hot))
 """
 
 

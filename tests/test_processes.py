@@ -33,9 +33,9 @@ def test_the_same_bits_for_any_thread_count():
 
 def test_large_jobs_use_the_threads():
     code = """
-        from nd4numba.kernels import threads
-        launches, driver = [], threads.driver()
-        threads.driver = lambda: lambda *given: launches.append(given[-1]) or driver(*given)
+        from nd4numba.kernels.runtime import launch
+        launches, entry = [], launch.parallel_entry()
+        launch.parallel_entry = lambda: lambda *given: launches.append(given[-1]) or entry(*given)
         print(nd.sum(np.ones(100)), nd.sum(np.ones(10**6)), launches)
     """
     assert python(code, NUMBA_NUM_THREADS=3) == "100.0 1000000.0 [3]"

@@ -8,7 +8,7 @@ import numpy as np
 
 import nd4numba as nd
 from nd4numba.ops import REGISTRY
-from nd4numba.ops.spellings import FUNCTIONS
+from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.warming import examples
 
 from .layouts import DTYPES, LAYOUTS, OPS, data, memory
@@ -39,7 +39,7 @@ class Classes(Timed):
 
 
 class SkippingNaN(Timed):
-    params = (sorted(name for name, spelling in FUNCTIONS.items() if spelling.fixed),)
+    params = (sorted(name for name, entry in FUNCTIONS.items() if entry.skipna),)
     param_names = ("function",)
 
     def prepare(self, name):

@@ -5,21 +5,49 @@ Each takes the element, a value to compare with, and a tolerance.
 
 from __future__ import annotations
 
+import enum
 import operator
 from collections.abc import Callable
 
-from .flow import Variable, when
-from .maths import comparable, difference, is_finite, is_infinite, is_nan
-from .vector import F32, I32, Value, tied
+from .simd.control import Variable, when
+from .simd.maths import comparable, difference, is_finite, is_infinite, is_nan
+from .simd.vector import F32, I32, Value, tied
 
-Test = Callable[[Value, Value, Value], Value]
+Predicate = Callable[[Value, Value, Value], Value]
 
 
-def _compare(relation: Callable[[Value, Value], Value]) -> Test:
+class Test(enum.IntEnum):
+    """The first sixteen are ND4J's conditions, under its names and its numbers."""
+
+    epsEquals = 0
+    epsNotEquals = 1
+    lessThan = 2
+    greaterThan = 3
+    lessThanOrEqual = 4
+    greaterThanOrEqual = 5
+    absLessThan = 6
+    absGreaterThan = 7
+    isInfinite = 8
+    isNan = 9
+    equals = 10
+    notEquals = 11
+    absGreaterThanOrEqual = 12
+    absLessThanOrEqual = 13
+    isFinite = 14
+    notFinite = 15
+
+    zero = 100
+    nonzero = 101
+    both = 102
+    either = 103
+    differ = 104
+
+
+def _compare(relation: Callable[[Value, Value], Value]) -> Predicate:
     return lambda x, value, eps: relation(*comparable(x, value))
 
 
-def _compare_size(relation: Callable[[Value, Value], Value]) -> Test:
+def _compare_size(relation: Callable[[Value, Value], Value]) -> Predicate:
     return lambda x, value, eps: relation(*comparable(abs(x), value))
 
 
@@ -38,27 +66,26 @@ def near(x: Value, value: Value, eps: Value) -> Value:
     return passed < 0
 
 
-TESTS: dict[str, Test] = {
-    "epsEquals": near,
-    "epsNotEquals": lambda x, value, eps: abs(difference(x, value)) > eps,
-    "lessThan": _compare(operator.lt),
-    "greaterThan": _compare(operator.gt),
-    "lessThanOrEqual": _compare(operator.le),
-    "greaterThanOrEqual": _compare(operator.ge),
-    "absLessThan": _compare_size(operator.lt),
-    "absGreaterThan": _compare_size(operator.gt),
-    "isInfinite": lambda x, value, eps: is_infinite(x),
-    "isNan": lambda x, value, eps: is_nan(x),
-    "equals": _compare(operator.eq),
-    "notEquals": _compare(operator.ne),
-    "absGreaterThanOrEqual": _compare_size(operator.ge),
-    "absLessThanOrEqual": _compare_size(operator.le),
-    "isFinite": lambda x, value, eps: is_finite(x),
-    "notFinite": lambda x, value, eps: ~is_finite(x),
-    # The rest are not among ND4J's conditions, whose modes number those above.
-    "zero": lambda x, value, eps: x == 0,
-    "nonzero": lambda x, value, eps: x != 0,
-    "and": lambda x, value, eps: (x != 0) & (value != 0),
-    "or": lambda x, value, eps: (x != 0) | (value != 0),
-    "xor": lambda x, value, eps: (x != 0) ^ (value != 0),
+TESTS: dict[Test, Predicate] = {
+    Test.epsEquals: near,
+    Test.epsNotEquals: lambda x, value, eps: abs(difference(x, value)) > eps,
+    Test.lessThan: _compare(operator.lt),
+    Test.greaterThan: _compare(operator.gt),
+    Test.lessThanOrEqual: _compare(operator.le),
+    Test.greaterThanOrEqual: _compare(operator.ge),
+    Test.absLessThan: _compare_size(operator.lt),
+    Test.absGreaterThan: _compare_size(operator.gt),
+    Test.isInfinite: lambda x, value, eps: is_infinite(x),
+    Test.isNan: lambda x, value, eps: is_nan(x),
+    Test.equals: _compare(operator.eq),
+    Test.notEquals: _compare(operator.ne),
+    Test.absGreaterThanOrEqual: _compare_size(operator.ge),
+    Test.absLessThanOrEqual: _compare_size(operator.le),
+    Test.isFinite: lambda x, value, eps: is_finite(x),
+    Test.notFinite: lambda x, value, eps: ~is_finite(x),
+    Test.zero: lambda x, value, eps: x == 0,
+    Test.nonzero: lambda x, value, eps: x != 0,
+    Test.both: lambda x, value, eps: (x != 0) & (value != 0),
+    Test.either: lambda x, value, eps: (x != 0) | (value != 0),
+    Test.differ: lambda x, value, eps: (x != 0) ^ (value != 0),
 }

@@ -1,7 +1,8 @@
 """The saved format: an op's class and settings, as JSON on the node that calls its function.
 
 Other runtimes run the function's body and ignore this; we rebuild the op and ignore the body.
-A change here needs a new ``VERSION``, and every earlier one must still be read.
+``ops/schema.py`` names the fields. A change needs a new ``VERSION``,
+and every earlier one must still be read.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from nd4numba import arrays, ops
+from nd4numba.ops import schema
 from nd4numba.ops.checks import AllFinite
 from nd4numba.samediff.glue import Var
 from nd4numba.samediff.slices import Recurrence, Slope
@@ -21,20 +23,6 @@ from nd4numba.samediff.slices import Recurrence, Slope
 DOMAIN, VERSION, ATTRIBUTE = "org.nd4numba", 1, "op"
 
 _UNLISTED = {cls.opName(): cls for cls in (AllFinite, Recurrence, Slope)}
-# What functions set, beyond what a blank op of the class already has.
-_OPTIONS = (
-    "function",
-    "dataType",
-    "skipna",
-    "initial",
-    "fill",
-    "ddof",
-    "endpoint",
-    "isEmptyReduce",
-    "_dimensions",
-    "_each",
-)
-_GRAPH_FIELDS = ("z", "sameDiff", "ownName", "ownNameSetWithDefault", "_own_z")
 
 
 def _plain(value: Any) -> Any:
@@ -45,11 +33,16 @@ def _plain(value: Any) -> Any:
     return arrays.number("save", "a setting", value)
 
 
+def _setting(name: str, value: Any) -> Any:
+    if name == "condition":
+        return ops.Condition(**value)
+    return tuple(value) if isinstance(value, list) else value
+
+
 def describe(op: ops.Op) -> str:
     inputs = op.arg_fields()
-    settings = {
-        k: v for k, v in vars(op).items() if k not in (*inputs, *_GRAPH_FIELDS) and v is not None
-    }
+    left_out = {*inputs, *schema.STATE}
+    settings = {k: v for k, v in schema.stored(op).items() if k not in left_out and v is not None}
     return json.dumps(
         {"name": op.opName(), "inputs": inputs, "settings": settings},
         default=_plain,
@@ -64,20 +57,12 @@ def rebuild(text: str, inputs: Sequence[Var]) -> ops.Op:
     except RecursionError:
         raise ValueError("its description is nested too deeply") from None
     op = (_UNLISTED.get(saved["name"]) or ops.lookup(saved["name"]))()
-    allowed = {*vars(op), *(name for name in _OPTIONS if hasattr(op, name))} - set(_GRAPH_FIELDS)
+    allowed = {name for name, attribute in schema.OPTIONS.items() if hasattr(op, attribute)}
+    allowed |= schema.stored(op).keys() - schema.STATE.keys()
     if unknown := (saved["settings"].keys() - allowed) | (
         set(saved["inputs"]) - set(op.operand_names)
     ):
         raise ValueError(f"{op.label} has no field named {', '.join(sorted(unknown))}")
-    for name, value in saved["settings"].items():
-        setattr(
-            op,
-            name,
-            ops.Condition(**value)
-            if name == "condition"
-            else tuple(value)
-            if isinstance(value, list)
-            else value,
-        )
-    vars(op).update(zip(saved["inputs"], inputs, strict=True))
+    schema.restore(op, {name: _setting(name, value) for name, value in saved["settings"].items()})
+    schema.restore(op, dict(zip(saved["inputs"], inputs, strict=True)))
     return op

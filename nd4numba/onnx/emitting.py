@@ -11,7 +11,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from nd4numba import arrays, ops
-from nd4numba.arrays import BOOL, FLOAT32, FLOAT64, INT64, DType, is_float
+from nd4numba.call import Convention
+from nd4numba.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, is_float, promote
 from nd4numba.ops.extremes import ArgExtreme
 from nd4numba.ops.scans import Scan
 from nd4numba.samediff import glue
@@ -49,7 +50,7 @@ def is_standard(op: Any) -> bool:
         )
     if type(op) not in STANDARD.values() or isinstance(op, ops.CumProd):
         return False
-    options = (op.where, op.weights, op.initial, getattr(op, "fill", None))
+    options = (op.where, op.weights, op.initial, op.fill)
     exact = type(op) in _EXACT
     if (
         op.skipna
@@ -113,7 +114,7 @@ class Emitter:
         if (
             isinstance(op, ops.CumProd | Recurrence)
             and op.dimensions == (0,)
-            and op.function is None
+            and op.convention is Convention.ND4J
             and op.where is None
             and op.x.dtype in (FLOAT64, INT64)
         ):
@@ -199,7 +200,7 @@ class Emitter:
                 "of indexing and of unknown shapes use"
             )
         tests = [self.read(inputs.pop(0), BOOL)] if op.kind == "where" else []
-        work = _computed_in(arrays.promote(*(x.dtype for x in inputs), out.dtype))
+        work = _computed_in(promote(*(x.dtype for x in inputs), out.dtype))
         if op.kind.startswith("logical"):
             work = BOOL
         elif work == INT64 and op.kind in ("isnan", "isinf", "isfinite", "floor", "ceil"):

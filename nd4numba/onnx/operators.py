@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from nd4numba import arrays, importing, ops
-from nd4numba.arrays import FLOAT32, FLOAT64, INT64, DType, is_float
+from nd4numba import importing, ops
+from nd4numba.dtypes import FLOAT32, FLOAT64, INT64, DType, checked_dtype, is_float
 from nd4numba.ops.extremes import ArgExtreme
 from nd4numba.ops.reduction import Reduction
 from nd4numba.ops.scans import Scan
@@ -71,7 +71,7 @@ ELEMENTWISE = {
 
 def dtype_of(name: str, element: int) -> DType:
     try:
-        return arrays.checked_dtype(name, helper.tensor_dtype_to_np_dtype(element))
+        return checked_dtype(name, helper.tensor_dtype_to_np_dtype(element))
     except (KeyError, TypeError) as error:
         raise ValueError(
             f"{name}: ONNX element type {element} is not supported; "

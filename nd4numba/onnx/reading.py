@@ -14,7 +14,8 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from nd4numba import importing
-from nd4numba.arrays import Array, is_float
+from nd4numba.arrays import Array
+from nd4numba.dtypes import is_float
 from nd4numba.samediff import SameDiff
 from nd4numba.samediff.glue import Var
 

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from nd4numba import arrays
-from nd4numba.arrays import FLOAT64, DType
-from nd4numba.kernels import engine
-from nd4numba.kernels.engine import Task
-from nd4numba.kernels.maps import scalars
+from nd4numba.dtypes import FLOAT64, DType, checked_dtype, float_type, promote
+from nd4numba.kernels.conditions import Test
+from nd4numba.kernels.elementwise import scalars
+from nd4numba.kernels.elementwise.scalars import Formula
+from nd4numba.kernels.runtime import engine
+from nd4numba.kernels.runtime.engine import Bound
 from nd4numba.shape import Shape
 
 from .elementwise import Elementwise
@@ -22,19 +24,19 @@ from .scalars import BoolScalarOp, Comparing, ScalarOp
 class ScalarEquals(BoolScalarOp, name="equals_scalar", num=0, onnx="Equal", tensorflow="Equal"):
     """``x == s``"""
 
-    formula = "equals"
+    formula = Test.equals
 
 
 class ScalarNotEquals(BoolScalarOp, name="notequals_scalar", num=6, tensorflow="NotEqual"):
     """``x != s``"""
 
-    formula = "notEquals"
+    formula = Test.notEquals
 
 
 class ScalarNot(BoolScalarOp, name="not_scalar", num=10, onnx="NotScalar", tensorflow="NotEqual"):
     """``x != s``"""
 
-    formula = "notEquals"
+    formula = Test.notEquals
 
 
 class ScalarGreaterThan(
@@ -42,7 +44,7 @@ class ScalarGreaterThan(
 ):
     """``x > s``"""
 
-    formula = "greaterThan"
+    formula = Test.greaterThan
 
 
 class ScalarGreaterThanOrEqual(
@@ -54,13 +56,13 @@ class ScalarGreaterThanOrEqual(
 ):
     """``x >= s``"""
 
-    formula = "greaterThanOrEqual"
+    formula = Test.greaterThanOrEqual
 
 
 class ScalarLessThan(BoolScalarOp, name="lessthan_scalar", num=2, onnx="Less", tensorflow="Less"):
     """``x < s``"""
 
-    formula = "lessThan"
+    formula = Test.lessThan
 
 
 class ScalarLessThanOrEqual(
@@ -68,98 +70,98 @@ class ScalarLessThanOrEqual(
 ):
     """``x <= s``"""
 
-    formula = "lessThanOrEqual"
+    formula = Test.lessThanOrEqual
 
 
 class ScalarAnd(BoolScalarOp, name="and_scalar", num=7, onnx="And", tensorflow="LogicalAnd"):
     """``x != 0 and s != 0``"""
 
-    formula = "and"
+    formula = Test.both
 
 
 class ScalarOr(BoolScalarOp, name="or_scalar", num=8, onnx="Or", tensorflow="LogicalOr"):
     """``x != 0 or s != 0``"""
 
-    formula = "or"
+    formula = Test.either
 
 
 class ScalarXor(BoolScalarOp, name="xor_scalar", num=9, onnx="Xor"):
     """``(x != 0) != (s != 0)``"""
 
-    formula = "xor"
+    formula = Test.differ
 
 
 class Step(Comparing, name="step", num=41):
     """``1 if x > s else 0``"""
 
-    formula = "greaterThan"
+    formula = Test.greaterThan
     extra_names = ("scalarValue",)
 
 
 class ScalarAdd(ScalarOp, name="add_scalar", num=0, onnx="Add", tensorflow="AddV2"):
     """``x + s``"""
 
-    formula = "add"
+    formula = Formula.ADD
 
 
 class ScalarSubtraction(ScalarOp, name="sub_scalar", num=1, onnx="Sub", tensorflow="Sub"):
     """``x - s``"""
 
-    formula = "subtract"
+    formula = Formula.SUBTRACT
 
 
 class ScalarReverseSubtraction(ScalarOp, name="rsub_scalar", num=5):
     """``s - x``"""
 
-    formula = "reverse_subtract"
+    formula = Formula.REVERSE_SUBTRACT
 
 
 class ScalarMultiplication(ScalarOp, name="mul_scalar", num=2, onnx="Mul", tensorflow="Mul"):
     """``x * s``"""
 
-    formula = "multiply"
+    formula = Formula.MULTIPLY
 
 
 class ScalarDivision(ScalarOp, name="div_scalar", num=3, onnx="Div", tensorflow="Div"):
     """``x / s``, toward zero for integers"""
 
-    formula = "divide"
+    formula = Formula.DIVIDE
 
 
 class ScalarReverseDivision(ScalarOp, name="rdiv_scalar", num=4, onnx="RDiv", tensorflow="RDiv"):
     """``s / x``, toward zero for integers"""
 
-    formula = "reverse_divide"
+    formula = Formula.REVERSE_DIVIDE
 
 
 class ScalarFMod(ScalarOp, name="fmod_scalar", num=18, onnx="Mod", tensorflow="TruncateMod"):
     """``x - s * trunc(x / s)``"""
 
-    formula = "fmod"
+    formula = Formula.FMOD
 
 
 class ScalarRemainder(ScalarOp, name="remainder_scalar", num=17):
     """``x - s * round(x / s)``, IEEE's remainder"""
 
-    formula = "remainder"
+    formula = Formula.REMAINDER
 
 
 class ScalarMax(ScalarOp, name="max_scalar", num=6, onnx="Max", tensorflow="Maximum"):
     """``max(x, s)``"""
 
-    formula = "maximum"
+    formula = Formula.MAXIMUM
 
 
 class ScalarMin(ScalarOp, name="scalar_min", num=13, onnx="Min", tensorflow="Minimum"):
     """``min(x, s)``"""
 
-    formula = "minimum"
+    formula = Formula.MINIMUM
 
 
 class ScalarSet(ScalarOp, name="set_scalar", num=14):
     """``s``"""
 
-    formula = "set"
+    formula = Formula.SET
 
 
 class ScalarSetValue(
@@ -167,39 +169,39 @@ class ScalarSetValue(
 ):
     """``max(x, s)``"""
 
-    formula = "maximum"
+    formula = Formula.MAXIMUM
 
 
 class Pow(ScalarOp, name="pow", num=31, onnx="Pow", tensorflow="Pow"):
     """``x**s``"""
 
-    formula = "power"
+    formula = Formula.POWER
     extra_names = ("scalarValue",)
 
 
 class PowDerivative(ScalarOp, name="_powderivative", num=32):
     """``s * x**(s - 1)``"""
 
-    formula = "power_derivative"
+    formula = Formula.POWER_DERIVATIVE
     extra_names = ("scalarValue",)
 
 
 class RectifiedLinear(ScalarOp, name="relu", num=39, onnx="Relu", tensorflow="Relu"):
     """``max(x, s)``"""
 
-    formula = "maximum"
+    formula = Formula.MAXIMUM
 
 
 class Relu6(ScalarOp, name="relu6", num=40, tensorflow="Relu6"):
     """``min(max(x, s), 6)``"""
 
-    formula = "relu6"
+    formula = Formula.RELU6
 
 
 class LeakyReLU(ScalarOp, name="leakyrelu", num=35, onnx="LeakyRelu", tensorflow="LeakyRelu"):
     """``s * x if x < 0 else x``"""
 
-    formula = "leaky"
+    formula = Formula.LEAKY
     extra_names = ("scalarValue",)
     default = 0.01
 
@@ -207,47 +209,47 @@ class LeakyReLU(ScalarOp, name="leakyrelu", num=35, onnx="LeakyRelu", tensorflow
 class ReplaceNans(ScalarOp, name="replace_nans", num=37):
     """``s if x is NaN else x``"""
 
-    formula = "replace_nans"
+    formula = Formula.REPLACE_NANS
     extra_names = ("scalarValue",)
 
 
 class LogX(ScalarOp, name="log_x", num=38):
     """``log(x) / log(s)``, as a float"""
 
-    arithmetic, formula = scalars.Logarithm, "logarithm"
+    arithmetic, formula = scalars.Logarithm, Formula.LOGARITHM
     extra_names = ("scalarValue",)
     default = math.e
 
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
-        return [arrays.float_type(dtypes[0])]
+        return [float_type(dtypes[0])]
 
     def converted(self, value: Any, dtype: DType) -> Any:
-        return super().converted(value, arrays.float_type(dtype))
+        return super().converted(value, float_type(dtype))
 
     def scalar_type(self, given: DType, dtype: DType) -> DType:
-        return arrays.float_type(dtype)
+        return float_type(dtype)
 
 
 class _Binary(Elementwise):
     """Both inputs are read as the float type of ``x``."""
 
     operand_names = ("x", "y")
-    formula: str
+    formula: Formula
 
     def is_blank(self) -> bool:
         return self.x is None or self.y is None
 
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
-        return [arrays.float_type(dtypes[0])]
+        return [float_type(dtypes[0])]
 
-    def tasks(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Task]:
-        return [engine.task(scalars.Formula, [result] * 2, option=self.formula, output=result)]
+    def bind(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Bound]:
+        return [engine.bind(scalars.Calculate, [result] * 2, formula=self.formula, output=result)]
 
 
 class RectifiedLinearDerivative(_Binary, name="relu_bp"):
     """``y if x > 0 else 0``, where ``y`` is the incoming gradient"""
 
-    formula = "gate"
+    formula = Formula.GATE
 
     def __init__(self, x: Any = None, y: Any = None, *, z: Any = None) -> None:
         self.x, self.y, self.z = x, y, z
@@ -258,7 +260,7 @@ class PRelu(_Binary, name="prelu", onnx="PRelu"):
     """``alpha * x if x < 0 else x``; ``alpha`` has the shape ``x.shape[1:]``, with 1 on
     shared axes"""
 
-    formula = "leaky"
+    formula = Formula.LEAKY
     extra_names = ("sharedAxes",)
 
     def __init__(
@@ -308,12 +310,12 @@ class NormalizeMoments(Elementwise, name="normalize_moments"):
         return self.counts is None or self.x is None or self.y is None
 
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
-        return [arrays.float_type(dtypes[min(1, len(dtypes) - 1)])] * 2
+        return [float_type(dtypes[min(1, len(dtypes) - 1)])] * 2
 
-    def tasks(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Task]:
+    def bind(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Bound]:
         shift = arrays.cast(self.label, "shift", self.shift, FLOAT64)
-        sums = arrays.promote(result, arrays.checked_dtype(self.label, sources[2].dtype))
+        sums = promote(result, checked_dtype(self.label, sources[2].dtype))
         return [
-            engine.task(scalars.Moment, [FLOAT64, sums, sums], [shift], option=part, output=result)
-            for part in ("mean", "variance")
+            engine.bind(moment, [FLOAT64, sums, sums], [shift], output=result)
+            for moment in (scalars.MeanOfSums, scalars.VarianceOfSums)
         ]

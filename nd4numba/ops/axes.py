@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nd4numba.arrays import operand
-from nd4numba.shape import Shape, normalize_axis
+from nd4numba.shape import Shape, axis_number, normalize_axis
 
 from .base import Op
 
@@ -30,17 +30,12 @@ class AxisOp(Op):
 
     @dimensions.setter
     def dimensions(self, given: Any) -> None:
-        axes = (
-            ()
-            if given is None
-            else given
-            if isinstance(given, tuple | list | range)
-            else np.ravel(given).tolist()
-        )
-        for axis in axes:
-            normalize_axis(self.label, axis, 2**63)
-        whole = tuple(axes) in ((), (_WHOLE_ARRAY,))
-        raw = None if whole else tuple(map(int, axes))
+        if type(given) is int:
+            given = (given,)
+        elif not isinstance(given, tuple | list | range):
+            given = () if given is None else np.ravel(given).tolist()
+        axes = tuple([axis_number(self.label, axis) for axis in given])
+        raw = None if axes in ((), (_WHOLE_ARRAY,)) else axes
         self._normalized(raw)
         self._dimensions = raw
 
@@ -50,11 +45,9 @@ class AxisOp(Op):
         rank = self.rank()
         if rank == 0 and set(axes) == {0}:
             return None
-        return tuple(
-            sorted(
-                {axis if rank is None else normalize_axis(self.label, axis, rank) for axis in axes}
-            )
-        )
+        if rank is not None:
+            axes = tuple([normalize_axis(self.label, axis, rank) for axis in axes])
+        return tuple(sorted(set(axes)))
 
     def setDimensions(self, *dimensions: Any) -> None:
         self.update(dimensions=dimensions[0] if len(dimensions) == 1 else dimensions)

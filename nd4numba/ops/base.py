@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from nd4numba.arrays import DType, Symbol, checked_dtype, is_chunked, operand
+from nd4numba import dispatch
+from nd4numba.arrays import Symbol, is_chunked, operand
+from nd4numba.call import Convention
+from nd4numba.dtypes import DType, checked_dtype
 
+from . import schema
 from .custom import CustomOp
 from .descriptors import LongShapeDescriptor, OpType
 from .nodes import Node
 
 REGISTRY: dict[str, type[Op]] = {}
 
-# Outer layers are named here by the package, so that ops need not import them.
-ADAPTERS: dict[str, str] = {}
-
-
-def adapter(name: str) -> Any:
-    return importlib.import_module(ADAPTERS[name])
+_INTERNAL = ("_own_z", "_caller", "_each")
 
 
 class NoOpNameFoundError(LookupError):
@@ -46,7 +44,8 @@ class Op(Node):
 
     z: Any = None
     inPlace = False
-    function: str | None = None  # set by a function, whose conventions then hold, not ND4J's
+    convention = Convention.ND4J
+    _caller: str | None = None
     _own_z: Any = None
 
     def __init_subclass__(
@@ -105,7 +104,17 @@ class Op(Node):
 
     @property
     def label(self) -> str:
-        return self.function or super().label
+        return self._caller or type(self).__name__
+
+    def called_as(self, function: str) -> None:
+        """Stand for a function's call: errors use its name, and NumPy's conventions hold."""
+        self._caller, self.convention = function, Convention.NUMPY
+
+    def __getstate__(self) -> dict[str, Any]:
+        return schema.stored(self)
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        schema.restore(self, state)
 
     # Results
 
@@ -164,7 +173,7 @@ class Op(Node):
 
     @property
     def target_label(self) -> str:
-        return "out" if self.function else "z"
+        return self.convention.output_name
 
     def targets(self) -> list[Any]:
         """Where the caller wants each output. A result of an earlier run is never written over."""
@@ -187,12 +196,8 @@ class Op(Node):
             self.attach()
         if self.sameDiff is not None:
             return self._packed(self.outputVariables())
-        lazy = any(map(is_chunked, self.operands().values()))
-        return self.store(adapter("dask").evaluate(self) if lazy else self.compute())
-
-    def store(self, results: Sequence[Any]) -> Any:
-        allocated = all(target is None for target in self.targets())
-        self.z = self._packed(results)
+        allocated = dispatch.given(self.targets()) is None
+        self.z = self._packed(self.compute())
         self._own_z = self.z if allocated else None
         return self.z
 
@@ -270,8 +275,8 @@ class Op(Node):
 
     def propertiesForFunction(self) -> dict[str, Any]:
         """The op's settings by name: everything but its arrays and its place in a graph."""
-        hidden = ("x", "y", "z", "sameDiff", "ownName", "ownNameSetWithDefault", "_own_z")
-        names = [name.lstrip("_") for name in vars(self) if name not in hidden]
+        hidden = ("x", "y", "z", "sameDiff", "ownName", "ownNameSetWithDefault")
+        names = [name.lstrip("_") for name in vars(self) if name not in (*hidden, *_INTERNAL)]
         return {name: getattr(self, name) for name in names}
 
     def setPropertiesForFunction(self, properties: Mapping[str, Any]) -> None:

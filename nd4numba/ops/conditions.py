@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from nd4numba import arrays
-from nd4numba.arrays import DType
-from nd4numba.kernels.conditions import TESTS
-from nd4numba.kernels.fold import Fold
-from nd4numba.kernels.folds import counts
+from nd4numba import spec as specs
+from nd4numba.call import Comparison
+from nd4numba.kernels.conditions import Test
 
 from .checks import LongReduction
 from .descriptors import OpType
-from .extremes import IndexReduction
 from .reduction import Reduction
 
-MODES = tuple(TESTS)[:16]
+MODES = tuple(Test(number).name for number in range(16))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Condition:
         arrays.tolerance(self.name, self.eps)
 
     def conditionNum(self) -> int:
-        return MODES.index(self.name)
+        return Test[self.name].value
 
     def getValue(self) -> Any:
         return self.value
@@ -156,31 +154,28 @@ class Conditional(Reduction):
             )
         self.condition, self.eps = Condition(MODES[int(values[2])], *values[:2]), None
 
-    def formula(self) -> str:
-        assert self.condition is not None
-        return self.condition.name
-
-    def choose(self, seen: Sequence[DType], result: DType) -> tuple[type[Fold], Sequence[Any]]:
-        value, eps, _ = self.extraArgs or []
-        return self.fold, [
-            arrays.comparand(self.label, value, seen[0]),
-            arrays.tolerance(self.label, eps),
-        ]
+    def comparison(self) -> Comparison | None:
+        if self.condition is None:
+            return None
+        value, eps, mode = self.extraArgs or []
+        return Comparison.of(self.label, Test(mode), value, eps)
 
 
 class MatchCondition(Conditional, LongReduction, name="match_condition", num=2):
     """how many elements pass the condition"""
 
+    spec = specs.MATCH_CONDITION
 
-class FirstIndex(Conditional, IndexReduction, name="first_index", num=4):
+
+class FirstIndex(Conditional, name="first_index", num=4):
     """the index of the first element that passes, or -1"""
 
     op_type = OpType["INDEXREDUCE"]
-    fold = counts.First
+    spec = specs.FIRST_INDEX
 
 
-class LastIndex(Conditional, IndexReduction, name="last_index", num=5):
+class LastIndex(Conditional, name="last_index", num=5):
     """the index of the last element that passes, or -1"""
 
     op_type = OpType["INDEXREDUCE"]
-    fold = counts.Last
+    spec = specs.LAST_INDEX

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nd4numba.arrays import DType
+from nd4numba.dtypes import DType
 from nd4numba.shape import Shape, flat_strides
 
 OpType = enum.Enum(

@@ -27,7 +27,7 @@ class Node:
         return type(self).__name__
 
     def compute(self) -> list[Any]:
-        """Run on arrays in memory."""
+        """Run on arrays, in memory or lazy."""
         raise NotImplementedError
 
     def is_blank(self) -> bool:
@@ -61,13 +61,12 @@ class Node:
 
     def attach(self) -> None:
         """Join the graph that the inputs belong to, if they are variables."""
-        graphs = [
-            v.sameDiff
-            for name in self.operand_names
-            if isinstance(v := getattr(self, name), Symbol)
-        ]
-        if (graphs or self.sameDiff is not None) and not self.is_blank():
-            (self.sameDiff or graphs[0]).addOp(self)
+        graph = self.sameDiff
+        for name in self.operand_names:
+            if graph is None and isinstance(value := getattr(self, name), Symbol):
+                graph = value.sameDiff
+        if graph is not None and not self.is_blank():
+            graph.addOp(self)
 
     def _graph(self) -> Any:
         if self.sameDiff is None:

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from nd4numba import arrays
-from nd4numba.arrays import Array, DType
-from nd4numba.kernels.fold import Fold
-from nd4numba.kernels.folds import counts, totals
-from nd4numba.shape import Shape
+from nd4numba import spec as specs
+from nd4numba.call import Call, Comparison, Convention
+from nd4numba.dtypes import checked_dtype
+from nd4numba.shape import Shape, broadcast_shapes, known_size
 
 from .descriptors import OpType
-from .reduction import Axis, Reduction, Result, reduce
-from .spellings import spelling
-from .sums import Accumulating
+from .reduction import Reduction
 
 
 class Reduce3(Reduction):
@@ -29,7 +23,6 @@ class Reduce3(Reduction):
     """
 
     op_type = OpType["REDUCE3"]
-    inputs = ("x", "y")
     operand_names = ("x", "y", "where", "axesInput")
 
     def __init__(
@@ -54,24 +47,22 @@ class Reduce3(Reduction):
         return self.x is None or self.y is None
 
     def rank(self) -> int | None:
-        if not self.function:
+        if self.convention is Convention.ND4J:
             return super().rank()
-        shape = arrays.broadcast_shapes(
-            self.label, [self.operands()[name].shape for name in self.inputs]
-        )
+        shape = broadcast_shapes(self.label, [self.operands()[name].shape for name in self.inputs])
         return None if shape is None else len(shape)
 
     def validateDataTypes(self) -> bool:
         """As in ND4J, ``y`` must have the dtype of ``x``. Execution promotes them regardless."""
         super().validateDataTypes()
-        x, y = (arrays.checked_dtype(self.label, dtype) for dtype in self.input_types())
+        x, y = (checked_dtype(self.label, dtype) for dtype in self.input_types())
         if x != y:
             raise TypeError(f"{self.label}: x has dtype {x} and y has {y}; convert one of them")
         return True
 
     def arrange(self, x: Any, y: Any) -> tuple[Any, Any, Shape]:
         """Views of the class's inputs that broadcast, and the axes to reduce."""
-        axes = self.axes(x.ndim)
+        axes = self.call().axes(x.ndim)
         kept = [axis for axis in range(x.ndim) if axis not in axes]
         alike = x.ndim == y.ndim and all(
             None in pair or pair[0] == pair[1] for pair in zip(x.shape, y.shape, strict=True)
@@ -83,7 +74,7 @@ class Reduce3(Reduction):
         y_kept = [axis for axis in range(y.ndim) if axis not in y_axes]
         y_slice = [y.shape[axis] for axis in y_axes]
         if self.allDistances and (
-            y_slice == one_slice or _size(y_slice) == _size(one_slice) is not None
+            y_slice == one_slice or known_size(y_slice) == known_size(one_slice) is not None
         ):
             y = y.transpose([*y_kept, *y_axes])
             if y_slice != one_slice:
@@ -92,14 +83,16 @@ class Reduce3(Reduction):
                 )
             x = x.transpose([*kept, *axes])[(*[slice(None)] * len(kept), *[None] * len(y_kept))]
             return x, y, tuple(range(x.ndim - len(axes), x.ndim))
-        if not self.allDistances and _size(y.shape) is not None:
-            if _size(y.shape) == _size(one_slice):
+        if not self.allDistances and known_size(y.shape) is not None:
+            if known_size(y.shape) == known_size(one_slice):
                 return (
                     x,
                     y.reshape([n if axis in axes else 1 for axis, n in enumerate(x.shape)]),
                     axes,
                 )
-            if _size(y.shape) == _size(x.shape) and _size(y_slice) == _size(one_slice):
+            if known_size(y.shape) == known_size(x.shape) and known_size(y_slice) == known_size(
+                one_slice
+            ):
                 order = [*kept, *axes]
                 y = y.transpose([*y_kept, *y_axes]).reshape([x.shape[axis] for axis in order])
                 return x, y.transpose(np.argsort(order).tolist()), axes
@@ -118,84 +111,66 @@ class Reduce3(Reduction):
             return tuple(range(y.ndim))
         return tuple(sorted({axis % y.ndim for axis in given}))
 
-    def aligned(self) -> tuple[dict[str, Any], Any, Any]:
-        found = self.operands()
-        if (
-            self.function
-            or self.axesInput is not None
-            or found["x"].shape is None
-            or found["y"].shape is None
-        ):
-            return super().aligned()
-        found["x"], found["y"], axes = self.arrange(found["x"], found["y"])
-        return (
-            found,
-            arrays.broadcast_shapes(self.label, [found["x"].shape, found["y"].shape]),
-            axes,
-        )
+    def described(self) -> tuple[Call, dict[str, Any]]:
+        call, found = super().described()
+        x, y = found["x"], found["y"]
+        unknown = self.axesInput is not None or x.shape is None or y.shape is None
+        if unknown or self.convention is Convention.NUMPY:
+            return call, found
+        found["x"], found["y"], axes = self.arrange(x, y)
+        matrix = x.ndim - len(axes) if self.allDistances else None
+        return call._replace(axis=axes, matrix=matrix), found
 
-    def output_shapes(self) -> list[Any]:
-        if not self.allDistances:
-            return super().output_shapes()
-        _, shape, axes = self.aligned()
-        if axes is None:
-            return [(None, None)]
-        split = self.operands()["x"].ndim - len(axes)
-        return [(_size(shape[:split]), _size(shape[split : len(shape) - len(axes)]))]
+    def unknown_shape(self, shape: Any) -> Any:
+        return (None, None) if self.allDistances else super().unknown_shape(shape)
 
 
-def _size(shape: Sequence[Any]) -> int | None:
-    return None if None in shape else math.prod(shape)
-
-
-class Dot(Accumulating, Reduce3, name="dot", num=3):
+class Dot(Reduce3, name="dot", num=3):
     """``sum(x * y)``"""
 
-    fold, integer_fold = totals.Dot, totals.IntegerDot
-
-    def natural_type(self, dtype: DType) -> DType:
-        return arrays.sum_type(dtype) if self.function else arrays.float_type(dtype)
+    spec = specs.SUM_PRODUCT
 
 
 class CosineSimilarity(Reduce3, name="cosinesimilarity", num=2):
     """``sum(x * y) / (norm2(x) * norm2(y))``"""
 
-    fold = totals.Cosine
+    spec = specs.COSINE_SIMILARITY
 
 
 class CosineDistance(Reduce3, name="cosinedistance", num=5):
     """``1 - CosineSimilarity``"""
 
-    fold = totals.CosineDistance
+    spec = specs.COSINE_DISTANCE
 
 
 class EuclideanDistance(Reduce3, name="euclidean", num=1):
     """``sqrt(sum((x - y)**2))``"""
 
-    fold = totals.Euclidean
+    spec = specs.EUCLIDEAN_DISTANCE
 
 
 class ManhattanDistance(Reduce3, name="manhattan", num=0):
     """``sum(abs(x - y))``"""
 
-    fold = totals.Manhattan
+    spec = specs.MANHATTAN_DISTANCE
 
 
 class HammingDistance(Reduce3, name="hammingdistance", num=7):
     """``count(x != y) / n``"""
 
-    fold = counts.Hamming
+    spec = specs.HAMMING_DISTANCE
 
 
 class JaccardDistance(Reduce3, name="jaccarddistance", num=6):
     """``1 - sum(min(x, y)) / sum(max(x, y))``"""
 
-    fold = totals.Jaccard
+    spec = specs.JACCARD_DISTANCE
 
 
 class EqualsWithEps(Reduce3, name="equals_with_eps", num=4):
     """``count(abs(x - y) > eps * max(1, abs(x), abs(y)))``: 0 means equal"""
 
+    spec = specs.EQUALS_WITH_EPS
     extra_names = ("eps",)
 
     def __init__(
@@ -221,191 +196,5 @@ class EqualsWithEps(Reduce3, name="equals_with_eps", num=4):
             z=z,
         )
 
-    def choose(self, seen: Sequence[DType], result: DType) -> tuple[type[Fold], Sequence[Any]]:
-        return counts.Mismatches, [arrays.tolerance(self.label, self.eps)]
-
-
-@spelling(Dot)
-def sum_product(
-    x: Any,
-    y: Any,
-    axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
-    out: Array | None = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-    skipna: bool = False,
-) -> Result:
-    """``sum(x * y)``, with the dtype of :func:`sum`. This is ND4J's ``Dot``.
-
-    >>> sum_product([[1, 2], [3, 4]], [10, 1], axis=1)
-    array([12, 34])
-    """
-    return reduce(
-        Dot,
-        "sum_product",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        y=y,
-        skipna=skipna,
-        initial=initial,
-    )
-
-
-@spelling(CosineSimilarity)
-def cosine_similarity(
-    x: Any,
-    y: Any,
-    axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
-    out: Array | None = None,
-    keepdims: bool = False,
-    where: Any = True,
-    skipna: bool = False,
-) -> Result:
-    """``sum(x * y) / (norm2(x) * norm2(y))``; NaN with a zero vector."""
-    return reduce(
-        CosineSimilarity,
-        "cosine_similarity",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        y=y,
-        skipna=skipna,
-    )
-
-
-@spelling(CosineDistance)
-def cosine_distance(
-    x: Any,
-    y: Any,
-    axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
-    out: Array | None = None,
-    keepdims: bool = False,
-    where: Any = True,
-    skipna: bool = False,
-) -> Result:
-    """``1 - cosine_similarity``, accurate for nearly parallel vectors too."""
-    return reduce(
-        CosineDistance, "cosine_distance", x, axis, dtype, out, keepdims, where, y=y, skipna=skipna
-    )
-
-
-@spelling(EuclideanDistance)
-def euclidean_distance(
-    x: Any,
-    y: Any,
-    axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
-    out: Array | None = None,
-    keepdims: bool = False,
-    where: Any = True,
-    skipna: bool = False,
-) -> Result:
-    """``norm2(x - y)``."""
-    return reduce(
-        EuclideanDistance,
-        "euclidean_distance",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        y=y,
-        skipna=skipna,
-    )
-
-
-@spelling(ManhattanDistance)
-def manhattan_distance(
-    x: Any,
-    y: Any,
-    axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
-    out: Array | None = None,
-    keepdims: bool = False,
-    where: Any = True,
-    skipna: bool = False,
-) -> Result:
-    """``norm1(x - y)``."""
-    return reduce(
-        ManhattanDistance,
-        "manhattan_distance",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        y=y,
-        skipna=skipna,
-    )
-
-
-@spelling(HammingDistance)
-def hamming_distance(
-    x: Any,
-    y: Any,
-    axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
-    out: Array | None = None,
-    keepdims: bool = False,
-    where: Any = True,
-    skipna: bool = False,
-) -> Result:
-    """The share of positions where ``x != y``."""
-    return reduce(
-        HammingDistance,
-        "hamming_distance",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        y=y,
-        skipna=skipna,
-    )
-
-
-@spelling(JaccardDistance)
-def jaccard_distance(
-    x: Any,
-    y: Any,
-    axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
-    out: Array | None = None,
-    keepdims: bool = False,
-    where: Any = True,
-    skipna: bool = False,
-) -> Result:
-    """``1 - sum(minimum(x, y)) / sum(maximum(x, y))``; NaN if both are all zero."""
-    return reduce(
-        JaccardDistance,
-        "jaccard_distance",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        y=y,
-        skipna=skipna,
-    )
+    def comparison(self) -> Comparison:
+        return Comparison.of(self.label, None, 0, self.eps)

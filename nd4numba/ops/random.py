@@ -8,16 +8,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nd4numba import arrays
-from nd4numba.arrays import FLOAT64, Array, DType, is_float
-from nd4numba.kernels import engine
-from nd4numba.kernels.engine import Task
-from nd4numba.kernels.maps import draws
-from nd4numba.shape import Shape
+from nd4numba import arrays, dispatch, spec
+from nd4numba.arrays import Array
+from nd4numba.dtypes import FLOAT64, DType, checked_dtype, float_type, is_float, promote
+from nd4numba.kernels.elementwise import draws
+from nd4numba.kernels.runtime import engine
+from nd4numba.kernels.runtime.engine import Bound
+from nd4numba.shape import Shape, broadcast_shapes
 
-from .extremes import max as largest
-from .extremes import min as least
-from .scans import cumsum
 from .sequences import Generator
 
 
@@ -59,7 +57,7 @@ class RandomOp(Generator):
 
     def default_type(self, dtypes: Sequence[DType]) -> DType:
         return (
-            arrays.float_type(arrays.promote(*dtypes[: self.data_count]))
+            float_type(promote(*dtypes[: self.data_count]))
             if self.data_count and dtypes
             else FLOAT64
         )
@@ -76,16 +74,13 @@ class RandomOp(Generator):
         given = [source.shape for source in self.sources()]
         z = self.given_z()
         if self.shape is None and (z is None or self.data_count):
-            return [arrays.broadcast_shapes(self.label, given)]
+            return [broadcast_shapes(self.label, given)]
         shape = (
             z.shape
             if self.shape is None
             else tuple(map(operator.index, np.ravel(self.shape).tolist()))
         )
-        if (
-            min(shape, default=0) < 0
-            or arrays.broadcast_shapes(self.label, [shape, *given]) != shape
-        ):
+        if min(shape, default=0) < 0 or broadcast_shapes(self.label, [shape, *given]) != shape:
             raise ValueError(
                 f"{self.label}: cannot draw shape {shape} from parameters of shapes {given}"
             )
@@ -95,13 +90,21 @@ class RandomOp(Generator):
         """What the kernel takes after the seed."""
         return ()
 
+    def reduced(self, reduction: spec.Spec, x: Any, initial: Any = None) -> Any:
+        """Of a whole parameter, in float64."""
+        return dispatch.reduce(
+            reduction, self.label, x, None, FLOAT64, None, False, True, False, initial
+        )
+
+    def cost(self) -> int:
+        """How many numbers are drawn for each element."""
+        return 1
+
     def check_chance(self, p: Any) -> None:
-        if not (
-            least(p, initial=0, dtype=FLOAT64) >= 0 and largest(p, initial=1, dtype=FLOAT64) <= 1
-        ):
+        if not (self.reduced(spec.MIN, p, 0) >= 0 and self.reduced(spec.MAX, p, 1) <= 1):
             raise ValueError(f"{self.label}: p must lie from 0 to 1")
 
-    def tasks(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Task]:
+    def bind(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Bound]:
         if "p" in self.operand_names:
             self.check_chance(self.operands()["p"])
         try:
@@ -110,12 +113,11 @@ class RandomOp(Generator):
             raise type(error)(
                 f"{self.label}: seed must be a non-negative integer, not {self.seed!r}"
             ) from error
-        data = [
-            arrays.checked_dtype(self.label, source.dtype) for source in sources[: self.data_count]
-        ]
-        seen = [arrays.promote(*data)] * len(data) if data else []
+        data = [checked_dtype(self.label, source.dtype) for source in sources[: self.data_count]]
+        seen = [promote(*data)] * len(data) if data else []
         seen += [FLOAT64] * (len(sources) - len(data))
-        return [engine.task(self.kind, seen, [key, *self.params()], output=result)]
+        op = engine.bind(self.kind, seen, [key, *self.params()], output=result)
+        return [op._replace(cost=self.cost())]
 
 
 class UniformDistribution(
@@ -255,6 +257,9 @@ class BinomialDistributionEx(RandomOp, name="distribution_binomial_ex", num=9):
             )
         return np.int64(trials)
 
+    def cost(self) -> int:
+        return max(1, int(self.trial_count()))
+
     def params(self) -> Sequence[Any]:
         return [self.trial_count(), _address(_ONE), np.int64(0)]
 
@@ -265,10 +270,10 @@ class BinomialDistribution(BinomialDistributionEx, name="distribution_binomial",
     def sources(self) -> list[Any]:
         return [_ONE]
 
-    def compute(self) -> list[Any]:
+    def compute_in_memory(self) -> list[Any]:
         # The kernel reads p by address, so a private copy is held while it runs.
         held = self.detached(p=np.array(self.operands()["p"], FLOAT64, order="C"))
-        return super(BinomialDistribution, held).compute()
+        return super(BinomialDistribution, held).compute_in_memory()
 
     def params(self) -> Sequence[Any]:
         trials = self.trial_count()
@@ -299,12 +304,12 @@ class Choice(RandomOp, name="choice", num=5):
         self.setup(shape, dataType, seed, z, x=source, y=p)
 
     def default_type(self, dtypes: Sequence[DType]) -> DType:
-        return arrays.float_type(dtypes[0])
+        return float_type(dtypes[0])
 
     def sources(self) -> list[Any]:
         return [_ONE]
 
-    def compute(self) -> list[Any]:
+    def compute_in_memory(self) -> list[Any]:
         source, p = self.operands().values()
         if source.size != p.size or not p.size or arrays.masks_of([source, p]):
             raise ValueError(
@@ -315,10 +320,10 @@ class Choice(RandomOp, name="choice", num=5):
         # The kernel reads both by address, so private copies are held while it runs.
         held = self.detached(
             x=np.array(source, FLOAT64, order="C"),
-            y=cumsum(np.asarray(p), dtype=FLOAT64),
+            y=self.reduced(spec.CUMSUM, np.asarray(p)),
             dataType=self.resultType(),
         )
-        return super(Choice, held).compute()
+        return super(Choice, held).compute_in_memory()
 
     def params(self) -> Sequence[Any]:
         return [np.int64(self.x.size), _address(self.x), _address(self.y)]

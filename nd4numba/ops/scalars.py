@@ -9,18 +9,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nd4numba import arrays
-from nd4numba.arrays import BOOL, FLOAT64, Array, DType, checked_dtype, is_float, operand
-from nd4numba.kernels import engine
-from nd4numba.kernels.engine import Task
-from nd4numba.kernels.fold import Map
-from nd4numba.kernels.maps import scalars
-from nd4numba.shape import Shape, normalize_axes, reduced_shape
+from nd4numba.arrays import operand
+from nd4numba.call import Convention
+from nd4numba.dtypes import BOOL, FLOAT64, DType, checked_dtype, is_float, sum_type
+from nd4numba.kernels.conditions import Test
+from nd4numba.kernels.elementwise import scalars
+from nd4numba.kernels.reducer import ElementwiseOp
+from nd4numba.kernels.runtime import engine
+from nd4numba.kernels.runtime.engine import Bound
+from nd4numba.shape import Shape, reduced_shape
 
 from .axes import AxisOp
 from .descriptors import OpType
 from .elementwise import Elementwise
-from .reduction import Axis, Result
-from .spellings import spelling
 
 
 class ScalarOp(Elementwise, AxisOp):
@@ -28,8 +29,8 @@ class ScalarOp(Elementwise, AxisOp):
 
     op_type = OpType["SCALAR"]
     operand_names = ("x", "y", "scalarValue")
-    arithmetic: ClassVar[type[Map]] = scalars.Formula
-    formula: ClassVar[str]
+    arithmetic: ClassVar[type[ElementwiseOp]] = scalars.Calculate
+    formula: ClassVar[Any]  # a Formula, or a Test
     default: ClassVar[float] = 0
     _each = False  # the function's axis=(): every element is a slice
 
@@ -93,7 +94,7 @@ class ScalarOp(Elementwise, AxisOp):
         if self.dimensions is None and not self._each:
             if values.shape is not None and set(values.shape) <= {1}:
                 return [x, values.reshape(())]
-            keyword = "axis" if self.function else "dimensions"
+            keyword = "axis" if self.convention is Convention.NUMPY else "dimensions"
             raise ValueError(
                 f"{self.label}: got scalars of shape {values.shape}; "
                 f"pass one, or {keyword}= for one per slice"
@@ -119,12 +120,12 @@ class ScalarOp(Elementwise, AxisOp):
         x, given = (checked_dtype(self.label, source.dtype) for source in sources)
         return [x, self.scalar_type(given, x)]
 
-    def tasks(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Task]:
+    def bind(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Bound]:
         seen = self.seen_types(sources)
         if sources[1].size and not is_float(seen[1]) and sources[1].dtype != seen[1]:
             for extreme in (sources[1].min(), sources[1].max()):
                 self.converted(extreme, seen[1])
-        return [engine.task(self.arithmetic, seen, option=self.formula, output=result)]
+        return [engine.bind(self.arithmetic, seen, formula=self.formula, output=result)]
 
 
 class Comparing(ScalarOp):
@@ -138,13 +139,17 @@ class Comparing(ScalarOp):
     def scalar_type(self, given: DType, dtype: DType) -> DType:
         if is_float(dtype) or (not is_float(given) and np.can_cast(given, dtype)):
             return dtype
-        return FLOAT64 if is_float(given) else arrays.sum_type(given)
+        return FLOAT64 if is_float(given) else sum_type(given)
 
-    def tasks(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Task]:
+    def bind(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Bound]:
         eps = arrays.tolerance(self.label, self.eps)
         return [
-            engine.task(
-                scalars.Compare, self.seen_types(sources), [eps], option=self.formula, output=result
+            engine.bind(
+                scalars.Compare,
+                self.seen_types(sources),
+                [eps],
+                formula=self.formula,
+                output=result,
             )
         ]
 
@@ -159,7 +164,7 @@ class BoolScalarOp(Comparing):
 class ScalarEps(BoolScalarOp, name="eps_scalar", num=3, onnx="ScalarEps"):
     """``x == s or abs(x - s) <= eps``"""
 
-    formula = "epsEquals"
+    formula = Test.epsEquals
 
     def __init__(
         self,
@@ -173,26 +178,3 @@ class ScalarEps(BoolScalarOp, name="eps_scalar", num=3, onnx="ScalarEps"):
     ) -> None:
         self.eps = eps
         super().__init__(x, scalar, dimensions=dimensions, inPlace=inPlace, z=z)
-
-
-@spelling(ScalarEps)
-def scalar_eps(
-    x: Any, scalar: Any = 0, eps: float = 1e-5, *, axis: Axis = None, out: Array | None = None
-) -> Result:
-    """Where ``x == scalar or abs(x - scalar) <= eps``. With ``axis``, each slice has its own
-    scalar.
-
-    >>> scalar_eps([0.5, 0.500001, 0.6], 0.5)
-    array([ True,  True, False])
-    """
-    op = ScalarEps(None, None, eps=eps, z=out)
-    op.function, op.x, op.scalarValue = "scalar_eps", operand("scalar_eps", x), scalar
-    if axis is not None:
-        op.dimensions = axes = normalize_axes(op.label, axis, op.x.ndim)
-        op._each = not axes
-    result = op.exec()
-    return (
-        result[()]
-        if isinstance(result, np.ndarray) and result.ndim == 0 and out is None
-        else result
-    )

@@ -9,19 +9,18 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from nd4numba import arrays
-from nd4numba.arrays import FLOAT64, Array, DType, Symbol, is_float
-from nd4numba.kernels import engine
-from nd4numba.kernels.engine import Task
-from nd4numba.kernels.maps import sequences
+from nd4numba.arrays import Symbol
+from nd4numba.call import Convention
+from nd4numba.dtypes import BOOL, FLOAT64, DType, checked_dtype, is_float
+from nd4numba.kernels.elementwise import sequences
+from nd4numba.kernels.runtime import engine
+from nd4numba.kernels.runtime.engine import Bound
 from nd4numba.shape import Shape
 
 from .descriptors import OpType
 from .elementwise import Elementwise
-from .reduction import Result
-from .spellings import spelling
 
 
 class Generator(Elementwise):
@@ -44,11 +43,7 @@ class Generator(Elementwise):
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
         z = self.given_z()
         wanted = self.dataType if self.dataType is not None or z is None else z.dtype
-        return [
-            self.default_type(dtypes)
-            if wanted is None
-            else arrays.checked_dtype(self.label, wanted)
-        ]
+        return [self.default_type(dtypes) if wanted is None else checked_dtype(self.label, wanted)]
 
 
 class Progression(Generator):
@@ -66,7 +61,8 @@ class Progression(Generator):
         return []
 
     def exact(self, field: str) -> Fraction:
-        label = {"from_": "start", "to": "stop"}.get(field, field) if self.function else field
+        names = {"from_": "start", "to": "stop"} if self.convention is Convention.NUMPY else {}
+        label = names.get(field, field)
         value = arrays.number(self.label, label, getattr(self, field))
         if isinstance(value, float) and not math.isfinite(value):
             raise ValueError(f"{self.label}: {label} must be finite, not {value}")
@@ -75,25 +71,25 @@ class Progression(Generator):
     def spacing(self, length: int) -> Fraction:
         return self.exact("step")
 
-    def tasks(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Task]:
+    def bind(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Bound]:
         length = math.prod(shape)
         start, step = self.exact("from_"), self.spacing(length)
         end = max(length - 1, 0)
         ends = (start, start + end * step)
         if is_float(result):
             return [
-                engine.task(
+                engine.bind(
                     sequences.FloatSequence, [], _float_params(start, step, end), output=result
                 )
             ]
-        if result == arrays.BOOL:
+        if result == BOOL:
             raise TypeError(
                 f"{self.label}: dtype bool cannot hold a sequence; use an integer or a float dtype"
             )
         for value in ends[:length]:
             arrays.cast(self.label, "an end point", math.floor(value), result)
         return [
-            engine.task(
+            engine.bind(
                 sequences.IntegerSequence,
                 [],
                 _integer_params(start, step, end, result),
@@ -188,7 +184,8 @@ class Linspace(Progression, name="linspace_random", num=4, tensorflow="LinSpace"
         length = operator.index(self.length)
         if length < 0:
             raise ValueError(f"{self.label}: the length must be 0 or more, not {length}")
-        return [z.shape if z is not None and z.size == length and not self.function else (length,)]
+        any_shape = self.convention is Convention.ND4J
+        return [z.shape if any_shape and z is not None and z.size == length else (length,)]
 
     def spacing(self, length: int) -> Fraction:
         if self.step is not None and (self.to is None or self.exact("step")):
@@ -227,39 +224,3 @@ class Range(Progression, name="range", num=4, onnx="Range", tensorflow="Range"):
         whole = start.denominator == stop.denominator == step.denominator == 1
         steps = (stop - start) / step if whole else (float(stop) - float(start)) / float(step)
         return [(max(0, math.ceil(steps)),)]
-
-
-@spelling(Linspace)
-def linspace(
-    start: Any,
-    stop: Any,
-    num: int | None = None,
-    endpoint: bool = True,
-    *,
-    retstep: bool = False,
-    dtype: DTypeLike | None = None,
-    out: Array | None = None,
-) -> Result:
-    """``num`` evenly spaced values: 50, or as many as ``out`` holds. Both ends are exact.
-
-    Integer dtypes are exact too, and round down.
-
-    >>> linspace(0, 1, 5, dtype="float32")
-    array([0.  , 0.25, 0.5 , 0.75, 1.  ], dtype=float32)
-    """
-    op = Linspace(dataType=dtype, z=out)
-    op.function, op.endpoint = "linspace", bool(endpoint)
-    if start is None or stop is None:
-        raise TypeError("linspace: start and stop must be real numbers, not None")
-    typed = [
-        end.dtype for end in (start, stop) if isinstance(end, np.generic | np.ndarray | Symbol)
-    ]
-    if dtype is None and out is None and typed:
-        op.dataType = arrays.float_type(
-            arrays.promote(*(arrays.checked_dtype(op.label, t) for t in typed))
-        )
-    op.update(from_=start, to=stop, length=getattr(out, "size", 50) if num is None else num)
-    result = op.exec()
-    if not retstep:
-        return result
-    return result, np.float64(op.spacing(op.length) if op.length > op.endpoint else math.nan)

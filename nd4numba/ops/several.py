@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from nd4numba import arrays
-from nd4numba.arrays import Array, DType, is_float
-from nd4numba.kernels.fold import Fold
-from nd4numba.kernels.folds import totals
+from nd4numba import arrays, dispatch
+from nd4numba import spec as specs
+from nd4numba.arrays import Array
+from nd4numba.dtypes import DType
 from nd4numba.shape import slice_length
 
-from .reduction import Axis, Reduction, Result, Run, evaluate
-from .spellings import FUNCTIONS
+from .reduction import Reduction
 from .statistics import Mean, Variance
 
 
 class Compound(Reduction):
     """A reduction with several outputs, each a reduction of its own."""
+
+    def members(self) -> Sequence[Reduction]:
+        raise NotImplementedError
+
+    def route(self) -> tuple[dispatch.Route, dict[str, Any], dispatch.Outs]:
+        members = self.members()
+        calls, found = tuple(member.call() for member in members), members[0].operands()
+        outs = dispatch.given([member.z for member in members])
+        return dispatch.route(calls, found, outs), found, outs
 
     def member(self, cls: type[Reduction], out: Any, **fields: Any) -> Reduction:
         op = cls()
@@ -39,6 +45,7 @@ class Compound(Reduction):
 class Moments(Compound, name="moments"):
     """the mean, and the variance over ``n``"""
 
+    spec = specs.MEAN  # for the shape and the dtype
     output_count = 2
 
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
@@ -46,36 +53,28 @@ class Moments(Compound, name="moments"):
 
     def members(self) -> Sequence[Reduction]:
         mean, variance = self.targets()
-        return [
-            self.member(Mean, mean),
-            self.member(Variance, variance, biasCorrected=False, function=self.label),
-        ]
+        members = self.member(Mean, mean), self.member(Variance, variance, biasCorrected=False)
+        members[1].called_as(self.label)  # an empty slice gives NaN
+        return members
 
 
 class ShiftedSum(Reduction, name="shifted_sum", listed=False):
-    """``sum((x - y)**power)`` in the dtype of ``x``"""
+    """``sum(x - y)`` in the dtype of ``x``"""
 
-    inputs = ("x", "y")
+    spec = specs.SHIFTED_SUM
     operand_names = ("x", "y", "axesInput")
-    power = 1
 
-    def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
-        return [dtypes[0]]
 
-    def formula(self) -> str:
-        return "squares" if self.power == 2 else ""
+class ShiftedSquares(ShiftedSum):
+    """``sum((x - y)**2)`` in the dtype of ``x``"""
 
-    def choose(self, seen: Sequence[DType], result: DType) -> tuple[type[Fold], Sequence[Any]]:
-        return (
-            (totals.ShiftedSum, ())
-            if is_float(seen[0])
-            else (totals.IntegerShiftedSum, [np.int64(0)])
-        )
+    spec = specs.SHIFTED_SQUARES
 
 
 class SufficientStatistics(Compound, name="sufficient_statistics"):
     """``n``, ``sum(x - shift)`` and ``sum((x - shift)**2)``"""
 
+    spec = specs.SUM  # for the shape
     output_count = 3
     operand_names = ("x", "shift", "axesInput")
 
@@ -100,11 +99,8 @@ class SufficientStatistics(Compound, name="sufficient_statistics"):
 
     def members(self) -> Sequence[Reduction]:
         shift = 0 if self.shift is None else self.shift
-        return [
-            self.member(ShiftedSum, out, y=shift, power=power)
-            for power, out in enumerate(self.targets())
-            if power
-        ]
+        _, sums, squares = self.targets()
+        return self.member(ShiftedSum, sums, y=shift), self.member(ShiftedSquares, squares, y=shift)
 
     def count(self) -> Array:
         found, shape, axes = self.resolved().aligned()
@@ -116,141 +112,11 @@ class SufficientStatistics(Compound, name="sufficient_statistics"):
             arrays.cast(self.label, "n", slice_length(shape, axes), self.resultType())
         )
 
-    def reduced(self) -> list[Any]:
-        count, run = self.count(), Run(self.resolved().members())
-        out = self.checked_target((), count.dtype)
-        sums = run.results()
+    def run(self, route: dispatch.Route, found: dict[str, Any], outs: dispatch.Outs) -> list[Any]:
+        count, out = self.count(), self.targets()[0]
+        if isinstance(route, dispatch.Lazy):
+            return [*dispatch.adapter("dask").constants(self, count), *route.run(found, outs)]
+        if out is not None:
+            self.call().check_out(out, (), count.dtype)
+        sums = route.run(found, outs)
         return [arrays.deliver(count, out), *sums]
-
-
-def _run(
-    caller: str,
-    x: Any,
-    names: Sequence[str],
-    axis: Axis,
-    outs: Sequence[Any],
-    keywords: Mapping[str, Any],
-) -> list[Result]:
-    x = arrays.operand(caller, x)
-    ops, unused = [], set(keywords)
-    for name, out in zip(names, outs, strict=True):
-        spelling = FUNCTIONS.get(name)
-        if spelling is None or not _is_member(spelling.op):
-            known = ", ".join(key for key, value in FUNCTIONS.items() if _is_member(value.op))
-            raise ValueError(
-                f"{caller}: {name!r} is not a reduction of one array to one output; "
-                f"choose from {known}"
-            )
-        assert issubclass(spelling.op, Reduction)
-        taken = inspect.signature(spelling.function).parameters.keys() - {"x", "correction"}
-        unused -= taken | spelling.fixed.keys()
-        options = {"ddof": 0, "dtype": None, "where": True, **keywords}
-        options = {key: value for key, value in options.items() if key in taken} | dict(
-            spelling.fixed
-        )
-        keepdims = bool(options.pop("keepdims", False))
-        ops.append(
-            spelling.op.of_function(
-                f"{caller} ({name})",
-                x,
-                axis,
-                options.pop("dtype", None),
-                out,
-                options.pop("where"),
-                keepDims=keepdims,
-                **options,
-            )
-        )
-    if unused - {"skipna"}:
-        raise TypeError(f"{caller}: none of {list(names)} takes {', '.join(sorted(unused))}")
-    given = [out for out in outs if isinstance(out, np.ndarray)]
-    if any(np.shares_memory(a, b) for index, a in enumerate(given) for b in given[:index]):
-        raise ValueError(f"{caller}: two of the out arrays share memory; pass separate ones")
-    if np.ma.is_masked(keywords.get("weights")) and any(op.weights is None for op in ops):
-        raise ValueError(
-            f"{caller}: masked weights would hide elements from members that take no weights; "
-            "pass weights.filled(0)"
-        )
-    return evaluate(ops)
-
-
-def _is_member(op: Any) -> bool:
-    return issubclass(op, Reduction) and op.inputs == ("x",)
-
-
-def _pair(caller: str, out: Any) -> Sequence[Any]:
-    if out is not None and (not isinstance(out, tuple | list) or len(out) != 2):
-        raise TypeError(f"{caller}: out must be a tuple of two arrays")
-    return out or (None, None)
-
-
-def aggregate(
-    x: Any,
-    names: Sequence[str],
-    axis: Axis = None,
-    *,
-    out: Mapping[str, Array] | None = None,
-    **keywords: Any,
-) -> dict[str, Result]:
-    """Several reductions by name, reading ``x`` once. Each keyword goes to those that take it.
-
-    >>> aggregate([[1.0, 2.0], [3.0, 6.0]], ["mean", "max"], axis=0)
-    {'mean': array([2., 4.]), 'max': array([3., 6.])}
-    """
-    if isinstance(names, str):
-        raise TypeError(f"aggregate: expected a list of names, such as [{names!r}]")
-    names = list(dict.fromkeys(names))
-    if not names:
-        raise ValueError("aggregate: the list of names is empty; name at least one reduction")
-    if out is not None and not (isinstance(out, Mapping) and out.keys() <= set(names)):
-        raise TypeError(f"aggregate: out must be a dict whose keys are among {names}")
-    outs = [(out or {}).get(name) for name in names]
-    return dict(zip(names, _run("aggregate", x, names, axis, outs, keywords), strict=True))
-
-
-def moments(
-    x: Any,
-    axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
-    out: tuple[Array, Array] | None = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    where: Any = True,
-    skipna: bool = False,
-    weights: Any = None,
-) -> tuple[Result, Result]:
-    """The :func:`mean` and the :func:`var`, reading ``x`` once."""
-    keywords = {
-        "dtype": dtype,
-        "ddof": ddof,
-        "keepdims": keepdims,
-        "where": where,
-        "skipna": skipna,
-        "weights": weights,
-    }
-    mean, variance = _run("moments", x, ["mean", "var"], axis, _pair("moments", out), keywords)
-    return mean, variance
-
-
-def minmax(
-    x: Any,
-    axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
-    out: tuple[Array, Array] | None = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-    skipna: bool = False,
-) -> tuple[Result, Result]:
-    """The :func:`min` and the :func:`max`, reading ``x`` once."""
-    keywords = {
-        "dtype": dtype,
-        "keepdims": keepdims,
-        "initial": initial,
-        "where": where,
-        "skipna": skipna,
-    }
-    least, most = _run("minmax", x, ["min", "max"], axis, _pair("minmax", out), keywords)
-    return least, most

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nd4numba import ops
-from nd4numba.arrays import is_float
+from nd4numba.dtypes import is_float
 from nd4numba.ops.random import RandomOp
 from nd4numba.ops.scans import Scan
 
@@ -54,7 +54,7 @@ def input_gradients(op: Any, incoming: Sequence[Var]) -> list[Var]:
             g if g is None else views.broadcast_like(glue.cast(g, out.dtype), out)
             for g, out in zip(incoming, outputs, strict=True)
         ]
-        return [glue.identity(g) for g in _or_zeros(_pull(op, incoming), op.args())]
+        return [glue.identity(g) for g in _or_zeros(_vjp(op, incoming), op.args())]
 
 
 def _unmasked(gradient: Var, variable: Var) -> Var:
@@ -86,22 +86,22 @@ def _propagate(
     for op in reversed(ordered):
         incoming = [totals.get(output) for output in op.outputVariables()]
         if any(gradient is not None for gradient in incoming):
-            for argument, gradient in zip(op.args(), _pull(op, incoming, reached), strict=True):
+            for argument, gradient in zip(op.args(), _vjp(op, incoming, reached), strict=True):
                 if gradient is not None and argument in reached:
                     add(argument, gradient)
     return [totals.get(variable) for variable in inputs]
 
 
-def _pull(op: Any, incoming: Sequence[Var], needed: set[Var] | None = None) -> list[Var]:
+def _vjp(op: Any, incoming: Sequence[Var], needed: set[Var] | None = None) -> list[Var]:
     """The gradient of each argument, or ``None`` where none passes."""
     arguments, outputs = op.args(), op.outputVariables()
     wanted = [is_float(x.dtype) and (needed is None or x in needed) for x in arguments]
     if not is_float(outputs[0].dtype) or not any(wanted):
         return [None] * len(arguments)
     if isinstance(op, Glue):
-        pull = glue.KINDS[op.kind].pull
+        vjp = glue.KINDS[op.kind].vjp
         found = [
-            *(pull(incoming[0], outputs[0], *arguments, **op.settings) if pull else ()),
+            *(vjp(incoming[0], outputs[0], *arguments, **op.settings) if vjp else ()),
             *[None] * len(arguments),
         ]
         return [

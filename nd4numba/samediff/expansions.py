@@ -15,7 +15,11 @@ from typing import Any
 import numpy as np
 
 from nd4numba import arrays, ops
-from nd4numba.arrays import FLOAT64, INT64, is_float
+from nd4numba.dtypes import FLOAT64, INT64, is_float
+from nd4numba.kernels.conditions import Test
+from nd4numba.kernels.elementwise.derivatives import Curve
+from nd4numba.kernels.elementwise.scalars import Formula
+from nd4numba.kernels.reductions.extremes import Order
 from nd4numba.ops.checks import BoolReduction
 from nd4numba.ops.conditions import Conditional
 from nd4numba.ops.extremes import ArgExtreme, Extreme
@@ -23,7 +27,7 @@ from nd4numba.ops.reduction import Reduction
 from nd4numba.ops.scalars import Comparing, ScalarOp
 from nd4numba.ops.scans import Scan
 from nd4numba.ops.sequences import Progression
-from nd4numba.ops.several import Compound, ShiftedSum
+from nd4numba.ops.several import Compound, ShiftedSquares, ShiftedSum
 
 from . import glue, views
 from .glue import Var, cast, graph_of, stop_gradient
@@ -49,28 +53,28 @@ def scale_for(s: Slices, *inputs: Var) -> Var:
     return np.where(top > 2.0**300, 2.0**-600, np.where(top < 2.0**-300, 2.0**700, 1.0))
 
 
-TESTS: dict[str, Callable[[Var, Var, float], Var]] = {
-    "epsEquals": lambda x, c, eps: (x == c) | (abs(_gap(x, c)) <= eps),
-    "epsNotEquals": lambda x, c, eps: abs(_gap(x, c)) > eps,
-    "lessThan": lambda x, c, eps: x < c,
-    "greaterThan": lambda x, c, eps: x > c,
-    "lessThanOrEqual": lambda x, c, eps: x <= c,
-    "greaterThanOrEqual": lambda x, c, eps: x >= c,
-    "absLessThan": lambda x, c, eps: abs(x) < c,
-    "absGreaterThan": lambda x, c, eps: abs(x) > c,
-    "absGreaterThanOrEqual": lambda x, c, eps: abs(x) >= c,
-    "absLessThanOrEqual": lambda x, c, eps: abs(x) <= c,
-    "equals": lambda x, c, eps: x == c,
-    "notEquals": lambda x, c, eps: x != c,
-    "isInfinite": lambda x, c, eps: np.isinf(x),
-    "isNan": lambda x, c, eps: np.isnan(x),
-    "isFinite": lambda x, c, eps: np.isfinite(x),
-    "notFinite": lambda x, c, eps: ~np.isfinite(x),
-    "zero": lambda x, c, eps: x == 0,
-    "nonzero": lambda x, c, eps: x != 0,
-    "and": lambda x, c, eps: (x != 0) & (c != 0),
-    "or": lambda x, c, eps: (x != 0) | (c != 0),
-    "xor": lambda x, c, eps: (x != 0) ^ (c != 0),
+TESTS: dict[Test, Callable[[Var, Var, float], Var]] = {
+    Test.epsEquals: lambda x, c, eps: (x == c) | (abs(_gap(x, c)) <= eps),
+    Test.epsNotEquals: lambda x, c, eps: abs(_gap(x, c)) > eps,
+    Test.lessThan: lambda x, c, eps: x < c,
+    Test.greaterThan: lambda x, c, eps: x > c,
+    Test.lessThanOrEqual: lambda x, c, eps: x <= c,
+    Test.greaterThanOrEqual: lambda x, c, eps: x >= c,
+    Test.absLessThan: lambda x, c, eps: abs(x) < c,
+    Test.absGreaterThan: lambda x, c, eps: abs(x) > c,
+    Test.absGreaterThanOrEqual: lambda x, c, eps: abs(x) >= c,
+    Test.absLessThanOrEqual: lambda x, c, eps: abs(x) <= c,
+    Test.equals: lambda x, c, eps: x == c,
+    Test.notEquals: lambda x, c, eps: x != c,
+    Test.isInfinite: lambda x, c, eps: np.isinf(x),
+    Test.isNan: lambda x, c, eps: np.isnan(x),
+    Test.isFinite: lambda x, c, eps: np.isfinite(x),
+    Test.notFinite: lambda x, c, eps: ~np.isfinite(x),
+    Test.zero: lambda x, c, eps: x == 0,
+    Test.nonzero: lambda x, c, eps: x != 0,
+    Test.both: lambda x, c, eps: (x != 0) & (c != 0),
+    Test.either: lambda x, c, eps: (x != 0) | (c != 0),
+    Test.differ: lambda x, c, eps: (x != 0) ^ (c != 0),
 }
 
 
@@ -99,25 +103,25 @@ def _floor_at(x: Var, s: Var) -> Var:
     return np.where((x <= s) | np.isnan(s), s, x)
 
 
-_FORMULAS: dict[str, Callable[[Var, Var], Var]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "reverse_subtract": lambda x, s: s - x,
-    "multiply": operator.mul,
-    "divide": _divide,
-    "reverse_divide": lambda x, s: _divide(s, x),
-    "fmod": _fmod,
-    "remainder": _remainder,
-    "power": _power,
-    "power_derivative": lambda x, s: s * _power(x, np.where((s == 0) & (x == 0), 1, s - 1)),
-    "logarithm": lambda x, s: np.log(wide(x)) / np.log(wide(s)),
-    "maximum": _floor_at,
-    "minimum": lambda x, s: np.where((x >= s) | np.isnan(s), s, x),
-    "relu6": lambda x, s: np.where(_floor_at(x, s) >= 6, 6, _floor_at(x, s)),
-    "leaky": lambda x, s: np.where(x < 0, s * x, x),
-    "gate": lambda x, y: np.where(x > 0, y, 0),
-    "set": lambda x, s: views.broadcast_like(s, x),
-    "replace_nans": lambda x, s: np.where(np.isnan(x), s, x),
+_FORMULAS: dict[Formula, Callable[[Var, Var], Var]] = {
+    Formula.ADD: operator.add,
+    Formula.SUBTRACT: operator.sub,
+    Formula.REVERSE_SUBTRACT: lambda x, s: s - x,
+    Formula.MULTIPLY: operator.mul,
+    Formula.DIVIDE: _divide,
+    Formula.REVERSE_DIVIDE: lambda x, s: _divide(s, x),
+    Formula.FMOD: _fmod,
+    Formula.REMAINDER: _remainder,
+    Formula.POWER: _power,
+    Formula.POWER_DERIVATIVE: lambda x, s: s * _power(x, np.where((s == 0) & (x == 0), 1, s - 1)),
+    Formula.LOGARITHM: lambda x, s: np.log(wide(x)) / np.log(wide(s)),
+    Formula.MAXIMUM: _floor_at,
+    Formula.MINIMUM: lambda x, s: np.where((x >= s) | np.isnan(s), s, x),
+    Formula.RELU6: lambda x, s: np.where(_floor_at(x, s) >= 6, 6, _floor_at(x, s)),
+    Formula.LEAKY: lambda x, s: np.where(x < 0, s * x, x),
+    Formula.GATE: lambda x, y: np.where(x > 0, y, 0),
+    Formula.SET: lambda x, s: views.broadcast_like(s, x),
+    Formula.REPLACE_NANS: lambda x, s: np.where(np.isnan(x), s, x),
 }
 
 
@@ -162,9 +166,9 @@ def _normalized(op: ops.NormalizeMoments) -> Sequence[Var]:
 def _slope(op: Slope) -> Sequence[Var]:
     x, s, a, c = map(wide, _sources(op))
     moved = x * s - a
-    if op.formula == "exp":
+    if op.formula == Curve.EXP:
         return [np.exp(np.where(np.isinf(a) & (x == a), 0, moved)) * c]
-    if op.formula == "entropy":
+    if op.formula == Curve.ENTROPY:
         return [np.where(moved == 0, 0, (np.log(np.where(moved == 0, 1, moved)) + 1) * c)]
     return [moved * c]
 
@@ -223,7 +227,7 @@ def _compound(op: Compound) -> Sequence[Var]:
 @expand.register
 def _scan(op: Scan) -> Sequence[Var]:
     s = Slices(op)
-    x = s.only(cast(s.inputs[0], FLOAT64 if is_float(op.resultType()) else INT64), op.identity)
+    x = s.only(cast(s.inputs[0], FLOAT64 if is_float(op.resultType()) else INT64), op.spec.identity)
     axes = _static_axes(s)
     order = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
     parts = [value.transpose(order) for value in (x, *s.inputs[1:])]
@@ -313,7 +317,7 @@ def _accumulated(s: Slices, x: Var) -> Var:
 
 def _initial(s: Slices) -> Any:
     value = (
-        s.op.identity
+        s.op.spec.identity
         if s.op.initial is None
         else arrays.number(s.op.label, "initial", s.op.initial)
     )
@@ -325,7 +329,8 @@ KEPT: dict[type, Callable[..., Var]] = {
     ops.ASum: lambda s, x: s.total(abs(_accumulated(s, x))) + _initial(s),
     ops.Dot: lambda s, x, y: s.total(_accumulated(s, x) * _accumulated(s, y)) + _initial(s),
     ops.Prod: lambda s, x: s.along(ops.Prod, s.only(_accumulated(s, x), 1)) * _initial(s),
-    ShiftedSum: lambda s, x, y: s.total((_roomy(x) - _roomy(y)) ** s.op.power),
+    ShiftedSum: lambda s, x, y: s.total(_roomy(x) - _roomy(y)),
+    ShiftedSquares: lambda s, x, y: s.total((_roomy(x) - _roomy(y)) ** 2),
     ops.Mean: lambda s, x: _mean(s, wide(x)),
     ops.AMean: lambda s, x: _mean(s, abs(wide(x))),
     ops.Norm1: lambda s, x: s.total(abs(wide(x))),
@@ -355,16 +360,14 @@ def _kept(op: Reduction, s: Slices, *inputs: Var) -> Var:
 
 
 @_kept.register
-def _spread(op: ops.Variance, s: Slices, x: Var) -> Var:
+def _variance(op: ops.Variance, s: Slices, x: Var) -> Var:
     scale = scale_for(s, x)
     centred = wide(x) * scale
     for _ in range(2):  # the second pass takes out what rounding left of the mean
         centred = centred - _mean(s, centred)
     freedom = s.count() - op.lost_degrees()
     squares = s.total(centred * centred * (1 if s.weights is None else s.weights))
-    variance = np.where(
-        freedom > 0, squares / freedom, squares * 0 + (math.nan if op.function else 0)
-    )
+    variance = np.where(freedom > 0, squares / freedom, squares * 0 + op.call().exhausted)
     return (
         np.sqrt(variance) / scale
         if isinstance(op, ops.StandardDeviation)
@@ -374,14 +377,14 @@ def _spread(op: ops.Variance, s: Slices, x: Var) -> Var:
 
 @_kept.register
 def _check(op: BoolReduction, s: Slices, x: Var) -> Var:
-    found = _count(s, TESTS[op.option](x, None, 0))
+    found = _count(s, TESTS[op.spec.formula](x, None, 0))
     return found == 0 if op.emptyValue() else found > 0
 
 
-def _best(s: Slices, x: Var, option: str) -> tuple[Var, Var]:
+def _best(s: Slices, x: Var, order: Order) -> tuple[Var, Var]:
     """Each element's key, and each slice's best. Some runtimes skip NaN, so it is put back."""
-    key = abs(_roomy(x)) if option.startswith("abs_") else _roomy(x)
-    sign = -1 if option.endswith("max") else 1
+    key = abs(_roomy(x)) if order.absolute else _roomy(x)
+    sign = -1 if order.largest else 1
     best = s.along(
         ops.Max if sign < 0 else ops.Min,
         s.only(key, sign * (math.inf if is_float(key.dtype) else 2**63 - 1)),
@@ -391,10 +394,9 @@ def _best(s: Slices, x: Var, option: str) -> tuple[Var, Var]:
 
 @_kept.register
 def _extreme(op: Extreme, s: Slices, x: Var) -> Var:
-    _, best = _best(s, x, op.option)
-    (start,) = op.choose([x.dtype], op.resultType())[1]
-    start = _roomy(s.graph.lift(start))
-    better = (start > best) if op.option.endswith("max") else (start < best)
+    _, best = _best(s, x, op.spec.formula)
+    start = _roomy(s.graph.lift(op.call().bound(x.dtype, 0 in (x.shape or ()))))
+    better = (start > best) if op.spec.formula.largest else (start < best)
     return np.where(better | (s.count() == 0), start, best)
 
 
@@ -407,14 +409,14 @@ def _first(s: Slices, test: Var, nothing: int, last: bool = False) -> Var:
 
 @_kept.register
 def _arg_extreme(op: ArgExtreme, s: Slices, x: Var) -> Var:
-    key, best = _best(s, x, op.option)
+    key, best = _best(s, x, op.spec.formula)
     return _first(s, (key == best) | np.isnan(key), -1 if op.fill is None else int(op.fill))
 
 
 @_kept.register
 def _conditional(op: Conditional, s: Slices, x: Var) -> Var:
-    value, eps, _ = op.extraArgs or []
-    test = TESTS[op.formula()](
+    value, eps, mode = op.extraArgs or []
+    test = TESTS[Test(mode)](
         _roomy(x), _roomy(s.graph.lift(arrays.comparand(op.label, value, x.dtype))), float(eps)
     )
     return (

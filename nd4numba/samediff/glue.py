@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nd4numba import arrays
-from nd4numba.arrays import DType, Symbol
+from nd4numba.arrays import Symbol
+from nd4numba.dtypes import DType, checked_dtype, promote
 from nd4numba.ops.base import Op
 from nd4numba.ops.descriptors import LongShapeDescriptor
+from nd4numba.shape import broadcast_shapes
 
 Var = Any  # an SDVariable, or what can become a constant beside one
 
@@ -19,9 +21,10 @@ Var = Any  # an SDVariable, or what can become a constant beside one
 class Kind(NamedTuple):
     run: Callable[..., Any]  # (*arrays, **settings)
     infer: Callable[..., tuple[Any, DType]]  # (*variables, **settings) -> shape, dtype
+    # The vector-Jacobian product:
     # (gradient, output, *variables, **settings) -> gradients of the leading inputs, which may
     # still be broadcast and of another dtype
-    pull: Callable[..., Sequence[Var]] | None = None
+    vjp: Callable[..., Sequence[Var]] | None = None
     elementwise: bool = False
 
 
@@ -87,13 +90,13 @@ def apply(kind: str, *inputs: Var) -> Var:
     """An element-wise node. Python numbers take the others' dtype, as in NumPy."""
     values = inputs[1:] if kind == "where" else inputs
     typed = [arrays.operand(kind, v).dtype for v in values if type(v) not in (bool, int, float)]
-    beside = arrays.promote(*typed) if typed else None
+    beside = promote(*typed) if typed else None
     values = tuple(arrays.operand(kind, value, beside) for value in values)
     return node(kind, *inputs[: len(inputs) - len(values)], *values)
 
 
 def cast(x: Var, dtype: Any) -> Var:
-    dtype = arrays.checked_dtype("astype", dtype)
+    dtype = checked_dtype("astype", dtype)
     return x if x.dtype == dtype else node("cast", x, dtype=dtype)
 
 
@@ -121,18 +124,18 @@ def _truncated_divide(a: Any, b: Any) -> Any:
     return (a - np.fmod(a, b)) // b
 
 
-def _register(name: str, pull: Callable[..., Sequence[Var]] | None = None, run: Any = None) -> None:
+def _register(name: str, vjp: Callable[..., Sequence[Var]] | None = None, run: Any = None) -> None:
     run = run or getattr(np, name)
 
     @functools.cache
     def result_type(*dtypes: DType) -> DType:
-        return arrays.checked_dtype(name, run(*(np.ones(1, dtype) for dtype in dtypes)).dtype)
+        return checked_dtype(name, run(*(np.ones(1, dtype) for dtype in dtypes)).dtype)
 
     def infer(*inputs: Var) -> tuple[Any, DType]:
-        shape = arrays.broadcast_shapes(name, [x.shape for x in inputs])
+        shape = broadcast_shapes(name, [x.shape for x in inputs])
         return shape, result_type(*(x.dtype for x in inputs))
 
-    KINDS[name] = Kind(run, infer, pull, elementwise=True)
+    KINDS[name] = Kind(run, infer, vjp, elementwise=True)
 
 
 def _slopes(slopes: Callable[..., Sequence[Var]]) -> Callable[..., Sequence[Var]]:
@@ -157,7 +160,7 @@ _register("chain", _slopes(lambda out, a, b: [b, a]), _chain)
 _register("divide", _slopes(lambda out, a, b: [1 / cast(b, out.dtype), -out / b]))
 _register("power", _slopes(_power_slopes))
 _register("fmod", _slopes(lambda out, a, b: [1, stop_gradient(np.rint((out - a) / b))]))
-_register("remainder", KINDS["fmod"].pull)
+_register("remainder", KINDS["fmod"].vjp)
 _register("absolute", _slopes(lambda out, x: [np.sign(x)]))
 _register("exp", _slopes(lambda out, x: [out]))
 _register("log", _slopes(lambda out, x: [1 / x]))

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from nd4numba import arrays
-from nd4numba.arrays import Array, Symbol, is_float
+from nd4numba.arrays import Array, Symbol
+from nd4numba.dtypes import checked_dtype, is_float
 from nd4numba.ops import Op, Range
 from nd4numba.ops.descriptors import LongShapeDescriptor
 
@@ -58,7 +59,7 @@ class SameDiff:
             shape = tuple(None if n is None or n == -1 else operator.index(n) for n in shape)
             if any(n is not None and n < 0 for n in shape):
                 raise ValueError(f"placeHolder: {name!r} cannot have shape {shape}")
-        return self._new(name, PLACEHOLDER, shape, arrays.checked_dtype("placeHolder", dataType))
+        return self._new(name, PLACEHOLDER, shape, checked_dtype("placeHolder", dataType))
 
     def var(self, name: str, array: Any) -> SDVariable:
         """A value that may change, by ``setArray`` or in place: the array is not copied."""
@@ -86,7 +87,7 @@ class SameDiff:
         array = arrays.operand(str(name), value)
         if not isinstance(array, np.ndarray):
             raise TypeError(f"{name}: a graph holds arrays in memory, not a {type(array).__name__}")
-        variable = self._new(name, kind, array.shape, arrays.checked_dtype(name, array.dtype))
+        variable = self._new(name, kind, array.shape, checked_dtype(name, array.dtype))
         variable.array = arrays.data_of(array)
         for mask in arrays.masks_of([array]):
             variable.mask = self.constant(mask)
@@ -292,7 +293,7 @@ class SameDiff:
         ):
             raise ValueError(f"{variable.name}: got shape {array.shape}, expected {shape}")
         array = arrays.data_of(array)
-        if arrays.checked_dtype(variable.name, array.dtype) == variable.dtype:
+        if checked_dtype(variable.name, array.dtype) == variable.dtype:
             return array
         if not is_float(variable.dtype) and (
             is_float(array.dtype) or not np.array_equal(array.astype(variable.dtype), array)

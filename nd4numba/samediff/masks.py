@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from nd4numba import arrays
+from nd4numba.call import Convention
 from nd4numba.ops import All
 from nd4numba.ops.elementwise import Elementwise
 from nd4numba.ops.extremes import ArgExtreme, Extreme
-from nd4numba.ops.reduction import Folding, Reduction
+from nd4numba.ops.reduction import Reduction, SliceOp
 from nd4numba.ops.scans import Scan
 
 from . import glue, views
@@ -36,8 +38,8 @@ def honour(op: Any, masked: list[Var]) -> Var:
             hidden, *map(_bare, op.args() if isinstance(op, Glue) else masked)
         )
     if (
-        not isinstance(op, Folding)
-        or not (op.function or single)
+        not isinstance(op, SliceOp)
+        or not (op.convention is Convention.NUMPY or single)
         or op.output_count > 1
         or getattr(op, "allDistances", False)
     ):
@@ -52,7 +54,9 @@ def honour(op: Any, masked: list[Var]) -> Var:
     if isinstance(op, Scan):
         return hidden.reshape(-1) if op.flattens() else hidden
     if isinstance(op, Extreme) and op.initial is None:
-        op.initial = op.identity(op.key_type(op.x.dtype))
+        op.initial = arrays.number(
+            op.label, "initial", op.call()._replace(skipna=False).bound(op.x.dtype)
+        )
     if isinstance(op, ArgExtreme) and op.fill is None:
         op.fill = -1
     assert isinstance(op, Reduction)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from nd4numba import arrays, ops
-from nd4numba.arrays import FLOAT32, FLOAT64
+from nd4numba.dtypes import FLOAT32, FLOAT64, float_type
 
 from .expansions import scale_for
 from .glue import Var, chain, stop_gradient
@@ -44,7 +44,7 @@ def _mean(s: Slices, g: Var, x: Var, signs: Var = None) -> Sequence[Var]:
     return [each * s.weights, (half - _counted(s, ops.Mean, half, weights=s.weights)) * share * 2]
 
 
-def _spread(s: Slices, g: Var, x: Var) -> Sequence[Var]:
+def _variance(s: Slices, g: Var, x: Var) -> Sequence[Var]:
     dtype, root = x.dtype, isinstance(s.op, ops.StandardDeviation)
     scale, mean = scale_for(s, x), _counted(s, ops.Mean, x, weights=s.weights)
     if dtype == FLOAT64:  # the mean is rounded, so centre once and take out what is left
@@ -52,16 +52,14 @@ def _spread(s: Slices, g: Var, x: Var) -> Sequence[Var]:
         mean = _counted(s, ops.Mean, x, weights=s.weights)
     ddof = s.op.lost_degrees()
     freedom = s.count() - ddof
-    share = np.where(
-        freedom > 0, g / np.where(freedom > 0, freedom, 1), math.nan if s.op.function else 0
-    )
+    share = np.where(freedom > 0, g / np.where(freedom > 0, freedom, 1), s.op.call().exhausted)
     variance = _counted(s, ops.Variance, x, weights=s.weights, ddof=ddof)
     if root:
         share = (
             np.where(variance == 0, 0, share / np.sqrt(np.where(variance == 0, 1, variance))) * 0.5
         )
     if s.weights is None and (root or dtype != FLOAT64):
-        return [_slope(x, a=mean, c=share * 2, dataType=arrays.float_type(dtype))]
+        return [_slope(x, a=mean, c=share * 2, dataType=float_type(dtype))]
     if s.weights is None:
         return [_slope(_slope(x, a=mean, c=share * 2), c=1 / scale)]
     centred, unscale = _slope(x, a=mean), 1 if root else scale
@@ -94,9 +92,9 @@ def _cosine(s: Slices, g: Var, x: Var, y: Var) -> Sequence[Var]:
 
 def _extreme(s: Slices, g: Var, x: Var) -> Sequence[Var]:
     op = s.op
-    key = abs(x) if op.option.startswith("abs_") else x
+    key = abs(x) if op.spec.formula.absolute else x
     best = s.along(
-        ops.Max if op.option.endswith("max") else ops.Min,
+        ops.Max if op.spec.formula.largest else ops.Min,
         stop_gradient(key),
         where=s.valid,
         initial=op.initial,
@@ -114,11 +112,11 @@ def _logsumexp(s: Slices, g: Var, x: Var) -> Sequence[Var]:
     top = _counted(s, ops.Max, stop_gradient(x))
     terms = _slope(x, "exp", a=top, dataType=FLOAT64 if x.dtype == FLOAT64 else FLOAT32)
     share = np.where(top == -math.inf, 0, _over(g, _counted(s, ops.Sum, terms)))
-    return [_slope(terms, c=share, dataType=arrays.float_type(x.dtype))]
+    return [_slope(terms, c=share, dataType=float_type(x.dtype))]
 
 
 def _entropy(s: Slices, g: Var, x: Var) -> Sequence[Var]:
-    return [_slope(x, "entropy", c=-g, dataType=arrays.float_type(x.dtype))]
+    return [_slope(x, "entropy", c=-g, dataType=float_type(x.dtype))]
 
 
 def _product(s: Slices, g: Var, x: Var) -> Sequence[Var]:
@@ -153,10 +151,10 @@ RULES: dict[type, Callable[..., Sequence[Var]]] = {
     ops.Norm1: lambda s, g, x: [g * np.sign(x)],
     ops.Mean: _mean,
     ops.AMean: lambda s, g, x: _mean(s, g, abs(x), np.sign(x)),
-    ops.Variance: _spread,
-    ops.StandardDeviation: _spread,
-    ops.Norm2: lambda s, g, x: [_slope(_unit(s, x)[0], c=g, dataType=arrays.float_type(x.dtype))],
-    ops.SquaredNorm: lambda s, g, x: [_slope(x, c=2 * g, dataType=arrays.float_type(x.dtype))],
+    ops.Variance: _variance,
+    ops.StandardDeviation: _variance,
+    ops.Norm2: lambda s, g, x: [_slope(_unit(s, x)[0], c=g, dataType=float_type(x.dtype))],
+    ops.SquaredNorm: lambda s, g, x: [_slope(x, c=2 * g, dataType=float_type(x.dtype))],
     ops.Prod: _product,
     **dict.fromkeys((ops.Max, ops.Min, ops.AMax, ops.AMin, ops.NormMax), _extreme),
     ops.Entropy: _entropy,

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from nd4numba.arrays import FLOAT64, DType, checked_dtype, is_float
-from nd4numba.kernels import engine
-from nd4numba.kernels.engine import Task
-from nd4numba.kernels.fold import Fold
-from nd4numba.kernels.folds import products
-from nd4numba.kernels.maps import slopes
+from nd4numba import spec as specs
+from nd4numba.dtypes import FLOAT64, DType, checked_dtype, is_float
+from nd4numba.kernels.elementwise import derivatives
+from nd4numba.kernels.runtime import engine
+from nd4numba.kernels.runtime.engine import Bound
 from nd4numba.ops import Sum
 from nd4numba.ops.elementwise import Elementwise
-from nd4numba.ops.reduction import Folding
+from nd4numba.ops.reduction import SliceOp
 from nd4numba.ops.scans import Scan
 from nd4numba.shape import Shape
 
@@ -31,7 +30,7 @@ def wide(x: Var) -> Var:
 class Slices:
     """``op`` is in no graph, but its operands are variables."""
 
-    def __init__(self, op: Folding) -> None:
+    def __init__(self, op: SliceOp) -> None:
         self.op: Any = op
         self.found, _, self.axes = op.aligned()
         self.graph = graph_of([op.x, op.y])
@@ -48,7 +47,7 @@ class Slices:
         """``value`` where an element counts."""
         return value if self.valid is None else np.where(self.valid, value, otherwise)
 
-    def along(self, cls: type[Folding], x: Var, **fields: Any) -> Var:
+    def along(self, cls: type[SliceOp], x: Var, **fields: Any) -> Var:
         """Another op over the same axes, which a reduction keeps."""
         op = cls()
         if self.axes is None:
@@ -101,16 +100,14 @@ class Slope(Elementwise, name="slope", listed=False):
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
         return [checked_dtype(self.label, self.dataType)]
 
-    def tasks(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Task]:
+    def bind(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Bound]:
         seen = [checked_dtype(self.label, sources[0].dtype), *[FLOAT64] * 3]
-        return [engine.task(slopes.Slope, seen, option=self.formula, output=result)]
+        curve = derivatives.Curve(self.formula)
+        return [engine.bind(derivatives.Slope, seen, formula=curve, output=result)]
 
 
 class Recurrence(Scan, name="recurrence", listed=False):
     """``r = x * r + y`` along the axes, from 0, giving each element the ``r`` before it."""
 
-    inputs = ("x", "y")
+    spec = specs.RECURRENCE
     operand_names = ("x", "y", "axesInput")
-
-    def choose(self, seen: Sequence[DType], result: DType) -> tuple[type[Fold], Sequence[Any]]:
-        return products.Recurrence, ()

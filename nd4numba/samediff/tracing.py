@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nd4numba import arrays
-from nd4numba.arrays import FLOAT64, is_float
+from nd4numba.dtypes import FLOAT64, is_float
 
 from . import backward, glue
 from .graph import SameDiff

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from nd4numba import arrays
-from nd4numba.arrays import BOOL, Array, DType, Symbol
-from nd4numba.ops.spellings import FUNCTIONS
+from nd4numba.arrays import Array, Symbol
+from nd4numba.dtypes import BOOL, DType
+from nd4numba.functions.registry import FUNCTIONS
 
 from . import glue, views
 from .glue import Var

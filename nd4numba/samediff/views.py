@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from nd4numba import arrays
-from nd4numba.arrays import INT64, DType, Symbol
+from nd4numba.arrays import Symbol
+from nd4numba.dtypes import INT64, DType, promote
 from nd4numba.ops import Range, Sum
-from nd4numba.shape import normalize_axes, normalize_axis
+from nd4numba.shape import broadcast_shapes, normalize_axes, normalize_axis
 
 from .glue import KINDS, Kind, Var, cast, graph_of, node
 
@@ -94,14 +94,14 @@ def _infer_reshape(x: Var, shape: Var, zero_copies: bool) -> tuple[Any, DType]:
     return tuple(None if n is None or n < 0 else n for n in new), x.dtype
 
 
-def _pull_shape(g: Var, out: Var, x: Var, *_: Var, **__: Any) -> list[Var]:
+def _vjp_shape(g: Var, out: Var, x: Var, *_: Var, **__: Any) -> list[Var]:
     return [reshape(g, shape_of(x))]
 
 
 KINDS["reshape"] = Kind(
     lambda x, shape, zero_copies: x.reshape(_new_shape(x.shape, _tuple(shape), zero_copies)),
     _infer_reshape,
-    _pull_shape,
+    _vjp_shape,
 )
 
 
@@ -146,7 +146,7 @@ def _infer_squeeze(x: Var, axes: Var = None) -> tuple[Any, DType]:
     return tuple(n for axis, n in enumerate(x.shape) if axis not in gone), x.dtype
 
 
-KINDS["squeeze"] = Kind(lambda x, *axes: x.squeeze(*map(_tuple, axes)), _infer_squeeze, _pull_shape)
+KINDS["squeeze"] = Kind(lambda x, *axes: x.squeeze(*map(_tuple, axes)), _infer_squeeze, _vjp_shape)
 
 
 def unsqueeze(x: Var, axis: Any) -> Var:
@@ -165,7 +165,7 @@ def _infer_unsqueeze(x: Var, axes: Var) -> tuple[Any, DType]:
 
 
 KINDS["unsqueeze"] = Kind(
-    lambda x, axes: np.expand_dims(x, _tuple(axes)), _infer_unsqueeze, _pull_shape
+    lambda x, axes: np.expand_dims(x, _tuple(axes)), _infer_unsqueeze, _vjp_shape
 )
 
 
@@ -185,7 +185,7 @@ def broadcast_like(x: Var, *others: Var) -> Var:
 def _infer_broadcast(x: Var, shape: Var) -> tuple[Any, DType]:
     listed = entries(shape)
     source = shape.op is not None and shape.op.opName() == "shape"
-    return arrays.broadcast_shapes(
+    return broadcast_shapes(
         "broadcast_to", [x.shape, shape.op.arg().shape if source else listed]
     ), x.dtype
 
@@ -226,7 +226,7 @@ def fitted(g: Var, x: Var) -> Var:
 
 
 KINDS["shaped_as"] = Kind(
-    lambda g, x: g.reshape(x.shape), lambda g, x: (x.shape, g.dtype), _pull_shape
+    lambda g, x: g.reshape(x.shape), lambda g, x: (x.shape, g.dtype), _vjp_shape
 )
 
 
@@ -240,7 +240,7 @@ def stack(parts: Sequence[Var], axis: int = 0) -> Var:
 
 
 def _infer_concatenate(*parts: Var, axis: int) -> tuple[Any, DType]:
-    dtype = arrays.promote(*(part.dtype for part in parts))
+    dtype = promote(*(part.dtype for part in parts))
     shapes = [part.shape for part in parts]
     if None in shapes:
         return None, dtype
@@ -254,7 +254,7 @@ def _infer_concatenate(*parts: Var, axis: int) -> tuple[Any, DType]:
     return tuple(shape), dtype
 
 
-def _pull_concatenate(g: Var, out: Var, *parts: Var, axis: int) -> list[Var]:
+def _vjp_concatenate(g: Var, out: Var, *parts: Var, axis: int) -> list[Var]:
     pieces, start = [], 0
     for part in parts:
         stop = start + extent(part, axis)
@@ -264,7 +264,7 @@ def _pull_concatenate(g: Var, out: Var, *parts: Var, axis: int) -> list[Var]:
 
 
 KINDS["concatenate"] = Kind(
-    lambda *parts, axis: np.concatenate(parts, axis), _infer_concatenate, _pull_concatenate
+    lambda *parts, axis: np.concatenate(parts, axis), _infer_concatenate, _vjp_concatenate
 )
 
 
@@ -303,7 +303,7 @@ def positions(length: Var) -> Var:
     return Range(0, length, dataType=INT64).outputVariable()
 
 
-def _pull_slice(g: Var, out: Var, x: Var, start: Var, stop: Var, step: int, axis: int) -> list[Var]:
+def _vjp_slice(g: Var, out: Var, x: Var, start: Var, stop: Var, step: int, axis: int) -> list[Var]:
     taken = sliced(positions(extent(x, axis)), slice(start, stop, step), 0)
     return [node("untake", g, taken, x, axis=axis)]
 
@@ -311,7 +311,7 @@ def _pull_slice(g: Var, out: Var, x: Var, start: Var, stop: Var, step: int, axis
 KINDS["slice"] = Kind(
     lambda x, start, stop, step, axis: x[_along(x, axis, slice(start.item(), stop.item(), step))],
     _infer_slice,
-    _pull_slice,
+    _vjp_slice,
 )
 
 
@@ -404,7 +404,7 @@ def _infer_matmul(a: Var, b: Var) -> tuple[Any, DType]:
     inner = {*a.shape[-1:], *b.shape[-2:][:1]} - {None}
     if not a.shape or not b.shape or len(inner) > 1:
         raise ValueError(f"matmul: shapes {a.shape} and {b.shape} do not align")
-    batch = arrays.broadcast_shapes("matmul", [a.shape[:-2], b.shape[:-2]])
+    batch = broadcast_shapes("matmul", [a.shape[:-2], b.shape[:-2]])
     return (*batch, *a.shape[-2:-1], *b.shape[1:][-1:]), dtype
 
 
@@ -412,7 +412,7 @@ def swap_last(x: Var) -> Var:
     return transpose(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
 
 
-def _pull_matmul(g: Var, out: Var, a: Var, b: Var) -> list[Var]:
+def _vjp_matmul(g: Var, out: Var, a: Var, b: Var) -> list[Var]:
     left, right = a, b
     if b.ndim == 1:
         g, right = unsqueeze(g, -1), unsqueeze(b, -1)
@@ -422,4 +422,4 @@ def _pull_matmul(g: Var, out: Var, a: Var, b: Var) -> list[Var]:
     return [matmul(g, swap_last(right)), squeeze(of_right, -1) if b.ndim == 1 else of_right]
 
 
-KINDS["matmul"] = Kind(np.matmul, _infer_matmul, _pull_matmul)
+KINDS["matmul"] = Kind(np.matmul, _infer_matmul, _vjp_matmul)

@@ -1,0 +1,335 @@
+"""A call, frozen: a spec and its options, without the arrays. Functions and classes make the same
+one, and it gives the shapes, the dtypes and the kernel on every route."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import arrays
+from .dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    DType,
+    checked_dtype,
+    is_float,
+    limits,
+    magnitude_type,
+    promote,
+    sum_type,
+)
+from .kernels.conditions import Test
+from .kernels.runtime.engine import Bound, bind
+from .shape import (
+    Shape,
+    axis_number,
+    broadcast_shapes,
+    known_size,
+    normalize_axes,
+    normalize_axis,
+    reduced_shape,
+)
+from .spec import Empty, Spec, Takes
+
+
+class Convention(enum.IntEnum):
+    """Whose rules hold where the two differ: in result dtypes, repeated axes and empty slices."""
+
+    NUMPY = enum.auto()
+    ND4J = enum.auto()
+
+    @property
+    def output_name(self) -> str:
+        return "out" if self is Convention.NUMPY else "z"
+
+
+class Number(NamedTuple):
+    """An option's value at the time of the call. Its text keeps 1, 1.0, 0.0 and -0.0 apart."""
+
+    value: float
+    text: str
+
+    @classmethod
+    def of(cls, label: str, option: str, given: Any) -> Number:
+        value = arrays.number(label, option, given)
+        return cls(value, repr(value))
+
+
+class Comparison(NamedTuple):
+    test: Test | None
+    comparand: Number
+    eps: float
+
+    @classmethod
+    def of(cls, label: str, test: Test | None, value: Any, eps: Any) -> Comparison:
+        comparand = Number.of(label, "the value to compare with", value)
+        return cls(test, comparand, float(arrays.tolerance(label, eps)))
+
+
+class Aligned(NamedTuple):
+    found: dict[str, Any]  # the operands by name, as views that broadcast
+    shape: Any  # in a graph it, or an extent, may be None for unknown
+    axes: Any  # None if they are unknown
+
+
+class Call(NamedTuple):
+    """Make one with :func:`describe`."""
+
+    spec: Spec
+    label: str  # what errors call it
+    convention: Convention
+    axis: int | Shape | None
+    keepdims: bool
+    dtype: DType | None
+    skipna: bool
+    weighted: bool
+    ddof: float
+    initial: Number | None
+    fill: Number | None
+    comparison: Comparison | None
+    exclusive: bool
+    reverse: bool
+    matrix: int | None  # so many kept axes make the result's rows, and the rest its columns
+
+    # Shapes
+
+    def axes(self, rank: int) -> Shape:
+        """The axes to reduce, sorted and non-negative."""
+        if self.axis is None or self._is_scalar_axis(rank):
+            return tuple(range(rank))
+        if self.convention is Convention.NUMPY or isinstance(self.axis, int):
+            return normalize_axes(self.label, self.axis, rank)
+        return tuple(sorted({normalize_axis(self.label, axis, rank) for axis in self.axis}))
+
+    def _is_scalar_axis(self, rank: int | None) -> bool:
+        """Both conventions let a scalar be reduced along an axis that it lacks."""
+        if rank != 0 or not isinstance(self.axis, tuple):
+            return rank == 0 and self.axis in (0, -1)
+        return self.convention is Convention.ND4J and set(self.axis) == {0}
+
+    def flattens(self, rank: int | None) -> bool:
+        """Whether a scan's result has one axis."""
+        whole = self.axis is None or self._is_scalar_axis(rank)
+        return whole and self.convention is Convention.NUMPY
+
+    def common_shape(self, found: Mapping[str, Any]) -> Any:
+        return broadcast_shapes(self.label, [found[name].shape for name in self.spec.inputs])
+
+    def align(self, given: Mapping[str, Any]) -> Aligned:
+        found, shape = dict(given), self.common_shape(given)
+        if shape is None:
+            return Aligned(found, None, None)
+        axes, weights = self.axes(len(shape)), found.get("weights")
+        if weights is not None and len(weights.shape or ()) == len(axes) == 1 < len(shape):
+            found["weights"] = weights[(slice(None), *[None] * (len(shape) - 1 - axes[0]))]
+        for name in found.keys() - self.spec.inputs:
+            own = found[name].shape or ()
+            pairs = zip(own[::-1], shape[::-1], strict=False)
+            if len(own) > len(shape) or not all(n in (1, m, None) or m is None for n, m in pairs):
+                raise ValueError(
+                    f"{self.label}: {name} of shape {given[name].shape} does not broadcast to "
+                    f"{shape} with axis={self.axis}"
+                )
+        return Aligned(found, shape, axes)
+
+    def output_shape(self, aligned: Aligned) -> Any:
+        """Raises ``ValueError`` for slices that have no result."""
+        found, shape, axes = aligned
+        if self.spec.scans:
+            return (known_size(shape),) if self.flattens(len(shape)) else shape
+        self._check_slices(shape, axes, "where" in found)
+        if self.matrix is None:
+            return reduced_shape(shape, axes, self.keepdims)
+        kept = reduced_shape(shape, axes, False)
+        return known_size(kept[: self.matrix]), known_size(kept[self.matrix :])
+
+    def _check_slices(self, shape: Any, axes: Shape, has_where: bool) -> None:
+        numpy, empty = self.convention is Convention.NUMPY, self.spec.empty
+        if empty is Empty.NEEDS_INITIAL and numpy and self.initial is None:
+            way_out = "pass initial="
+        elif empty is Empty.NEEDS_FILL and self.fill is None:
+            way_out = "pass fill=" if numpy else "check for empty input first"
+        else:
+            return
+        if any(shape[axis] == 0 for axis in axes):
+            raise ValueError(
+                f"{self.label}: zero-size slices (shape {shape}, axes {axes}) have nothing to "
+                f"choose from; {way_out}"
+            )
+        if has_where and empty is Empty.NEEDS_INITIAL:
+            raise ValueError(
+                f"{self.label}: where= could leave a slice empty, which has no identity; "
+                "pass initial= too"
+            )
+
+    def may_fail(self, has_where: bool) -> bool:
+        """Whether only the values can show that a slice has no result."""
+        return self.spec.takes is Takes.FILL and self.fill is None and (self.skipna or has_where)
+
+    # Dtypes
+
+    def input_types(self, found: Mapping[str, Any]) -> list[DType]:
+        names = (*self.spec.inputs, *["weights"] * self.weighted)
+        return [checked_dtype(self.label, found[name].dtype) for name in names]
+
+    def output_type(self, dtypes: Sequence[DType]) -> DType:
+        spec = self.spec
+        common = dtypes[0] if spec.typed_by_x else promote(*dtypes)
+        if self.dtype is None:
+            rule = spec.nd4j_type if self.convention is Convention.ND4J else None
+            return (rule or spec.result_type)(common)
+        if is_float(common) and not is_float(self.dtype):
+            raise TypeError(
+                f"{self.label}: cannot reduce {common} to dtype={self.dtype}; "
+                "round the result instead"
+            )
+        return self.dtype
+
+    def check_out(self, out: Any, shape: Shape, declared: DType, length: int = 0) -> None:
+        hint = "" if self.spec.scans else f" with keepdims={self.keepdims}"
+        arrays.check_output(self.label, self.convention.output_name, out, shape, hint)
+        self.check_out_type(checked_dtype(self.label, out.dtype), declared, length)
+
+    def check_out_type(self, given: DType, declared: DType, length: int = 0) -> None:
+        """A function casts its result as NumPy would, but never from a float to an integer, nor
+        an index, within slices of ``length``, to a dtype too narrow for it."""
+        numpy = self.convention is Convention.NUMPY
+        if self.spec.reducer.indexed:
+            fits = numpy and given.kind in "iu"
+            low, high = limits(given)
+            if fits and (length - 1 > high or (self.fill and not low <= self.fill.value <= high)):
+                raise TypeError(
+                    f"{self.label}: out has dtype {given}, which cannot hold every index; use int64"
+                )
+        elif is_float(declared):
+            fits = is_float(given) and (numpy or not self.spec.exact_z)
+        else:
+            fits = numpy and given != BOOL
+        if not fits and given != declared:
+            name = self.convention.output_name
+            raise TypeError(f"{self.label}: {name} has dtype {given}, expected {declared}")
+
+    def working_type(self, declared: DType, out: Any) -> DType:
+        """What the result will be rounded to, as far as the arithmetic should care."""
+        if out is None or self.dtype is not None or not is_float(out.dtype):
+            return declared
+        return checked_dtype(self.label, out.dtype)
+
+    def seen_types(self, dtypes: Sequence[DType], result: DType) -> list[DType]:
+        """The dtypes in which the kernel reads the inputs."""
+        if not self.spec.widens and self.initial is None:
+            return list(dtypes)
+        common = promote(*dtypes)
+        if is_float(common) and not any(map(is_float, dtypes)):
+            return [sum_type(dtype) for dtype in dtypes]  # int64 against uint64
+        wide = is_float(common) and result == FLOAT64 and not self.weighted
+        return [FLOAT64 if wide else common] * len(dtypes)
+
+    # The kernel
+
+    @property
+    def exhausted(self) -> float:
+        """A variance that has no degrees of freedom left."""
+        return math.nan if self.convention is Convention.NUMPY else 0
+
+    def bound(self, dtype: DType, empty: bool = False) -> Any:
+        """What an extreme of elements of ``dtype`` starts from, as a NumPy scalar."""
+        order = self.spec.formula
+        key = magnitude_type(dtype) if order.absolute else dtype
+        low, high = limits(dtype if empty else key)  # a class's result is signed
+        if self.initial is not None:
+            value = self.initial.value
+        elif self.skipna and is_float(key):
+            value = math.nan
+        else:
+            value = high if not order.largest else 0 if order.absolute else low
+        return arrays.cast(self.label, "initial", value, key)
+
+    def bind(self, seen: Sequence[DType], result: DType, masked: bool, empty: bool) -> Bound:
+        """The reducer for these dtypes, with the options as its parameters."""
+        spec, label, params = self.spec, self.label, list[Any]()
+        reducer, formula = spec.reducer, spec.formula
+        match spec.takes:
+            case Takes.INITIAL:
+                kind = FLOAT64
+                if spec.integer_reducer and not (is_float(result) or is_float(seen[0])):
+                    reducer, kind = spec.integer_reducer, sum_type(result)
+                initial = spec.identity if self.initial is None else self.initial.value
+                params = [arrays.cast(label, "initial", initial, kind)]
+            case Takes.BOUND:
+                params = [self.bound(seen[0], empty)]
+            case Takes.DDOF:
+                params = [np.float64(self.ddof), np.float64(self.exhausted)]
+            case Takes.FILL:
+                fill = -1 if self.fill is None else self.fill.value
+                if not isinstance(fill, int):
+                    raise TypeError(
+                        f"{label}: fill must be an integer, as indices are, not {fill!r}"
+                    )
+                params = [arrays.cast(label, "fill", fill, INT64)]
+            case Takes.CONDITION | Takes.TOLERANCE:
+                assert self.comparison is not None
+                formula, comparand, eps = self.comparison
+                if spec.takes is Takes.CONDITION:
+                    params = [arrays.comparand(label, comparand.value, seen[0])]
+                params.append(np.float64(eps))
+        flags = {"weighted": self.weighted, "masked": masked, "skipna": self.skipna}
+        return bind(reducer, seen, params, formula=formula, **flags)
+
+
+def describe(
+    spec: Spec, label: str, convention: Convention, axis: Any, keepdims: Any, dtype: Any,
+    skipna: Any, weighted: bool, ddof: Any, initial: Any, fill: Any,
+    comparison: Comparison | None = None, exclusive: Any = False, reverse: Any = False,
+) -> Call:  # fmt: skip
+    """Freeze the options, so that two calls are equal only if they mean the same."""
+    if axis is not None and type(axis) is not int:
+        axis = _frozen_axes(label, axis)
+    # As tuple.__new__ makes a Call in a third of the time, every field is given, in order.
+    return tuple.__new__(
+        Call,
+        (
+            spec,
+            label,
+            convention,
+            axis,
+            not not keepdims,  # noqa: SIM208 - quicker than bool()
+            None if dtype is None else checked_dtype(label, dtype),
+            not not skipna,  # noqa: SIM208
+            weighted,
+            ddof if type(ddof) is int else arrays.number(label, "ddof", ddof),
+            None if initial is None else Number.of(label, "initial", initial),
+            None if fill is None else Number.of(label, "fill", fill),
+            comparison,
+            not not exclusive,  # noqa: SIM208
+            not not reverse,  # noqa: SIM208
+            None,
+        ),
+    )
+
+
+def _frozen_axes(label: str, axis: Any) -> Shape:
+    if type(axis) is tuple and set(map(type, axis)) <= {int}:
+        return axis
+    given = axis if isinstance(axis, tuple | list | range) else (axis,)
+    return tuple(axis_number(label, one) for one in given)
+
+
+def bind_all(
+    calls: Sequence[Call], results: Sequence[DType], found: Mapping[str, Any], masked: bool
+) -> list[Bound]:
+    """Reducers that share their inputs, which are read as wide as any of them needs."""
+    dtypes = calls[0].input_types(found)[: len(calls[0].spec.inputs)]
+    pairs = list(zip(calls, results, strict=True))
+    seen = max((call.seen_types(dtypes, r) for call, r in pairs), key=lambda d: d[0].itemsize)
+    return [call.bind(seen, result, masked, 0 in found["x"].shape) for call, result in pairs]
+
+
+def leading(calls: Sequence[Call]) -> Call:
+    """Of calls that share their operands, one that uses them all."""
+    return max(calls, key=lambda call: call.weighted)

@@ -1,0 +1,75 @@
+"""The registry of functions, and the types of their arguments and results."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
+
+import numpy as np
+
+from nd4numba.arrays import Array, Symbol
+from nd4numba.ops import Op
+from nd4numba.ops.reduction import CLASSES
+from nd4numba.spec import Spec
+
+Axis: TypeAlias = int | Sequence[int] | None
+Result: TypeAlias = "Array | np.number[Any] | np.bool_"  # for arrays in memory
+
+
+@dataclasses.dataclass(frozen=True)
+class Function:
+    function: Callable[..., Any]
+    source: Spec | type[Op]  # the reduction that it calls, or the element-wise op that it builds
+    parameters: frozenset[str]
+    skipna: bool  # fixed by its name
+
+    @property
+    def op(self) -> type[Op]:
+        return CLASSES[self.source] if isinstance(self.source, Spec) else self.source
+
+    @property
+    def aggregates(self) -> bool:
+        """Whether ``aggregate`` takes it: it reduces one array to one output."""
+        source = self.source
+        return isinstance(source, Spec) and source.inputs == ("x",) and not source.scans
+
+
+FUNCTIONS: dict[str, Function] = {}
+
+
+class _Chunked(Protocol):
+    def __dask_graph__(self) -> Any: ...
+
+
+_Lazy = TypeVar("_Lazy", bound=Symbol | _Chunked)
+_Rest = ParamSpec("_Rest")
+_Callable = TypeVar("_Callable", bound=Callable[..., Any])
+
+
+class ArrayFunction(Protocol[_Rest]):
+    """A graph's variable gives a variable, and a Dask array a Dask array."""
+
+    @overload
+    def __call__(self, x: _Lazy, *args: _Rest.args, **kwargs: _Rest.kwargs) -> _Lazy: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, x: object, *args: _Rest.args, **kwargs: _Rest.kwargs) -> Result: ...
+
+
+def register(source: Spec | type[Op], skipna: bool = False) -> Callable[[_Callable], _Callable]:
+    """Make a function known to ``aggregate``, the warm-up, the tests and the docs."""
+
+    def decorate(function: _Callable) -> _Callable:
+        parameters = frozenset(inspect.signature(function).parameters)
+        FUNCTIONS[function.__name__] = Function(function, source, parameters, skipna)
+        return function
+
+    return decorate
+
+
+def function(
+    source: Spec | type[Op], skipna: bool = False
+) -> Callable[[Callable[Concatenate[Any, _Rest], Result]], ArrayFunction[_Rest]]:
+    """:func:`register`, for a function whose first argument is an array."""
+    return cast(Any, register(source, skipna))

@@ -1,0 +1,144 @@
+"""Several reductions in one trip through memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nd4numba import arrays, dispatch
+from nd4numba.arrays import Array
+from nd4numba.call import Call, Convention, describe
+from nd4numba.spec import Spec
+
+from .registry import FUNCTIONS, Axis, Result
+
+
+def _call(caller: str, name: str, axis: Axis, keywords: Mapping[str, Any]) -> Call:
+    """What the function ``name`` would make of the keywords that it takes."""
+    entry = FUNCTIONS.get(name)
+    if entry is None or not entry.aggregates:
+        known = ", ".join(key for key, other in FUNCTIONS.items() if other.aggregates)
+        raise ValueError(
+            f"{caller}: {name!r} is not a reduction of one array to one output; choose from {known}"
+        )
+    assert isinstance(entry.source, Spec)
+    get = {key: value for key, value in keywords.items() if key in entry.parameters}.get
+    ddof = get("ddof", 0)
+    return describe(
+        entry.source, f"{caller} ({name})", Convention.NUMPY, axis, get("keepdims"), get("dtype"),
+        entry.skipna or get("skipna"), get("weights") is not None, 1 if ddof is None else ddof,
+        get("initial"), get("fill"),
+    )  # fmt: skip
+
+
+def _run(
+    caller: str,
+    x: Any,
+    names: Sequence[str],
+    axis: Axis,
+    outs: Sequence[Any],
+    keywords: Mapping[str, Any],
+) -> list[Result]:
+    x = arrays.operand(caller, x)
+    calls = tuple(_call(caller, name, axis, keywords) for name in names)
+    unused = set(keywords)
+    for name in names:
+        unused -= FUNCTIONS[name].parameters - {"x", "correction"}
+    if unused - {"skipna"}:
+        raise TypeError(f"{caller}: none of {list(names)} takes {', '.join(sorted(unused))}")
+    given = [out for out in outs if isinstance(out, np.ndarray)]
+    if any(np.shares_memory(a, b) for index, a in enumerate(given) for b in given[:index]):
+        raise ValueError(f"{caller}: two of the out arrays share memory; pass separate ones")
+    weights, where = keywords.get("weights"), keywords.get("where", True)
+    if np.ma.is_masked(weights) and not all(call.weighted for call in calls):
+        raise ValueError(
+            f"{caller}: masked weights would hide elements from members that take no weights; "
+            "pass weights.filled(0)"
+        )
+    found = arrays.operands(
+        caller, {"x": x, "weights": weights, "where": None if where is True else where}
+    )
+    wanted = dispatch.given(outs)
+    results = dispatch.route(calls, found, wanted).run(found, wanted)
+    return list(map(dispatch.unwrapped, results, outs))
+
+
+def _pair(caller: str, out: Any) -> Sequence[Any]:
+    if out is not None and (not isinstance(out, tuple | list) or len(out) != 2):
+        raise TypeError(f"{caller}: out must be a tuple of two arrays")
+    return out or (None, None)
+
+
+def aggregate(
+    x: Any,
+    names: Sequence[str],
+    axis: Axis = None,
+    *,
+    out: Mapping[str, Array] | None = None,
+    **keywords: Any,
+) -> dict[str, Result]:
+    """Several reductions by name, reading ``x`` once. Each keyword goes to those that take it.
+
+    >>> aggregate([[1.0, 2.0], [3.0, 6.0]], ["mean", "max"], axis=0)
+    {'mean': array([2., 4.]), 'max': array([3., 6.])}
+    """
+    if isinstance(names, str):
+        raise TypeError(f"aggregate: expected a list of names, such as [{names!r}]")
+    names = list(dict.fromkeys(names))
+    if not names:
+        raise ValueError("aggregate: the list of names is empty; name at least one reduction")
+    if out is not None and not (isinstance(out, Mapping) and out.keys() <= set(names)):
+        raise TypeError(f"aggregate: out must be a dict whose keys are among {names}")
+    outs = [(out or {}).get(name) for name in names]
+    return dict(zip(names, _run("aggregate", x, names, axis, outs, keywords), strict=True))
+
+
+def moments(
+    x: Any,
+    axis: Axis = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: tuple[Array, Array] | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: Any = True,
+    skipna: bool = False,
+    weights: Any = None,
+) -> tuple[Result, Result]:
+    """The :func:`mean` and the :func:`var`, reading ``x`` once."""
+    keywords = {
+        "dtype": dtype,
+        "ddof": ddof,
+        "keepdims": keepdims,
+        "where": where,
+        "skipna": skipna,
+        "weights": weights,
+    }
+    mean, variance = _run("moments", x, ["mean", "var"], axis, _pair("moments", out), keywords)
+    return mean, variance
+
+
+def minmax(
+    x: Any,
+    axis: Axis = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: tuple[Array, Array] | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+    skipna: bool = False,
+) -> tuple[Result, Result]:
+    """The :func:`min` and the :func:`max`, reading ``x`` once."""
+    keywords = {
+        "dtype": dtype,
+        "keepdims": keepdims,
+        "initial": initial,
+        "where": where,
+        "skipna": skipna,
+    }
+    least, most = _run("minmax", x, ["min", "max"], axis, _pair("minmax", out), keywords)
+    return least, most

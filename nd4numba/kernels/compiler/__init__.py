@@ -1,0 +1,1 @@
+"""Compiling and caching machine code. It knows nothing of reductions."""

@@ -1,0 +1,180 @@
+"""What the tile loop needs and plain Numba lacks, written with Numba's public extension API."""
+
+# mypy: allow-untyped-decorators
+from __future__ import annotations
+
+import platform
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+
+from .numba_internals import helper
+
+BYTES = types.uint8[::1]
+_WORD, _HALF_WORD = ir.IntType(64), ir.IntType(32)
+_POINTER = ir.PointerType(ir.IntType(8))
+
+# The head of a NumPy array in NumPy's stable ABI: after the object's header come the data, the
+# rank, the shape and the strides.
+_ARRAY = ir.LiteralStructType(
+    [
+        ir.ArrayType(ir.IntType(8), object.__basicsize__),
+        *(_POINTER, _HALF_WORD, _WORD.as_pointer(), _WORD.as_pointer()),
+    ]
+)
+
+
+class ViewsType(types.Opaque):  # type: ignore[misc]
+    """A Python tuple of arrays of any dtype and layout, each read by :func:`byte_view`.
+
+    The views are made in compiled code, since making them in Python takes longer than a whole
+    small reduction. The tuple is borrowed for the call.
+    """
+
+
+VIEWS = ViewsType(f"views({BYTES})")
+register_model(ViewsType)(models.OpaqueModel)
+unbox(ViewsType)(lambda kind, value, context: NativeValue(value))
+
+
+@helper
+def span(views: Any, index: int, itemsize: int) -> tuple[int, int]:
+    """The address and the number of the bytes from an array's lowest element to its highest."""
+    start, rank, shape, strides = _layout(views, index)
+    size = itemsize
+    for axis in range(rank):
+        if shape[axis] > 1:
+            reach = (shape[axis] - 1) * strides[axis]
+            if reach < 0:
+                start, reach = start + reach, -reach
+            size += reach
+    return start, size
+
+
+@helper
+def leading_extent(views: Any) -> int:
+    """``len`` of the first array, or 0 if it has no axes."""
+    _, rank, shape, _ = _layout(views, 0)
+    return shape[0] if rank else 0
+
+
+@intrinsic
+def _layout(typing: Any, views: Any, index: Any) -> Any:
+    """The address of an array's first element, its rank, its shape and its strides."""
+    words = types.CPointer(types.int64)
+    result = types.Tuple([types.int64, types.int32, words, words])
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        items = builder.gep(values[0], [_WORD(tuple.__basicsize__)])
+        items = builder.bitcast(items, _ARRAY.as_pointer().as_pointer())
+        array = builder.load(builder.gep(items, [values[1]]))
+        data, *rest = (
+            builder.load(builder.gep(array, [_WORD(0), _HALF_WORD(field)])) for field in range(1, 5)
+        )
+        return context.make_tuple(builder, result, [builder.ptrtoint(data, _WORD), *rest])
+
+    return result(views, types.int64), generate
+
+
+@intrinsic
+def byte_view(typing: Any, span: Any) -> Any:
+    """The C-contiguous array of the bytes in a :func:`span`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        view = context.make_array(BYTES)(context, builder)
+        start, size = (builder.extract_value(values[0], index) for index in range(2))
+        data = builder.inttoptr(start, _POINTER)
+        context.populate_array(
+            view, data=data, shape=[size], strides=[_WORD(1)], itemsize=1, meminfo=None
+        )
+        return view._getvalue()
+
+    return BYTES(span), generate
+
+
+def _word(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.Array):
+        return builder.ptrtoint(context.make_array(kind)(context, builder, value).data, _WORD)
+    if isinstance(kind, types.Record):
+        return builder.ptrtoint(value, _WORD)
+    return context.cast(builder, value, kind, types.int64)
+
+
+@intrinsic
+def address(typing: Any, view: Any) -> Any:
+    return types.int64(view), lambda context, builder, _, given: _word(
+        context, builder, view, given[0]
+    )
+
+
+@intrinsic
+def call(typing: Any, *arguments: Any) -> Any:
+    """``call(address, ...)`` runs a microkernel, which gets a pointer for each view or record."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        target, *words = (
+            _word(context, builder, kind, builder.extract_value(values[0], index))
+            for index, kind in enumerate(signature.args[0])
+        )
+        kind = ir.FunctionType(ir.VoidType(), [_WORD] * len(words))
+        builder.call(builder.inttoptr(target, kind.as_pointer()), words)
+
+    return types.void(types.StarArgTuple.from_types(arguments)), generate
+
+
+def _atomic(operation: str) -> Any:
+    @intrinsic
+    def update(typing: Any, cell: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            data = context.make_array(cell)(context, builder, values[0]).data
+            return builder.atomic_rmw(operation, data, values[1], "acq_rel")
+
+        return types.int64(cell, types.int64), generate
+
+    return update
+
+
+# Each changes ``cell[0]``, which threads share, and returns what it held.
+atomic_add, atomic_exchange = _atomic("add"), _atomic("xchg")
+
+_MACHINE = platform.machine().lower()
+
+
+def _llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), arguments)
+
+
+def _mxcsr(builder: Any, instruction: str, value: Any) -> Any:
+    with builder.goto_entry_block():
+        cell = builder.alloca(_HALF_WORD)
+    builder.store(builder.trunc(value, _HALF_WORD), cell)
+    _llvm(builder, f"llvm.x86.sse.{instruction}", ir.VoidType(), builder.bitcast(cell, _POINTER))
+    return builder.zext(builder.load(cell), _WORD)
+
+
+@intrinsic
+def float_mode(typing: Any) -> Any:
+    """This thread's floating-point control register: its rounding, and flush-to-zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if _MACHINE in ("x86_64", "amd64"):
+            return _mxcsr(builder, "stmxcsr", _WORD(0))
+        if _MACHINE in ("aarch64", "arm64"):
+            return _llvm(builder, "llvm.aarch64.get.fpcr", _WORD)
+        return _WORD(0)
+
+    return types.int64(), generate
+
+
+@intrinsic
+def set_float_mode(typing: Any, mode: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        if _MACHINE in ("x86_64", "amd64"):
+            _mxcsr(builder, "ldmxcsr", values[0])
+        elif _MACHINE in ("aarch64", "arm64"):
+            _llvm(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), values[0])
+
+    return types.void(types.int64), generate

@@ -1,0 +1,164 @@
+"""Turning microkernels into machine code, through Numba's LLVM, and loading them.
+
+They skip Numba's type inference and its full optimisation pipeline: they need neither,
+and starting them costs more than the whole first call may take with a warm cache.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+from . import cache
+from .numba_internals import compile_kernel, compiler_lock, target
+
+# Writes functions into a module, and returns what callers must know of them, as JSON data.
+Writer = Callable[[ir.Module], Any]
+
+
+class Code(NamedTuple):
+    addresses: dict[str, int]
+    facts: Any
+
+
+compiled: list[str] = []  # what this process had to compile, for the warm-up's report
+bodies: dict[str, bytes] = {}  # so that a warm-up can store what was loaded before it was asked
+_loaded: dict[str, Code] = {}
+_entries: dict[str, Any] = {}
+
+
+def converts_halves() -> bool:
+    triple, _, features = target()
+    return "+f16c" in features.split(",") or triple.startswith(("aarch64", "arm64"))
+
+
+@functools.cache
+def has_mask_registers() -> bool:
+    return "+avx512f" in target()[2].split(",")
+
+
+def _new_target_machine(calls_out: bool = True) -> llvm.TargetMachine:
+    triple, cpu, features = target()
+    # The small model addresses constants directly, which frees registers in hot loops. It needs
+    # each object in one piece of memory, as llvmlite's memory manager keeps it, and that aborts
+    # on a call to the C library: ours, or one that LLVM makes for an instruction the CPU lacks.
+    small = (
+        not calls_out
+        and triple.startswith("x86_64")
+        and "linux" in triple
+        and "+fma" in features.split(",")
+    )
+    reloc = "pic" if small or triple.startswith("p") else "default"
+    model = "small" if small else "jitdefault"
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu, features, opt=2, reloc=reloc, codemodel=model, jit=True
+    )
+
+
+_target_machine = functools.cache(_new_target_machine)
+
+
+def _target_for(module: llvm.ModuleRef) -> llvm.TargetMachine:
+    return _target_machine(
+        any(f.is_declaration and not f.name.startswith("llvm.") for f in module.functions)
+    )
+
+
+@functools.cache
+def _engine() -> llvm.ExecutionEngine:
+    engine = llvm.create_mcjit_compiler(
+        llvm.parse_assembly(""), _new_target_machine(), use_lmm=True
+    )
+    # Never freed: daemon threads may still be in a kernel while the interpreter shuts down.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
+    return engine
+
+
+def _prefix(name: str) -> str:
+    return "nd4_" + hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def _optimize(name: str, write: Writer) -> tuple[llvm.ModuleRef, list[str], Any]:
+    machine = _target_machine()
+    source = ir.Module(_prefix(name))
+    source.triple, source.data_layout = machine.triple, str(machine.target_data)
+    facts = write(source)
+    module = llvm.parse_assembly(str(source))
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_new_gvn_pass()
+    passes.add_aggressive_dce_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    names = [f.name.removeprefix(source.name + "_") for f in source.functions if f.blocks]
+    return module, names, facts
+
+
+def assembly(name: str, write: Writer) -> str:
+    """The machine code of a kernel as text, for reading and for tests."""
+    with compiler_lock:
+        module = _optimize(name, write)[0]
+        return str(_target_for(module).emit_assembly(module))
+
+
+def _body(name: str, make: Callable[[], bytes]) -> bytes:
+    """What the disk cache holds under ``name``, made and stored first if need be."""
+    body = cache.load(name)
+    if body is None:
+        body = make()
+        compiled.append(name)
+        cache.save(name, body)
+    bodies[name] = body
+    return body
+
+
+def code(name: str, write: Writer, persistent: bool = True) -> Code:
+    """Find a kernel in memory, or on disk, or compile it. ``name`` must say all that it does."""
+
+    def make() -> bytes:
+        module, names, facts = _optimize(name, write)
+        return json.dumps([names, facts]).encode() + b"\n" + _target_for(module).emit_object(module)
+
+    if name not in _loaded:
+        with compiler_lock:
+            if name not in _loaded:
+                _loaded[name] = _link(name, _body(name, make) if persistent else make())
+    return _loaded[name]
+
+
+def jitted(kernel: Any, signature: Any) -> Any:
+    """Like :func:`code`, for a function that Numba compiles. Its entry point checks no types."""
+    name = kernel.__name__
+
+    def make() -> bytes:
+        _entries[name], body = compile_kernel(kernel, signature, None)
+        return body
+
+    with compiler_lock:
+        if name not in _entries:
+            body = _body(name, make)
+            if name not in _entries:
+                _entries[name], _ = compile_kernel(kernel, signature, body)
+    return _entries[name]
+
+
+def _link(name: str, body: bytes) -> Code:
+    header, _, object_code = body.partition(b"\n")
+    names, facts = json.loads(header)
+    engine = _engine()
+    engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
+    engine.finalize_object()
+    return Code(
+        {part: engine.get_function_address(f"{_prefix(name)}_{part}") for part in names}, facts
+    )

@@ -1,0 +1,159 @@
+"""Every use of the private parts of Numba and llvmlite. The linter bans them elsewhere.
+
+Test each new minor release of Numba against this file before raising the bound on it.
+"""
+
+# mypy: allow-untyped-decorators, allow-subclassing-any
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import pickle
+import secrets
+import types
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba.core import bytecode, cgutils, codegen, compiler, serialize
+from numba.core.caching import NullCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, is_jitted, register_jitable
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+compiler_lock = global_compiler_lock
+
+# A fork while another thread compiles, or merely frees an LLVM object, would leave a lock held for
+# good in the child. Hooks run last first, so the compiler's lock is taken before llvmlite's.
+if hasattr(os, "register_at_fork"):
+    for _lock in (llvm.ffi.lib._lock._lock, compiler_lock):
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        )
+
+
+def target() -> tuple[str, str, str]:
+    """The triple, CPU name and CPU features that Numba compiles for."""
+    triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
+    return triple, cpu, features
+
+
+class _UnoptimizedLibrary(codegen.JITCodeLibrary):
+    """Code that is only ever linked into its caller, and optimised there."""
+
+    codegen = types.SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None: ...
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 1  # never called
+
+
+class _HelperCompiler(compiler.Compiler):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _UnoptimizedLibrary(self.state.targetctx.codegen(), "helper")
+
+
+# Without reference counts (``_nrt``) a kernel cannot allocate, but it is quicker to call, and
+# loads from the cache without the half second that Numba takes to set up its runtime.
+_STRICT = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+OPTIONS = {**_STRICT, "nogil": True}
+
+
+def helper(function: _Function) -> _Function:
+    """``register_jitable``, but LLVM sees the function just once, as a part of its caller.
+
+    Numba would also make machine code of each helper, which doubles the time of a cold start.
+    """
+    return register_jitable(**_STRICT, pipeline_class=_HelperCompiler)(function)
+
+
+def _symbol(function: Any) -> str:
+    return f"{function.__module__}.{function.__name__}"
+
+
+def by_symbol(function: Any) -> Any:
+    """Call a kernel that :func:`compile_kernel` has made, without linking in a copy of it.
+
+    Integers are passed, and returned, as int64.
+    """
+
+    @intrinsic
+    def call(typing: Any, *arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            given = signature.args[0].types
+            kinds = [numba.int64 if isinstance(k, numba.types.Integer) else k for k in given]
+            pairs = zip(cgutils.unpack_tuple(builder, values[0]), given, kinds, strict=True)
+            passed = [context.cast(builder, *pair) for pair in pairs]
+            kind = context.call_conv.get_function_type(numba.int64, kinds)
+            callee = cgutils.get_or_insert_function(builder.module, kind, _symbol(function))
+            return context.call_conv.call_function(builder, callee, numba.int64, kinds, passed)[1]
+
+        return numba.int64(numba.types.StarArgTuple.from_types(arguments)), generate
+
+    return call
+
+
+class _Saved(NullCache):
+    """Hands a dispatcher a build from our cache, or takes the one that it has made."""
+
+    def __init__(self, body: bytes | None) -> None:
+        self.body = body
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        return self.body and compiler.CompileResult._rebuild(context, *pickle.loads(self.body))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        self.body = serialize.dumps(result._reduce())
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = getattr(owner, name)
+    try:
+        setattr(owner, name, value)
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+def compile_kernel(kernel: Any, signature: Any, body: bytes | None) -> tuple[Any, bytes]:
+    """Compile a jitted function, or load the ``body`` that was returned for it before.
+
+    Returns its entry point, which checks no types, and its body.
+    """
+    # Numba names symbols by a per-process counter, and a cached name must never meet its twin.
+    numbers = itertools.count(secrets.randbits(60))
+    with (
+        compiler_lock,
+        _replaced(bytecode.FunctionIdentity, "_unique_ids", numbers),
+        _replaced(numba.config, "DISABLE_JIT", False),  # the tile loop cannot run as Python
+    ):
+        dispatcher = kernel if is_jitted(kernel) else numba.njit(**OPTIONS)(kernel)
+        saved = dispatcher._cache = _Saved(body)
+        entry = dispatcher.compile(signature)
+        (result,) = dispatcher.overloads.values()
+        pointer = result.library.get_pointer_to_function(result.fndesc.mangled_name)
+        llvm.add_symbol(_symbol(kernel), pointer)
+    assert saved.body is not None
+    return entry, saved.body
+
+
+class VolatileLoad(ir.LoadInstr):
+    """llvmlite has no word for ``load volatile``."""
+
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("load", "load volatile", 1)

@@ -1,0 +1,1 @@
+"""The microkernels: the innermost vector loops, one for each access pattern."""

@@ -1,0 +1,388 @@
+"""Where a block's operands are, and one loader of its rows for each access pattern."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+
+from ..records import (
+    BATCH,
+    CURSOR,
+    INDEX,
+    INNER,
+    LANES,
+    MASK,
+    OUTPUT,
+    PLAN,
+    REDUCE,
+    STREAM_LANES,
+    STREAMS,
+    WEIGHTS,
+)
+from ..reducer import Row, Rows, Specialization
+from ..simd.control import Record, Variable, loop, when
+from ..simd.formats import bits_type, decode, read_elements, write_elements
+from ..simd.maths import count_to_float, multiply_add
+from ..simd.vector import (
+    BOOL,
+    F64,
+    I32,
+    I64,
+    U8,
+    Value,
+    concatenate,
+    constant,
+    lane_numbers,
+    larger,
+    load,
+    smaller,
+    where,
+)
+from ..simd.vector import prefetch as prefetch_line
+from .copying import transposed
+
+BySlot = dict[int, Value]
+
+
+class Block:
+    """The operands of the ``batch x reduce x inner`` block that the cursor stands on."""
+
+    def __init__(self, specialization: Specialization, plan: Value, cursor: Value) -> None:
+        self.specialization, self.plan = specialization, Record(PLAN, plan)
+        position = Record(CURSOR, cursor)
+        self.batch, self.reduce, self.inner = (
+            position.element("block", dimension) for dimension in (BATCH, REDUCE, INNER)
+        )
+        self.dtypes = dict(enumerate(specialization.inputs))  # of what is read, by slot
+        if specialization.weighted:
+            self.dtypes[WEIGHTS] = F64
+        if specialization.masked:
+            self.dtypes[MASK] = U8
+        used = [*self.dtypes, OUTPUT, INDEX]
+        self.strides = {slot: self.plan.element("slots", slot) for slot in used}
+        self.places = {slot: position.element("places", slot) for slot in used}
+        self.lanes = self.inner * self.plan.split
+        self.used_lanes = (constant(1) << smaller(self.lanes, LANES)) - 1  # a bit for each
+
+    def vectors(self, last_first: bool = False) -> Iterator[tuple[Value, Value]]:
+        """Each vector's first lane, and how many lanes it shares with the one before.
+
+        The tail is moved back to be a whole vector, so that nothing past the end is touched.
+        """
+        final = larger(self.lanes - LANES, 0)
+        for lane in loop(0, self.lanes, LANES):
+            if last_first:
+                lane = where(lane == 0, (self.lanes - 1) & -LANES, lane - LANES)
+            start = smaller(lane, final)
+            yield start, lane - start
+
+    def address(self, slot: int, entry: Value, row: Value | int, lane: Value | int) -> Value:
+        s = self.strides[slot]
+        return self.places[slot].data + entry * s.batch + row * s.reduce + lane * s.inner
+
+    def addresses(self, entry: Value, row: Value | int, lane: Value | int) -> BySlot:
+        return {slot: self.address(slot, entry, row, lane) for slot in self.dtypes}
+
+    def upcoming(self, entry: Value, row: Value | int, lane: Value | int) -> BySlot:
+        """What to prefetch while at this place."""
+        return {
+            slot: self.places[slot].source
+            + s.prefetch
+            + entry * s.prefetch_batch
+            + row * s.prefetch_group
+            + lane * s.prefetch_inner
+            for slot, s in self.strides.items()
+            if slot in self.dtypes
+        }
+
+    def prefetch(self, addresses: BySlot, rows: Value | int = 0) -> None:
+        for slot, address in addresses.items():
+            for line in range(0, LANES * self.dtypes[slot].itemsize, 64):
+                prefetch_line(address + rows * self.strides[slot].prefetch_reduce + line)
+
+    def elements(self, addresses: BySlot) -> BySlot:
+        return {slot: read_elements(at, self.dtypes[slot], LANES) for slot, at in addresses.items()}
+
+    def row(self, values: BySlot, number: Value, valid: Value | None = None) -> Row:
+        valid = constant(1, BOOL, LANES) if valid is None else valid
+        if MASK in values:
+            valid = valid & (values[MASK] != 0)
+        inputs = [values[slot] for slot in range(len(self.specialization.inputs))]
+        return Row(inputs, values.get(WEIGHTS), valid, number)
+
+    def read(self, entry: Value, row: Value | int, lane: Value) -> Row:
+        return self.row(self.elements(self.addresses(entry, row, lane)), constant(0))
+
+    def index(self, entry: Value, lane: Value) -> Value:
+        first = self.places[INDEX].data + entry * self.strides[INDEX].batch
+        return load(self.plan.lane_indices + lane * 8, I64, LANES) + first
+
+    def write(self, entry: Value, row: Value | int, lane: Value, value: Value) -> None:
+        dtype = self.specialization.output
+        assert dtype is not None
+        write_elements(self.address(OUTPUT, entry, row, lane), value.splat(), dtype)
+
+
+class Loader(Rows):
+    """Goes through a block a group at a time. A group is some whole rows of one vector, and then
+    perhaps a tail: a part of a row, moved back to end where the data ends.
+
+    Nothing hoists code out of loops later, so each value is made as far out as it can be.
+    """
+
+    lane: Value  # where the vector is read
+    at: Value  # where its accumulator is
+    addresses: BySlot
+    upcoming: BySlot
+
+    def __init__(self, block: Block, depth: Value) -> None:
+        super().__init__(block.specialization)
+        self.block, self.depth, split = block, depth, block.plan.split
+        self.whole, self.rest = block.reduce // split, block.reduce % split
+        self.last = block.reduce - split
+
+    def close(self, move: Callable[[Value, Value], None]) -> None:
+        """After a task's last block, ``move(source, target)`` any accumulator into place."""
+
+    def _pace(self, advance: Value, spacing: Value) -> None:
+        """Vectors start ``advance`` rows apart, and a group takes every ``spacing``-th."""
+        self.advance, self.step = advance, advance * spacing
+        self.steps = {s: self.block.strides[s].reduce * self.step for s in self.block.dtypes}
+
+    def _enter(self, entry: Value, first: Value, count: Value, final: Value) -> None:
+        self.entry, self.start, self.rows = entry, first * self.advance, count
+        self.tail = where(final, self.rest, 0)
+        self.lane, self.at = constant(0), entry * self.block.plan.width
+        self.addresses = self.block.addresses(entry, self.start, 0)
+        self.upcoming = self.block.upcoming(entry, self.start, 0)
+
+    @abstractmethod
+    def groups(self) -> Iterator[Value]:
+        """Go to each group of at most ``depth`` rows. Yields 0 for the first of its lanes."""
+
+    @abstractmethod
+    def decided(self, found: Value) -> Value:
+        """Whether every slice with a part in these lanes has one that was ``found``."""
+
+    @abstractmethod
+    def _whole_row(self, addresses: BySlot) -> BySlot: ...
+
+    @abstractmethod
+    def _tail_row(self, addresses: BySlot) -> BySlot: ...
+
+    @abstractmethod
+    def _unseen(self) -> Value:
+        """The lanes of the tail that no whole row has covered."""
+
+    @abstractmethod
+    def _prefetch(self, number: Value) -> None: ...
+
+    def _last_row(self) -> BySlot:
+        return self._tail_row(self.block.addresses(self.entry, self.last, self.lane))
+
+    def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
+        for number in loop(0, self.rows):
+            if prefetch:
+                self._prefetch(number)
+            addresses = {s: at + number * self.steps[s] for s, at in self.addresses.items()}
+            body(self.block.row(self._whole_row(addresses), number))
+        with when(self.tail > 0, likely=False):
+            body(self.block.row(self._last_row(), self.rows, self._unseen()))
+
+    def first(self) -> Value:
+        first = Variable(constant(0, self.dtype, LANES))
+        with when(self.rows > 0, likely=True):
+            first.set(self._whole_row(self.addresses)[0])
+        with when((self.rows == 0) & (self.tail > 0), likely=False):
+            first.set(where(self._unseen(), self._last_row()[0], 0))  # the rest may be noise
+        return first.get()
+
+    def anywhere(self, test: Value) -> Value:
+        return (test.bits() & self.block.used_lanes) != 0
+
+    def extent(self) -> Value:
+        extent = Variable(self.rows.to(F64).splat())
+        with when(self.tail > 0, likely=False):
+            extent.set(extent + where(self._unseen(), extent.like(1), 0))
+        return extent.get()
+
+    def index(self, number: Value) -> Value:
+        block, strides = self.block, self.block.strides[INDEX]
+        row = multiply_add(count_to_float(number), self.step.to(F64), self.start.to(F64))
+        first = (block.places[INDEX].data + self.entry * strides.batch).to(F64)
+        lanes = load(block.plan.lane_indices + self.lane * 8, F64, LANES) + first
+        return multiply_add(smaller(row, self.last.to(F64)), strides.reduce.to(F64), lanes)
+
+
+class Contiguous(Loader):
+    """Each vector lies together in memory."""
+
+    def groups(self) -> Iterator[Value]:
+        block, whole, depth, strides = self.block, self.whole, self.depth, self.block.strides
+        spaced = block.plan.spaced != 0
+        # An odd spacing keeps a group's rows out of each other's cache sets.
+        groups = larger((whole + depth - 1) // depth, 1) | block.plan.spaced
+        spacing, step = where(spaced, groups, 1), where(spaced, 1, depth)
+        fewest, longer = whole // groups, whole % groups
+        self._pace(block.plan.split, spacing)
+        self.paces = {slot: strides[slot].prefetch_reduce * spacing for slot in block.dtypes}
+        for entry in loop(0, block.batch):
+            for number in loop(0, groups):
+                first, share = number * step, fewest + (number < longer).to(I64)
+                count = where(spaced, share, smaller(depth, whole - first))
+                self._enter(entry, first, count, number == groups - 1)
+                at, now, later = self.at, self.addresses, self.upcoming
+                for lane, shared in block.vectors():
+                    self.lane, self.at = lane, at + lane + shared
+                    self.addresses = {s: now[s] + lane * strides[s].inner for s in now}
+                    self.upcoming = {s: later[s] + lane * strides[s].prefetch_inner for s in now}
+                    yield number
+
+    def close(self, move: Callable[[Value, Value], None]) -> None:
+        """The tail vector has kept an accumulator of its own, after those of the whole ones."""
+        block = self.block
+        with when((block.lanes > LANES) & (block.lanes % LANES != 0)):
+            for entry in loop(0, block.batch):
+                start = entry * block.plan.width
+                move(start + (block.lanes & -LANES), start + block.lanes - LANES)
+
+    def decided(self, found: Value) -> Value:
+        one_slice = (self.block.inner == 1) & (self.block.plan.split > 1)
+        return found.all() | (one_slice & found.any())
+
+    def _whole_row(self, addresses: BySlot) -> BySlot:
+        return self.block.elements(addresses)
+
+    _tail_row = _whole_row
+
+    def _unseen(self) -> Value:
+        seen = self.block.lanes - self.tail * self.block.inner - self.lane
+        return lane_numbers(I32) >= seen.to(I32)
+
+    def _prefetch(self, number: Value) -> None:
+        self.block.prefetch({s: at + number * self.paces[s] for s, at in self.upcoming.items()})
+
+
+class TransposedPairs(Contiguous):
+    """Short slices, one to a lane, turned into rows in registers. They make a single group."""
+
+    side = 2  # rows at a time
+
+    def groups(self) -> Iterator[Value]:
+        block, zero = self.block, constant(0)
+        self._pace(constant(1), constant(1))
+        self.rest = zero
+        for lane, shared in block.vectors():
+            for entry in loop(0, block.batch):  # they take turns, as runs of memory
+                self._enter(entry, zero, block.reduce, constant(1, BOOL))
+                self.lane, self.at = lane, self.at + lane + shared
+                self.addresses = block.addresses(entry, 0, lane)
+                yield zero
+
+    def _square(self, row: Value) -> list[Value]:
+        dtype = self.block.dtypes[0]
+        start, apart = self.addresses[0] + row * dtype.itemsize, self.block.strides[0].inner
+        return [decode(x, dtype) for x in transposed(start, apart, bits_type(dtype), self.side)]
+
+    def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
+        size, side = self.block.dtypes[0].itemsize, self.side
+        for row in loop(0, self.rows, side):
+            for line in range(0, side * LANES * size, 64) if prefetch else ():
+                upcoming = self.addresses[0] + self.block.strides[0].prefetch
+                prefetch_line(upcoming + row * (LANES * size) + line)
+            start = smaller(row, self.rows - side)  # the last square is moved back
+            for i, x in enumerate(self._square(start)):
+                with when((start + i >= row) | (i == side - 1), likely=True):
+                    body(self.block.row({0: x}, start + i))
+
+    def first(self) -> Value:
+        return self._square(constant(0))[0]
+
+
+class TransposedFours(TransposedPairs):
+    """For elements of four bytes, which fill 16 in fours."""
+
+    side = 4
+
+
+class Streams(Loader):
+    """Each quarter of a vector has its own stream of memory: a slice, or a quarter of one."""
+
+    def groups(self) -> Iterator[Value]:
+        self._pace(constant(STREAM_LANES), constant(1))
+        self.apart = self._apart(self.whole * STREAM_LANES)
+        for entry in loop(0, self.block.batch):
+            for first in loop(0, larger(self.whole, 1), self.depth):
+                count = smaller(self.depth, self.whole - first)
+                self._enter(entry, first, count, first + count == self.whole)
+                yield first
+
+    def decided(self, found: Value) -> Value:
+        bits = found.bits()
+        streams = (bits | bits >> 1 | bits >> 2 | bits >> 3) & 0x1111
+        return where(self.block.plan.interleaved != 0, streams == 0x1111, streams != 0)
+
+    def _apart(self, rows: Value) -> BySlot:
+        """The bytes between streams, given the rows in each if they share a slice."""
+        strides, slices = self.block.strides, self.block.plan.interleaved != 0
+        return {
+            s: where(slices, strides[s].inner, rows * strides[s].reduce) for s in self.block.dtypes
+        }
+
+    def _quarter(self, slot: int, address: Value) -> Value:
+        return load(address, bits_type(self.block.dtypes[slot]), STREAM_LANES)
+
+    def _read(self, addresses: BySlot, apart: BySlot) -> BySlot:
+        values = {}
+        for slot, at in addresses.items():
+            quarters = [self._quarter(slot, at + apart[slot] * i) for i in range(STREAMS)]
+            values[slot] = decode(concatenate(quarters), self.block.dtypes[slot])
+        return values
+
+    def _whole_row(self, addresses: BySlot) -> BySlot:
+        return self._read(addresses, self.apart)
+
+    def _tail_row(self, addresses: BySlot) -> BySlot:
+        return self._read(addresses, self._apart(constant(STREAM_LANES)))
+
+    def _unseen(self) -> Value:
+        split = self.block.plan.split.to(I32)
+        return (lane_numbers(I32) & (split - 1)) >= split - self.tail.to(I32)
+
+    def _prefetch(self, number: Value) -> None:
+        """The streams take turns."""
+        strides, stream = self.block.strides, number & (STREAMS - 1)
+        turn = {s: at + stream * strides[s].prefetch_inner for s, at in self.upcoming.items()}
+        self.block.prefetch(turn, number)
+
+
+class Gathered(Streams):
+    """Like :class:`Streams`, but the elements of a stream lie apart."""
+
+    def _quarter(self, slot: int, address: Value) -> Value:
+        bits, step = bits_type(self.block.dtypes[slot]), self.block.strides[slot].reduce
+        quarter = constant(0, bits, STREAM_LANES)
+        for lane in range(STREAM_LANES):
+            quarter = quarter.replace(lane, load(address + step * lane, bits))
+        return quarter
+
+    def _prefetch(self, number: Value) -> None:
+        """Fetching some of the lines and not others would put the hardware off its stride."""
+
+
+class OneRow(Rows):
+    def __init__(self, specialization: Specialization, row: Row) -> None:
+        super().__init__(specialization)
+        self.row = row
+
+    def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
+        body(self.row)
+
+    def first(self) -> Value:
+        return self.row.x
+
+    def extent(self) -> Value:
+        return self.row.valid.to(F64)
+
+    def index(self, number: Value) -> Value:
+        return number.to(F64)

@@ -1,0 +1,269 @@
+"""The vector loops over one block, written once and specialised by an op's arithmetic.
+
+Every kernel has ``process(plan, cursor, accumulators, params, flags)``, which takes in a block.
+A reduction has one for each loader, compiled when first needed, and also
+``combine(a, b, capacity, to, left, right, count, paired)`` and
+``finalize(accumulators, capacity, count, params, result)``.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from ..compiler import llvm
+from ..records import FIRST_BLOCK, LANES, LAST_BLOCK, STREAMS
+from ..reducer import ElementwiseOp, Mode, Reducer, Row, Specialization, blank_row
+from ..simd.control import Fields, Variable, Variables, chosen, function, loop, when
+from ..simd.formats import read_elements, write_elements
+from ..simd.vector import (
+    BOOL,
+    I32,
+    I64,
+    DType,
+    Value,
+    constant,
+    lane_numbers,
+    larger,
+    load,
+    opaque,
+    shuffle,
+    smaller,
+    store,
+    where,
+)
+from .loaders import (
+    Block,
+    Contiguous,
+    Gathered,
+    Loader,
+    OneRow,
+    Streams,
+    TransposedFours,
+    TransposedPairs,
+)
+
+_TRANSPOSED_BYTES = 24  # a larger accumulator leaves too few registers to transpose in
+
+
+class Kernel(NamedTuple):
+    """A specialization, compiled."""
+
+    specialization: Specialization
+    addresses: dict[str, int]
+    fields: dict[str, DType]  # of the accumulator, in their order in memory
+    result: DType | None  # as ``finalize`` writes it
+    depth: int
+
+    @property
+    def accumulator_size(self) -> int:
+        return sum(field.itemsize for field in self.fields.values())
+
+    def loaders(self) -> list[type[Loader]]:
+        """Those that a plan may choose, and that a warm-up compiles."""
+        special = self.specialization
+        if special.mode is not Mode.REDUCE:
+            return [Contiguous]
+        found: list[type[Loader]] = [Contiguous, Streams]
+        size, alone = special.inputs[0].itemsize, not (special.masked or special.weighted)
+        if len(special.inputs) == 1 and alone and size >= 4:  # worth loading one at a time
+            found.append(Gathered)
+            if self.accumulator_size <= _TRANSPOSED_BYTES and not special.arithmetic.compute_bound:
+                found += [TransposedPairs, TransposedFours] if size == 4 else [TransposedPairs]
+        return found
+
+    def process(self, loader: type[Loader]) -> int:
+        if self.specialization.mode is not Mode.REDUCE:
+            return self.addresses["process"]
+        write = functools.partial(write_reduce, self, loader)
+        return _code(self.specialization, f" by {loader.__name__}", write).addresses["process"]
+
+
+kernels: dict[Specialization, Kernel] = {}  # all that this process has used
+
+
+def kernel(specialization: Specialization) -> Kernel:
+    if specialization not in kernels:
+        write = functools.partial(write_kernel, specialization)
+        addresses, (fields, result) = _code(specialization, "", write)
+        kernels[specialization] = Kernel(
+            specialization,
+            addresses,
+            {name: np.dtype(dtype) for name, dtype in fields.items()},
+            result and np.dtype(result),
+            getattr(specialization.arithmetic(specialization, ()), "depth", 1),
+        )
+    return kernels[specialization]
+
+
+def _code(specialization: Specialization, part: str, write: llvm.Writer) -> llvm.Code:
+    # The cache's key covers our own sources only, so arithmetic from elsewhere is never stored.
+    ours = specialization.arithmetic.__module__.startswith("nd4numba.kernels.")
+    name = specialization.name + part
+    return llvm.code(name if ours else f"{name} {id(specialization.arithmetic)}", write, ours)
+
+
+def _arithmetic(specialization: Specialization, params: Value) -> Any:
+    values = [read_elements(params + 8 * i, kind) for i, kind in enumerate(specialization.params)]
+    return specialization.arithmetic(specialization, values)
+
+
+def _init_row(reducer: Reducer, row: Row) -> Fields:
+    return reducer.init(OneRow(reducer.specialization, row)).map(Value.splat)
+
+
+class _Accumulators:
+    """Accumulators in memory: each field is an array of ``capacity`` lanes."""
+
+    def __init__(self, address: Value, capacity: Value, fields: Mapping[str, DType]) -> None:
+        self.fields, self.starts, before = fields, {}, 0
+        for name, dtype in fields.items():
+            self.starts[name] = address + capacity * before
+            before += dtype.itemsize
+
+    def _address(self, name: str, lane: Value) -> Value:
+        return self.starts[name] + lane * self.fields[name].itemsize
+
+    def load(self, lane: Value) -> Fields:
+        return Fields(**{n: load(self._address(n, lane), d, LANES) for n, d in self.fields.items()})
+
+    def store(self, lane: Value, accumulator: Fields, shared: Value | None = None) -> None:
+        """Write a vector of accumulators, but for its first ``shared`` lanes."""
+        new = Variables(accumulator)
+        if shared is not None:
+            with when(shared > 0, likely=False):
+                new.set(chosen(lane_numbers(I32) < shared.to(I32), self.load(lane), new.get()))
+        values = new.get()
+        assert {name: value.dtype for name, value in vars(values).items()} == self.fields
+        for name in self.fields:
+            # Seeing a choice of the old value, LLVM would use a masked store: very slow on AMD.
+            store(self._address(name, lane), opaque(values[name]))
+
+
+def write_kernel(special: Specialization, module: ir.Module) -> tuple[dict[str, str], str | None]:
+    """All but a reduction's ``process``. Returns the dtypes of the accumulator and the result."""
+    with function(module, "process", 5) as (plan, cursor, address, params, flags):
+        block, op = Block(special, plan, cursor), _arithmetic(special, params)
+        if special.mode is Mode.ELEMENTWISE:
+            _elementwise(op, block)
+            return {}, None
+        if special.mode is Mode.NO_OP:
+            _each_vector(block, lambda row, index: op.finalize(_init_row(op, row)))
+            return {}, None
+        identity = _init_row(op, blank_row(special, valid=False))
+        fields = {name: value.dtype for name, value in vars(identity).items()}
+        names = {name: dtype.name for name, dtype in fields.items()}
+        if special.mode is Mode.SCAN:
+            accumulators = _Accumulators(address, block.plan.capacity, fields)
+            _scan(op, block, accumulators, identity, flags & FIRST_BLOCK != 0)
+            return names, None
+    with function(module, "combine", 8) as (a, b, capacity, *places):
+        sides = _Accumulators(a, capacity, fields), _Accumulators(b, capacity, fields)
+        _combine(special.arithmetic(special, ()), *sides, *places)
+    with function(module, "finalize", 5) as (address, capacity, count, params, target):
+        op = _arithmetic(special, params)
+        for lane in loop(0, count, LANES):
+            result = op.finalize(_Accumulators(address, capacity, fields).load(lane)).splat()
+            write_elements(target + lane * result.dtype.itemsize, result, result.dtype)
+    return names, result.dtype.name
+
+
+def write_reduce(made: Kernel, loader: type[Loader], module: ir.Module) -> None:
+    """Take each group of rows into its accumulator: by ``step`` if that succeeds, and otherwise
+    by ``init`` and ``combine``."""
+    with function(module, "process", 5) as (plan, cursor, address, params, flags):
+        block = Block(made.specialization, plan, cursor)
+        accumulators = _Accumulators(address, block.plan.capacity, made.fields)
+        reducer: Reducer = _arithmetic(made.specialization, params)
+        rows = loader(block, smaller(block.plan.depth, reducer.depth))
+        fresh = flags & FIRST_BLOCK  # how many groups find no accumulator yet
+        for number in rows.groups():
+            later = number >= fresh
+            wanted, failed = Variable(constant(1, BOOL)), Variable(constant(1, BOOL, LANES))
+            with when(later, likely=True):
+                if reducer.short_circuits:
+                    wanted.set(~rows.decided(accumulators.load(rows.at).found != 0))
+                if stepped := reducer.step(functools.partial(accumulators.load, rows.at), rows):
+                    accumulator, left_out = stepped
+                    accumulators.store(rows.at, accumulator)
+                    wanted.set(rows.anywhere(left_out))
+                    with when(wanted, likely=False):
+                        failed.set(left_out)
+            with when(wanted):
+                new = reducer.init(rows).map(Value.splat)
+                with when(~later):
+                    accumulators.store(rows.at, new)
+                with when(later):
+                    old = accumulators.load(rows.at)
+                    accumulators.store(rows.at, chosen(failed, reducer.combine(old, new), old))
+        with when(flags & LAST_BLOCK != 0):
+            rows.close(lambda source, to: accumulators.store(to, accumulators.load(source)))
+
+
+def _combine(reducer: Any, first: _Accumulators, second: _Accumulators, *places: Value) -> None:
+    to, left, right, count, paired = places
+    step = where(paired != 0, 2, 1)
+    for lane in loop(0, count, LANES):
+        a, b = (
+            Variables(first.load(left + lane * step)),
+            Variables(second.load(right + lane * step)),
+        )
+        with when(paired != 0):  # neighbouring lanes make the pairs, so many slices go at once
+            low, high = a.get(), b.get()
+            a.set(low.map(lambda p, q: shuffle(p, q, range(0, 2 * LANES, 2)), high))
+            b.set(low.map(lambda p, q: shuffle(p, q, range(1, 2 * LANES, 2)), high))
+        first.store(to + lane, reducer.combine(a.get(), b.get()))
+
+
+def _scan(
+    reducer: Reducer, block: Block, accumulators: _Accumulators, identity: Fields, fresh: Value
+) -> None:
+    exclusive, depth = reducer.params[-1] != 0, block.plan.depth
+    for entry in loop(0, block.batch):
+        for first in loop(0, block.reduce, depth):
+            # Shared lanes get wrong results from the tail vector, which its neighbour replaces.
+            for lane, shared in block.vectors(last_first=True):
+                at = entry * block.plan.width + lane
+                running = Variables(identity)
+                with when(~fresh | (first > 0)):
+                    running.set(accumulators.load(at))
+                upcoming = block.upcoming(entry, first, lane)
+                for row in loop(first, smaller(first + depth, block.reduce)):
+                    block.prefetch(upcoming, row - first)
+                    element, shown = block.read(entry, row, lane), Variables(running.get())
+                    running.set(reducer.combine(running.get(), _init_row(reducer, element)))
+                    with when(~exclusive):
+                        shown.set(running.get())
+                    block.write(entry, row, lane, reducer.finalize(shown.get()))
+                accumulators.store(at, running.get(), shared)
+
+
+def _runs(block: Block) -> Iterator[tuple[Value, Value]]:
+    """Runs of whole vectors, and then the tail, moved back. If the plan is ``spaced`` the runs
+    are short, and come from four parts of the row in turn."""
+    whole, spaced = block.lanes & -LANES, block.plan.spaced != 0
+    length = where(spaced, block.plan.depth * LANES, larger(whole, LANES))
+    share = where(spaced, whole // (STREAMS * length) + 1 | 1, 1)
+    count, final = where(spaced, STREAMS * share, 1), larger(block.lanes - LANES, 0)
+    for turn in loop(0, count + (whole < block.lanes).to(I64)):
+        start = ((turn & 3) * share + (turn >> 2)) * length
+        tail = turn == count
+        yield where(tail, final, start), where(tail, final + 1, smaller(start + length, whole))
+
+
+def _each_vector(block: Block, value: Callable[[Row, Value], Value]) -> None:
+    for entry in loop(0, block.batch):
+        for start, stop in _runs(block):
+            for lane in loop(start, stop, LANES):
+                block.prefetch(block.upcoming(entry, 0, lane))
+                row = block.read(entry, 0, lane)
+                block.write(entry, 0, lane, value(row, block.index(entry, lane)))
+
+
+def _elementwise(op: ElementwiseOp, block: Block) -> None:
+    op.begin()
+    _each_vector(block, lambda row, index: op.value(row.inputs, index))

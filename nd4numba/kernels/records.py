@@ -1,0 +1,110 @@
+"""The records through which Python, the tile loop and the microkernels describe a job.
+
+Every field is an int64, and strides and offsets are in bytes.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+LANES = 16  # of a vector; LLVM spreads them over as many registers as the CPU needs
+STREAMS = 4  # distant runs of memory that can share a vector
+STREAM_LANES = LANES // STREAMS
+
+# The three dimensions of a block. A loop that advances none of them is OUTER.
+BATCH, REDUCE, INNER, OUTER = range(4)
+
+# Where a microkernel finds each operand. The inputs take the slots from 0.
+WEIGHTS, MASK, OUTPUT, INDEX = range(4, 8)
+SLOTS = INDEX + 1
+
+# When an operand is copied between its array and a buffer.
+BEFORE_TILE, BEFORE_BLOCK, AFTER_BLOCK, AFTER_TILE = range(4)
+
+# Flags that tell a microkernel where a block stands among those of its task.
+FIRST_BLOCK, LAST_BLOCK = 1, 2
+
+MOST_LOOPS = 64  # NumPy's limit on the rank
+NO_LIMIT = 1 << 62
+
+
+def _record(*fields: Any) -> np.dtype[np.void]:
+    """A field is the name of an int64, or NumPy's ``(name, dtype, length)``."""
+    return np.dtype([(f, np.int64) if isinstance(f, str) else f for f in fields], align=True)
+
+
+# An operand's strides as a microkernel sees them, and where to prefetch meanwhile.
+SLOT = _record(
+    *("batch", "reduce", "inner"),
+    *("prefetch", "prefetch_batch", "prefetch_group", "prefetch_reduce", "prefetch_inner"),
+)
+
+# One loop over blocks. Its extent is ``extent + growth * len(x)``, so that one plan can serve
+# arrays of many lengths.
+LOOP = _record("extent", "growth", "chunk", "dimension")
+
+PLAN = _record(
+    "kept_loops",  # the first loops choose a tile, and the others a block within it
+    "all_loops",
+    "partials",  # tasks that share a tile, each with a partial result of its own
+    "split",  # accumulators for each slice, side by side in a vector
+    "interleaved",  # those of one slice are neighbours
+    "width",  # lanes of accumulators for each batch entry
+    "pitch",  # the same, once split accumulators have been combined
+    "capacity",  # lanes of accumulators in all
+    "depth",  # the most rows that are reduced in registers before the accumulators are updated
+    "spaced",  # those rows lie far apart in the block
+    "carried",  # a scan's accumulators are loaded before each tile
+    "short_circuits",  # a tile is decided once every byte of its accumulators is set
+    "lane_indices",  # the address of each lane's offset in the index
+    "blocks_per_launch",  # for one worker, before Python has a chance to handle Ctrl-C
+    # The workspace holds each task's partial result, each worker's scratch, and a flag per tile.
+    "accumulator_bytes",
+    "scratch_start",
+    "scratch_bytes",
+    "flags_start",
+    "flag_count",
+    ("block", np.int64, 3),  # the extents of a block, where no loop cuts them
+    ("moments", np.int64, 5),  # where the operands of each moment start, and where the last end
+    ("slots", SLOT, SLOTS),
+    ("loops", LOOP, MOST_LOOPS),
+)
+
+# One of the three loops of a copy, which visits ``min(block[dimension] * times, limit)`` elements.
+# The innermost copies ``turn`` elements of one row before the next row has its turn.
+COPY_LOOP = _record("dimension", "times", "limit", "source", "target", "turn")
+
+OPERAND = _record(
+    "moment",
+    "array",  # its place among the views, or -1 for the index, which has no memory
+    "itemsize",
+    "offset",  # of the first block in the view
+    "slot",
+    "copy",  # the address of its copy kernel, or 0 if it is used where it lies
+    "buffer",
+    "in_accumulators",  # the buffer is counted from the accumulators, not from the scratch
+    ("copy_loops", COPY_LOOP, 3),
+    ("strides", np.int64, MOST_LOOPS),
+)
+
+# One of the ops that share a trip through memory: the addresses of its microkernels, and the
+# offsets of its memory. Without ``finalize``, the accumulators themselves are the output.
+KERNEL = _record("process", "combine", "finalize", "accumulators", "params", "result")
+
+# Where a microkernel reads or writes an operand's block, and where that block lies in its array.
+PLACE = _record("data", "source")
+
+# A worker's position. Fields that other workers touch have cache lines of their own.
+CURSOR = _record(
+    ("block", np.int64, 4),  # the extents of the current block, and 1 for OUTER
+    ("places", PLACE, SLOTS),
+    *("tiles", "steps", "task", "step", "end_step", "queues_emptied"),
+    ("loops", _record("extent", "trips", "position"), MOST_LOOPS),
+    ("next_task", np.int64, (1,)),  # the worker's queue
+    "end_task",
+    ("gap", np.int64, 16),
+    *("paused", "float_mode"),  # only the first worker's are used
+    ("end_gap", np.int64, 16),
+)

@@ -1,0 +1,296 @@
+"""What an op's arithmetic is written against: :class:`Reducer` and :class:`ElementwiseOp`."""
+
+from __future__ import annotations
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from .records import LANES
+from .simd.control import Fields, Variable, Variables
+from .simd.formats import arithmetic_type, type_name
+from .simd.maths import count_to_float, is_finite, is_nan, multiply_add
+from .simd.vector import (
+    BOOL,
+    F64,
+    I32,
+    I64,
+    DType,
+    Value,
+    ValueLike,
+    constant,
+    larger,
+    shuffle,
+    signed,
+    unsigned,
+    where,
+)
+
+Term = Value | tuple[Value, Value]  # a pair stands for its product
+_Carried = TypeVar("_Carried", Value, Fields)
+
+
+class Mode(enum.Enum):
+    """What a kernel makes of its op's arithmetic."""
+
+    REDUCE = enum.auto()  # one result for each slice
+    SCAN = enum.auto()  # a reducer's running result at each element
+    NO_OP = enum.auto()  # a reducer's result for each element on its own
+    ELEMENTWISE = enum.auto()
+
+
+class Specialization(NamedTuple):
+    """Everything that one kernel is compiled for. Rank and layout are not here."""
+
+    arithmetic: type[Arithmetic]
+    inputs: tuple[DType, ...]
+    params: tuple[DType, ...] = ()
+    formula: Any = None  # a member of the enum, if any, that the arithmetic names
+    weighted: bool = False
+    masked: bool = False
+    skipna: bool = False
+    mode: Mode = Mode.REDUCE
+    output: DType | None = None  # in the modes that write an element for each one read
+
+    @property
+    def name(self) -> str:
+        words = [self.arithmetic.__qualname__, self.mode.name.lower()]
+        words += [] if self.formula is None else [self.formula.name]
+        words += [*map(type_name, self.inputs), "with", *map(type_name, self.params)]
+        words += [flag for flag in ("weighted", "masked", "skipna") if getattr(self, flag)]
+        words += [] if self.output is None else ["to", type_name(self.output)]
+        return " ".join([*words, self.arithmetic.__module__])
+
+
+class Row(NamedTuple):
+    """One vector of each operand. Lanes that do not count hold the pass's ``fill``."""
+
+    inputs: Sequence[Value]
+    weight: Value | None
+    valid: Value  # which lanes count
+    number: Value  # of this row within its group
+
+    @property
+    def x(self) -> Value:
+        return self.inputs[0]
+
+    @property
+    def y(self) -> Value:
+        return self.inputs[1]
+
+
+class Rows(ABC):
+    """A group of rows of ``LANES`` lanes, close at hand, that a reducer may pass over again."""
+
+    def __init__(self, specialization: Specialization) -> None:
+        self.specialization = specialization
+        self.dtype = arithmetic_type(specialization.inputs[0])
+        self.has_gaps = specialization.masked or specialization.skipna or specialization.weighted
+        self._counted: Value | None = None
+
+    @abstractmethod
+    def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
+        """Write ``body`` for every row, unfilled."""
+
+    @abstractmethod
+    def first(self) -> Value:
+        """The first row of ``x``, whether or not it counts."""
+
+    @abstractmethod
+    def extent(self) -> Value:
+        """The rows in each lane, whether or not they count."""
+
+    @abstractmethod
+    def index(self, number: Value) -> Value:
+        """The flat C-order index, within the reduced axes, of the given row of each lane.
+
+        It is a float64, which is exact here and far cheaper than int64 on most vector units.
+        """
+
+    def anywhere(self, test: Value) -> Value:
+        """Whether a lane passes. Lanes past the block's edge hold noise, and are left out."""
+        return test.any()
+
+    def accumulate(
+        self,
+        update: Callable[[_Carried, Row], _Carried],
+        start: _Carried,
+        fill: ValueLike = 0,
+        prefetch: bool = True,
+    ) -> _Carried:
+        """One pass over the rows, carrying a vector, or several fields, from row to row.
+
+        ``fill`` should be a value that changes nothing. Leave ``prefetch`` on in the slowest pass
+        only: it fetches the next rows meanwhile.
+        """
+        carried: Any = Variables(start) if isinstance(start, Fields) else Variable(start.splat())
+        counter = Variable(constant(0, unsigned(self.dtype), LANES))
+
+        def body(row: Row) -> None:
+            valid = row.valid
+            if self.specialization.skipna:
+                for x in row.inputs:
+                    valid = valid & ~is_nan(x)
+            if row.weight is not None:  # weight 0 removes an element, but hides no NaN
+                valid = valid & ((row.weight != 0) | ~is_finite(row.x))
+            weight = None if row.weight is None else where(valid, row.weight, 0)
+            inputs = [where(valid, x, fill) for x in row.inputs]
+            carried.set(update(carried.get(), Row(inputs, weight, valid, row.number)))
+            counter.set(counter + valid.to(counter.dtype))
+
+        self.visit(body, prefetch)
+        self._counted = counter.get()
+        return carried.get()
+
+    def count(self) -> Value:
+        """How many elements of each lane counted in the last pass."""
+        assert self._counted is not None
+        return count_to_float(self._counted) if self.has_gaps else self.extent()
+
+    def total(
+        self, terms: Callable[[Row], Mapping[str, Term]], fill: ValueLike = 0, prefetch: bool = True
+    ) -> Fields:
+        """Sum each term in a type that is wide enough: float64, int32 or a 64-bit integer."""
+        probe = terms(blank_row(self.specialization, valid=True))
+        start = Fields(**{name: constant(0, _total_type(term)) for name, term in probe.items()})
+
+        def update(totals: Fields, row: Row) -> Fields:
+            return Fields(**{name: _add(totals[name], term) for name, term in terms(row).items()})
+
+        return self.accumulate(update, start, fill, prefetch)
+
+    def tally(self, test: Callable[[Row], Value]) -> Value:
+        """How many elements pass the test, counted in lanes as narrow as the data."""
+        narrow = unsigned(self.dtype)
+        return self.accumulate(
+            lambda found, row: found + (test(row) & row.valid).to(narrow), constant(0, narrow)
+        ).to(I64)
+
+    def flag(self, flags: Value, test: Value) -> Value:
+        """``flags | test`` as an integer: a vector of bools would be packed on every row."""
+        return flags | -test.to(signed(self.dtype))
+
+    def sample(self) -> Value:
+        """Some element of each lane that counts, if there is one: the heaviest, given weights."""
+        if not self.has_gaps:
+            return self.first()
+
+        def update(best: Fields, row: Row) -> Fields:
+            if row.weight is None:
+                return best.replace(x=where(row.valid, row.x, best.x))
+            heavier = row.weight > best.weight
+            return Fields(x=where(heavier, row.x, best.x), weight=larger(row.weight, best.weight))
+
+        start = Fields(x=constant(0, self.dtype), weight=constant(0, F64))
+        return self.accumulate(update, start, prefetch=False).x
+
+
+def blank_row(specialization: Specialization, valid: bool) -> Row:
+    return Row(
+        [constant(0, arithmetic_type(dtype), LANES) for dtype in specialization.inputs],
+        constant(0, F64, LANES) if specialization.weighted else None,
+        constant(valid, BOOL, LANES),
+        constant(0),
+    )
+
+
+class Alarm:
+    """Whether any element was odd, kept in one register where a flag for each lane would spill."""
+
+    def __init__(self, dtype: DType) -> None:
+        self._bits = Variable(constant(0, signed(dtype), 32 // dtype.itemsize))
+
+    def _pieces(self, x: Value) -> list[Value]:
+        size = self._bits.lanes
+        return [shuffle(x, None, range(start, start + size)) for start in range(0, LANES, size)]
+
+    def note_signs(self, x: Value) -> None:
+        for piece in self._pieces(x):
+            self._bits.set(self._bits | piece.view(self._bits.dtype))
+
+    def note_nans(self, x: Value) -> None:
+        pieces = self._pieces(x)
+        for a, b in zip(pieces[::2], pieces[1::2], strict=True):  # one comparison serves two
+            self._bits.set(self._bits | -(is_nan(a) | is_nan(b)).to(self._bits.dtype))
+
+    def raised(self) -> Value:
+        return (self._bits < 0).any()
+
+
+def _total_type(term: Term) -> DType:
+    first = term[0] if isinstance(term, tuple) else term
+    if first.floating:
+        return F64
+    if first.dtype.itemsize <= (1 if isinstance(term, tuple) else 2):
+        return I32
+    return first.dtype if first.dtype.itemsize == 8 else I64
+
+
+def _add(total: Value, term: Term) -> Value:
+    if not isinstance(term, tuple):
+        return total + term.to(total.dtype)
+    a, b = (factor.to(total.dtype) for factor in term)
+    return multiply_add(a, b, total) if total.floating else total + a * b
+
+
+class Arithmetic:
+    """The part of a kernel that belongs to one op. An instance lives only while it is written."""
+
+    indexed: ClassVar[bool] = False  # needs each element's position
+    compute_bound: ClassVar[bool] = False  # the order of reading memory does not matter
+
+    def __init__(self, specialization: Specialization, params: Sequence[Value]) -> None:
+        self.specialization, self.params = specialization, params
+        self.formula, self.weighted = specialization.formula, specialization.weighted
+        self.dtypes = [arithmetic_type(dtype) for dtype in specialization.inputs]
+
+
+class Reducer(Arithmetic, ABC):
+    """A reduction: ``init``, perhaps ``step``, ``combine`` and ``finalize``.
+
+    An accumulator is a few named vectors, and its lanes never meet except in ``combine``. The
+    identity is the ``init`` of rows in which nothing counts. A lane's bits must not depend on its
+    neighbours: a slow path that one lane calls for is used for that lane alone.
+    """
+
+    commutes: ClassVar[bool] = True  # if not, it serves scans only, and they are never cut up
+    short_circuits: ClassVar[bool] = False  # the accumulator is ``found``: a byte, final once set
+
+    @property
+    def precise(self) -> bool:
+        """Whether the result is wanted to float64's last bits."""
+        return self.weighted or any(d.kind != "f" or d == F64 for d in self.dtypes)
+
+    @property
+    def depth(self) -> int:
+        """The most rows in a group. Below 255, so that a byte can count them."""
+        return 128
+
+    @abstractmethod
+    def init(self, rows: Rows) -> Fields:
+        """The accumulator of one group of rows."""
+
+    def step(self, load: Callable[[], Fields], rows: Rows) -> tuple[Fields, Value] | None:
+        """Optionally, a short cut to ``combine(load(), init(rows))``, and the lanes in which it
+        had to leave the rows out. Loading the accumulator again is cheaper than holding it."""
+        return None
+
+    @abstractmethod
+    def combine(self, a: Fields, b: Fields) -> Fields:
+        """The accumulator of two parts of a slice together, in either order."""
+
+    @abstractmethod
+    def finalize(self, accumulator: Fields) -> Value:
+        """The result, before it is rounded to the output's dtype."""
+
+
+class ElementwiseOp(Arithmetic, ABC):
+    """An op that computes each element on its own."""
+
+    def begin(self) -> None:
+        """Make any variables that last from one vector to the next."""
+
+    @abstractmethod
+    def value(self, inputs: Sequence[Value], index: Value) -> Value:
+        """The result for one vector of each input, at the given flat C-order positions."""

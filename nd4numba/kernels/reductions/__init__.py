@@ -1,0 +1,1 @@
+"""The arithmetic of every reduction, one reducer for each."""

@@ -1,0 +1,114 @@
+"""Reductions that test each element. The formula is a :class:`..conditions.Test`."""
+
+from __future__ import annotations
+
+import math
+import operator
+
+from ..conditions import TESTS
+from ..reducer import Reducer, Row, Rows
+from ..simd.control import Fields
+from ..simd.maths import comparable, difference, is_finite, small_to_integer
+from ..simd.vector import F64, U8, Value, constant, larger, signed, smaller, unsigned, where
+
+
+class _Tested(Reducer):
+    """Takes the value to compare with and the tolerance, if the test has them."""
+
+    def test(self, row: Row) -> Value:
+        value, eps = self.params or (row.x, row.x)
+        return TESTS[self.formula](row.x, value, eps)
+
+
+class Some(_Tested):
+    short_circuits = True
+
+    def init(self, rows: Rows) -> Fields:
+        flags = rows.accumulate(
+            lambda flags, row: rows.flag(flags, self.test(row) & row.valid),
+            constant(0, signed(rows.dtype)),
+        )
+        return Fields(found=-(flags < 0).to(U8))
+
+    def combine(self, a: Fields, b: Fields) -> Fields:
+        return Fields(found=a.found | b.found)
+
+    def finalize(self, accumulator: Fields) -> Value:
+        return accumulator.found != 0
+
+
+class NoneOf(Some):
+    def finalize(self, accumulator: Fields) -> Value:
+        return accumulator.found == 0
+
+
+class Count(_Tested):
+    def init(self, rows: Rows) -> Fields:
+        return Fields(passed=rows.tally(self.test))
+
+    def combine(self, a: Fields, b: Fields) -> Fields:
+        return a.map(operator.add, b)
+
+    def finalize(self, accumulator: Fields) -> Value:
+        return accumulator.passed
+
+
+class Fraction(Count):
+    def init(self, rows: Rows) -> Fields:
+        return Fields(passed=rows.tally(self.test).to(U8).to(F64), count=rows.count())
+
+    def finalize(self, accumulator: Fields) -> Value:
+        return accumulator.passed / accumulator.count
+
+
+class Hamming(Fraction):
+    def test(self, row: Row) -> Value:
+        x, y = comparable(row.x, row.y)
+        return x != y
+
+
+class Mismatches(Count):
+    """Pairs that are close neither absolutely nor relatively. Takes the tolerance."""
+
+    def test(self, row: Row) -> Value:
+        (eps,) = self.params
+        x, y = comparable(row.x, row.y)
+        size = larger(1, larger(abs(row.x.to(F64)), abs(row.y.to(F64))))
+        close = is_finite(size) & (abs(difference(row.x, row.y)) <= eps * size)
+        return ~(close | (x == y))
+
+
+class First(_Tested):
+    """The index of the first element that passes, or -1."""
+
+    indexed = True
+    nothing = math.inf
+
+    def replaces(self, number: Value) -> Value:
+        return number == 255
+
+    def init(self, rows: Rows) -> Fields:
+        narrow = unsigned(rows.dtype)
+
+        def update(number: Value, row: Row) -> Value:
+            taken = self.test(row) & row.valid & self.replaces(number)
+            return where(taken, row.number.to(narrow), number)
+
+        number = rows.accumulate(update, constant(255, narrow))
+        return Fields(index=where(number == 255, self.nothing, rows.index(number)))
+
+    def combine(self, a: Fields, b: Fields) -> Fields:
+        return a.map(smaller, b)
+
+    def finalize(self, accumulator: Fields) -> Value:
+        return where(is_finite(accumulator.index), small_to_integer(accumulator.index), -1)
+
+
+class Last(First):
+    nothing = -math.inf
+
+    def replaces(self, number: Value) -> Value:
+        return number == number
+
+    def combine(self, a: Fields, b: Fields) -> Fields:
+        return a.map(larger, b)

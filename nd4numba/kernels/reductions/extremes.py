@@ -1,0 +1,110 @@
+"""Largest and smallest elements, and where they are."""
+
+from __future__ import annotations
+
+import enum
+import math
+
+from ..reducer import Alarm, Reducer, Row, Rows
+from ..simd.control import Fields, Variables, chosen, when
+from ..simd.maths import highest, is_nan, lowest, small_to_integer
+from ..simd.vector import Value, constant, signed, unsigned, where
+
+
+class Order(enum.Enum):
+    """Which element is the best."""
+
+    MAX = (True, False)
+    MIN = (False, False)
+    ABS_MAX = (True, True)
+    ABS_MIN = (False, True)
+
+    def __init__(self, largest: bool, absolute: bool) -> None:
+        self.largest, self.absolute = largest, absolute
+
+
+class _Ordered(Reducer):
+    formula: Order
+
+    def key(self, x: Value) -> Value:
+        return abs(x) if self.formula.absolute else x
+
+    def exceeds(self, a: Value, b: Value) -> Value:
+        return a > b if self.formula.largest else a < b
+
+    def worst(self) -> Value:
+        dtype = self.key(constant(0, self.dtypes[0])).dtype
+        return constant(lowest(dtype) if self.formula.largest else highest(dtype), dtype)
+
+
+class Extreme(_Ordered):
+    """Takes ``initial``. With ``skipna``, NaN stands for a slice with nothing in it."""
+
+    def init(self, rows: Rows) -> Fields:
+        def update(seen: Fields, row: Row) -> Fields:
+            x = where(row.valid, self.key(row.x), self.worst())
+            best = where(self.exceeds(x, seen.best), x, seen.best)
+            return Fields(best=best, nans=rows.flag(seen.nans, is_nan(x)))
+
+        seen = rows.accumulate(
+            update, Fields(best=self.worst(), nans=constant(0, signed(rows.dtype)))
+        )
+        if not seen.best.floating:
+            return Fields(best=seen.best)
+        void = rows.count() == 0 if self.specialization.skipna else seen.nans != 0
+        return Fields(best=where(void, math.nan, seen.best))
+
+    def combine(self, a: Fields, b: Fields) -> Fields:
+        nan = is_nan(a.best if self.specialization.skipna else b.best)
+        return chosen(self.exceeds(b.best, a.best) | nan, b, a)
+
+    def finalize(self, accumulator: Fields) -> Value:
+        initial = self.params[0].to(accumulator.best.dtype).splat()
+        return self.combine(accumulator, Fields(best=initial)).best
+
+
+class ArgExtreme(_Ordered):
+    """The first extreme, or the first NaN. Takes the answer for a slice with nothing in it."""
+
+    indexed = True
+
+    def beats(self, a: Value, b: Value) -> Value:
+        not_worse = b >= a if self.formula.largest else b <= a
+        return ~not_worse & ~is_nan(b)
+
+    def init(self, rows: Rows) -> Fields:
+        narrow = unsigned(rows.dtype)
+
+        def update(seen: Fields, row: Row) -> Fields:
+            x = self.key(row.x)
+            better = self.beats(x, seen.best)
+            better = row.valid & (better | (seen.row == 255) if rows.has_gaps else better)
+            return chosen(better, Fields(best=x, row=row.number.to(narrow)), seen)
+
+        def quick_update(seen: Fields, row: Row) -> Fields:
+            nans.note_nans(row.x)
+            x = where(row.valid, self.key(row.x), self.worst())
+            return chosen(
+                self.exceeds(x, seen.best), Fields(best=x, row=row.number.to(narrow)), seen
+            )
+
+        start = Fields(best=self.worst(), row=constant(255 if rows.has_gaps else 0, narrow))
+        if rows.has_gaps or rows.dtype.kind != "f":
+            seen = rows.accumulate(update, start)
+        else:
+            nans = Alarm(rows.dtype)
+            found = Variables(rows.accumulate(quick_update, start))
+            with when(nans.raised(), likely=False):
+                found.set(rows.accumulate(update, start, prefetch=False))
+            seen = found.get()
+        return Fields(
+            best=seen.best, index=where(rows.count() == 0, math.inf, rows.index(seen.row))
+        )
+
+    def combine(self, a: Fields, b: Fields) -> Fields:
+        earlier = b.index < a.index  # infinity, for none, is last
+        return chosen(self.beats(b.best, a.best) | (earlier & ~self.beats(a.best, b.best)), b, a)
+
+    def finalize(self, accumulator: Fields) -> Value:
+        index = accumulator.index
+        return where(index < math.inf, small_to_integer(index), self.params[0])

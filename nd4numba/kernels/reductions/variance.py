@@ -1,0 +1,151 @@
+"""Variance and standard deviation, in one trip through memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+
+from ..reducer import Row, Rows, Term
+from ..simd.control import Fields
+from ..simd.maths import difference, multiply_add, settle, sqrt, two_sum
+from ..simd.vector import F64, Value, larger, where
+from .scaled import LARGEST_SQUARE, Powers, Scaled, Scales, moderate, scaled, unscaled
+
+
+def _with_square(gap: Value) -> dict[str, Term]:
+    return {"first": gap, "second": (gap, gap)}
+
+
+class Variance(Scaled):
+    """Takes ``ddof``, and the answer when elements remain but no degrees of freedom do.
+
+    The accumulator is a ``count``, a ``shift``, the ``mean`` of ``x - shift``, and ``m2``, the sum
+    of squares about the mean. The shift starts as one of the elements, so constant data gives
+    exact zeros, and a large offset (or a 64-bit integer) is subtracted before anything is rounded.
+    """
+
+    @property
+    def one_pass(self) -> bool:
+        """Sums about the shift cancel by at most a group's depth, which narrow data can afford."""
+        return not self.precise or (self.dtypes[0].itemsize <= 2 and not self.weighted)
+
+    @property
+    def depth(self) -> int:
+        return 128 if self.one_pass else 16
+
+    def powers(self) -> Mapping[str, Powers]:
+        return {
+            **dict.fromkeys(("count", "count_low"), Powers(weight=1)),
+            **dict.fromkeys(("shift", "mean"), Powers(x=1)),
+            **dict.fromkeys(("m2", "m2_low"), Powers(x=2, weight=1)),
+        }
+
+    def trusted(self, fields: Fields) -> Value:
+        return moderate(larger(fields.shift * fields.shift, fields.m2), 2)
+
+    def scaled_init(self, rows: Rows, scales: Scales) -> Fields:
+        sample = rows.sample()
+        shift = scaled(sample, scales.x)
+
+        def offset(row: Row) -> Value:
+            return difference(scaled(row.x, scales.x), shift)
+
+        def weight(row: Row) -> Value:
+            assert row.weight is not None
+            return scaled(row.weight, scales.weight)
+
+        if self.one_pass:
+            sums = rows.total(lambda row: _with_square(offset(row)), sample)
+            count = rows.count()
+            share = 1 / larger(count, 1)
+            mean = sums.first * share
+            m2 = multiply_add(count, sums.second, -sums.first * sums.first) * share
+        elif not self.weighted:
+            sums = rows.total(lambda row: {"first": offset(row)}, sample, prefetch=False)
+            count = rows.count()
+            mean = sums.first / larger(count, 1)
+            m2 = rows.total(
+                lambda row: {"m2": ((gap := where(row.valid, offset(row) - mean, 0)), gap)}, sample
+            ).m2
+        else:
+            sums = rows.total(
+                lambda row: {"count": weight(row), "first": (weight(row), offset(row))},
+                sample,
+                prefetch=False,
+            )
+            count, mean = sums.count, where(sums.count == 0, sums.first, sums.first / sums.count)
+            m2 = rows.total(
+                lambda row: {"m2": ((gap := offset(row) - mean) * weight(row), gap)}, sample
+            ).m2
+        return Fields(
+            count=count,
+            shift=shift,
+            mean=mean,
+            m2=m2,
+            m2_low=m2.like(-0.0) if self.precise else None,
+            count_low=m2.like(-0.0) if self.weighted else None,
+        )
+
+    def step(self, load: Callable[[], Fields], rows: Rows) -> tuple[Fields, Value] | None:
+        """One pass about the mean so far, which cannot cancel much if that has the more weight."""
+        if self.dtypes[0].kind != "f" or self.weighted:
+            return None
+        before = load()
+        centre = before.shift.to(F64) + before.mean
+
+        def terms(row: Row) -> dict[str, Term]:
+            x = row.x.to(F64)
+            gap = multiply_add(x, before.x_scale, -centre) if self.precise else x - centre
+            return _with_square(where(row.valid, gap, 0))
+
+        sums = rows.total(terms)
+        added, old = rows.count(), load()
+        failed = old.count + old.count < added
+        if self.precise:
+            failed = failed | (sums.second > LARGEST_SQUARE)
+        first, second, added = (where(failed, 0, sum_) for sum_ in (sums.first, sums.second, added))
+        shift, mean = old.shift, old.mean
+        if self.precise:  # the centre becomes the shift, and what rounding took from it counts
+            shift, lost = two_sum(shift, mean)
+            mean = mean.like(-0.0)
+            first, second = first + old.count * lost, multiply_add(old.count * lost, lost, second)
+        change = first / larger(old.count + added, 1)
+        m2, lost = two_sum(old.m2, multiply_add(-first, change, second))
+        m2_low = old.m2_low + lost if self.precise else None
+        count = old.count + added
+        return old.replace(
+            count=count, shift=shift, mean=mean + change, m2=m2, m2_low=m2_low
+        ), failed
+
+    def scaled_combine(self, a: Fields, b: Fields) -> Fields:
+        count, count_lost = two_sum(a.count, b.count)
+        # The heavier side's shift is kept; an empty side's is noise.
+        swap = b.count > a.count
+        light, heavy = where(swap, a.count, b.count), where(swap, b.count, a.count)
+        gap = where(light == 0, 0, difference(b.shift, a.shift) + (b.mean - a.mean))
+        change = gap * where(light == 0, 0, light / count)
+        m2, lost = two_sum(a.m2, multiply_add(gap * change, heavy, b.m2))
+        return Fields(
+            count=count,
+            shift=where(swap, b.shift, a.shift),
+            mean=where(swap, b.mean - change, a.mean + change),
+            m2=m2,
+            m2_low=a.m2_low + b.m2_low + lost if self.precise else None,
+            count_low=a.count_low + b.count_low + count_lost if self.weighted else None,
+        )
+
+    def variance(self, fields: Fields, scales: Scales) -> Value:
+        ddof, exhausted = self.params
+        count = settle(fields.count, fields.count_low) if self.weighted else fields.count
+        m2 = settle(fields.m2, fields.m2_low) if self.precise else fields.m2
+        freedom = count - scaled(ddof.to(F64), scales.weight)
+        answer = where(freedom > 0, m2 / freedom, exhausted + m2 * 0)
+        return where(count == 0, math.nan if self.weighted else exhausted, answer)
+
+    def scaled_finalize(self, accumulator: Fields, scales: Scales) -> Value:
+        return unscaled(unscaled(self.variance(accumulator, scales), scales.x), scales.x)
+
+
+class StandardDeviation(Variance):
+    def scaled_finalize(self, accumulator: Fields, scales: Scales) -> Value:
+        return unscaled(sqrt(self.variance(accumulator, scales)), scales.x)

@@ -1,0 +1,1 @@
+"""Planning a job, describing it to the tile loop, and launching it."""

@@ -1,0 +1,54 @@
+"""What a microkernel prefetches while it reads a block."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..loops.loaders import Streams
+from ..records import INNER, LANES, REDUCE, STREAM_LANES, STREAMS
+from .schedule import Plan
+
+_FAR = 2048  # bytes ahead along one run of memory
+_STREAM = 512  # and along each of four
+_NEAR = 64  # elements ahead along each of many
+
+
+class Prefetch(NamedTuple):
+    """From a block's start, and for each move within it: the tail of a ``records.SLOT``."""
+
+    distance: int
+    batch: int
+    group: int
+    reduce: int
+    inner: int
+
+
+def prefetch(plan: Plan, index: int) -> Prefetch:
+    """For one of the streamed operands."""
+    pattern, size = plan.pattern, plan.work.streamed[index].dtype.itemsize
+    batch, reduce, inner = strides = plan.strides(index)
+    chunks = [loop.chunk for loop in plan.block]
+    rows, lanes, direct = chunks[REDUCE], chunks[INNER], plan.direct[index]
+    loops = plan.reduced_loops() or plan.kept_loops()
+    next_block = loops[0].dim.strides[index] * loops[0].chunk if loops else 0
+    if issubclass(pattern.loader, Streams):
+        apart = inner if pattern.interleaved else rows // STREAMS * reduce
+        distance = _STREAM if direct else next_block
+        return Prefetch(distance, batch, reduce, reduce * STREAM_LANES, apart)
+    if pattern.transposes:
+        return Prefetch(2 * _STREAM, batch, 0, 0, inner)
+
+    # The stride that the block would have if it were one run of memory.
+    step = min((abs(s) for s, n in zip(strides, chunks, strict=True) if s and n > 1), default=size)
+    plane = abs(reduce) * (rows - 1) + abs(inner) * (lanes - 1) + step
+    dense = min(reduce, inner) >= 0 and plane == step * rows * lanes
+    depth = max(1, min(plan.depth, rows // pattern.split))
+    if plan.width > LANES and rows > LANES:
+        depth = min(depth, *(kernel.depth for kernel in plan.work.kernels))
+    group = depth * pattern.split * lanes * step
+    if not dense or (direct and (plan.spaced or group > 32 << 10)):
+        distance = _NEAR * max(4, size) if direct else next_block
+        return Prefetch(distance, batch, reduce, reduce * pattern.split, inner)
+    # One run is fetched in the order in which it lies, whatever the order of reading it.
+    far = _FAR if plan.width == LANES or rows == 1 else max(_FAR, group)
+    return Prefetch(far if direct else next_block, batch, lanes * step, LANES * step, depth * step)

@@ -1,0 +1,252 @@
+"""A plan written as the records that the tile loop reads, with a worker's scratch laid out."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nd4numba.shape import ceil_div, round_up
+
+from ..loops.copying import Copy, copy_kernel
+from ..records import (
+    AFTER_BLOCK,
+    AFTER_TILE,
+    BATCH,
+    BEFORE_TILE,
+    INDEX,
+    INNER,
+    KERNEL,
+    LANES,
+    NO_LIMIT,
+    OPERAND,
+    OUTER,
+    PLAN,
+    REDUCE,
+)
+from ..simd.vector import DType
+from .prefetch import prefetch
+from .schedule import TURN_BYTES, Plan
+from .work import Operand
+
+_LINE = 64
+_ELEMENTS_PER_LAUNCH = 1 << 26  # for each worker: about a tenth of a second
+
+
+class _End(NamedTuple):
+    """Of a copy."""
+
+    strides: list[int]  # along the block's dimensions
+    dtype: DType
+
+
+class _CopyLoop(NamedTuple):
+    """See ``records.COPY_LOOP``."""
+
+    dimension: int
+    times: int
+    limit: int
+    source: int
+    target: int
+    turn: int = NO_LIMIT
+
+
+class Tables:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, work = plan, plan.work
+        self.header = np.zeros(1, PLAN)
+        self.accumulator_bytes = round_up(plan.capacity * work.accumulator_size, _LINE)
+        self.tasks = plan.tiles * plan.partials
+        # Tasks that share a tile each keep their accumulators; otherwise a worker reuses its own.
+        self.partial_bytes = self.tasks * self.accumulator_bytes if plan.partials > 1 else 0
+        self.scratch_bytes = 0 if plan.partials > 1 else self.accumulator_bytes
+        self._buffers: dict[int, int] = {}  # by slot
+        self._loops = plan.kept_loops() + plan.reduced_loops()
+
+        self.kernels = self._kernels()
+        given = work.operands[: None if work.indexed else -1]
+        self.operands = np.zeros(len(given), OPERAND)
+        for record, (index, operand) in zip(
+            self.operands, sorted(enumerate(given), key=lambda pair: pair[1].moment), strict=True
+        ):
+            self._describe_operand(record, index, operand)
+        self._describe_plan(self.header[0], [operand.moment for operand in given])
+
+    def workspace_bytes(self, workers: int) -> int:
+        return int(self.header[0]["scratch_start"]) + workers * self.scratch_bytes
+
+    def _reserve(self, size: int) -> int:
+        start = self.scratch_bytes
+        self.scratch_bytes += round_up(size, _LINE)
+        return start
+
+    def _kernels(self) -> Any:
+        plan, work = self.plan, self.plan.work
+        finalized = any(one.slot is None and one.field is None for one in work.operands)
+        records, accumulators, params = [], 0, 0
+        for kernel in work.kernels:
+            process, combine = (
+                kernel.process(plan.pattern.loader),
+                kernel.addresses.get("combine", 0),
+            )
+            finalize = kernel.addresses["finalize"] if finalized else 0
+            size = 0 if kernel.result is None else kernel.result.itemsize
+            result = self._reserve(plan.capacity * size)
+            records.append((process, combine, finalize, accumulators, params, result))
+            accumulators += plan.capacity * kernel.accumulator_size
+            params += 8 * len(kernel.specialization.params)
+        return np.array(records, KERNEL)
+
+    def _describe_plan(self, record: Any, moments: list[int]) -> None:
+        plan, work = self.plan, self.plan.work
+        for index, (dim, chunk, dimension) in enumerate(self._loops):
+            growth = dim.extent // work.shape[0] if work.elastic and dim.has_first_axis else 0
+            record["loops"][index] = (0 if growth else dim.extent, growth, chunk, dimension)
+        block = [min(loop.chunk, loop.dim.extent) for loop in plan.block]
+        effort = max(256, math.prod(block)) * work.cost * len(work.kernels)
+        effort *= 4 if work.compute_bound or work.elementwise else 1
+        first, *others = (kernel.specialization.arithmetic for kernel in work.kernels)
+        short_circuits = (
+            plan.partials > 1 and not others and getattr(first, "short_circuits", False)
+        )
+        flags = plan.tiles * short_circuits
+        fields = {
+            "kept_loops": len(plan.kept_loops()),
+            "all_loops": len(self._loops),
+            "partials": plan.partials,
+            "split": plan.pattern.split,
+            "interleaved": plan.pattern.interleaved,
+            "width": plan.width,
+            "pitch": plan.pitch,
+            "capacity": plan.capacity,
+            "depth": plan.depth,
+            "spaced": plan.spaced,
+            "carried": BEFORE_TILE in moments,
+            "short_circuits": short_circuits,
+            "lane_indices": self._lane_indices() if work.indexed else 0,
+            "blocks_per_launch": max(1, _ELEMENTS_PER_LAUNCH // effort),
+            "accumulator_bytes": self.accumulator_bytes,
+            "flags_start": self.partial_bytes,
+            "flag_count": flags,
+            "scratch_start": self.partial_bytes + round_up(flags, _LINE),
+            "scratch_bytes": self.scratch_bytes,
+            "block": block,
+            "moments": [sum(own < moment for own in moments) for moment in range(AFTER_TILE + 2)],
+        }
+        for name, value in fields.items():
+            record[name] = value
+
+    def _lane_indices(self) -> int:
+        plan = self.plan
+        _, reduce, inner = plan.strides(-1)
+        rows, lanes = divmod(np.arange(plan.width), plan.pitch)
+        if plan.pattern.interleaved:
+            rows, lanes = lanes, rows
+        # Held here, since the record has only its address.
+        self._indices = (rows * reduce + lanes * inner).astype("i8" if plan.work.ordered else "f8")
+        return int(self._indices.ctypes.data)
+
+    def _describe_operand(self, record: Any, index: int, operand: Operand) -> None:
+        plan = self.plan
+        record["moment"], record["itemsize"] = operand.moment, operand.dtype.itemsize
+        record["array"], record["offset"] = index, plan.offsets[index]
+        record["strides"][: len(self._loops)] = [loop.dim.strides[index] for loop in self._loops]
+        if operand.slot is None:
+            self._describe_result(record, index, operand)
+            return
+        record["slot"], strides = operand.slot, plan.strides(index)
+        if operand.slot == INDEX:
+            record["array"], self.header[0]["slots"][INDEX] = -1, (*strides, 0, 0, 0, 0, 0)
+            return
+        if not plan.direct[index]:
+            strides = self._describe_staging(record, index, operand, operand.slot)
+        elif not (plan.pattern.interleaved or plan.pattern.gathers):
+            strides[INNER] = operand.seen_as.itemsize
+        self.header[0]["slots"][operand.slot] = (*strides, *prefetch(plan, index))
+
+    def _describe_staging(self, record: Any, index: int, operand: Operand, slot: int) -> list[int]:
+        """Give an operand a buffer, and return the strides that a microkernel finds there."""
+        plan, size, strides = self.plan, operand.seen_as.itemsize, self.plan.strides(index)
+        split, outward = plan.pattern.split, operand.moment == AFTER_BLOCK
+        alone = sum(other.slot == slot for other in plan.work.streamed) == 1
+        # What is broadcast along a dimension is staged once, not once per element.
+        limits = [
+            once if split == 1 and alone and not outward and not stride else NO_LIMIT
+            for stride, once in zip(strides, (1, 1, LANES), strict=True)
+        ]
+        counts = [min(loop.chunk, limit) for loop, limit in zip(plan.block, limits, strict=True)]
+        buffer = self._buffer_strides(counts, size)
+        if slot not in self._buffers:
+            margin = round_up(plan.width * size, _LINE) if split > 1 else 0  # for a tail
+            self._buffers[slot] = self._reserve(margin + counts[BATCH] * buffer[BATCH]) + margin
+        record["buffer"] = self._buffers[slot]
+        ends = [_End(strides, operand.dtype), _End(buffer, operand.seen_as)]
+        source, target = ends[::-1] if outward else ends
+        record["copy"] = copy_kernel(source.dtype, target.dtype, operand.copy or Copy.CAST)
+        record["copy_loops"] = self._copy_loops(counts, limits, source, target)
+        return [stride * (limit == NO_LIMIT) for stride, limit in zip(buffer, limits, strict=True)]
+
+    def _buffer_strides(self, counts: list[int], size: int) -> list[int]:
+        (_, rows, lanes), interleaved = counts, self.plan.pattern.interleaved
+        if self.plan.pattern.split > 1 and not interleaved:
+            return [rows * lanes * size, lanes * size, size]
+        runs, length = (lanes, rows) if interleaved else (rows, lanes)
+        pitch = round_up(length, LANES) * size
+        if runs > 1 and pitch % 256 == 0:
+            pitch += _LINE  # runs a power of two apart would share cache sets
+        return [runs * pitch, *((size, pitch) if interleaved else (pitch, size))]
+
+    def _describe_result(self, record: Any, index: int, operand: Operand) -> None:
+        """An operand with one element for each slice."""
+        plan, own = self.plan, self.kernels[operand.kernel]
+        kernel = plan.work.kernels[operand.kernel]
+        if operand.field is None:
+            assert kernel.result is not None
+            dtype, record["buffer"] = kernel.result, own["result"]
+        else:
+            before = list(kernel.fields.values())[: list(kernel.fields).index(operand.field)]
+            dtype, record["in_accumulators"] = kernel.fields[operand.field], True
+            record["buffer"] = own["accumulators"] + plan.capacity * sum(f.itemsize for f in before)
+        ends = [
+            _End(plan.strides(index), operand.dtype),
+            _End([plan.pitch * dtype.itemsize, 0, dtype.itemsize], dtype),
+        ]
+        source, target = ends if operand.moment == BEFORE_TILE else ends[::-1]
+        counts = [plan.block[BATCH].chunk, 0, plan.block[INNER].chunk]
+        record["copy"] = copy_kernel(source.dtype, target.dtype, Copy.CAST)
+        record["copy_loops"] = self._copy_loops(counts, [NO_LIMIT] * 3, source, target)
+
+    def _copy_loops(
+        self, counts: list[int], limits: list[int], source: _End, target: _End
+    ) -> list[tuple[int, ...]]:
+        """Order a copy's loops so that it writes whole vectors. A count of 0 leaves one out."""
+        plan = self.plan
+        found = [
+            (counts[d], _CopyLoop(d, 1, limits[d], source.strides[d], target.strides[d]))
+            for d in (INNER, REDUCE, BATCH)
+            if counts[d]
+        ]
+        (count, inner), (next_count, after) = found[:2]
+        whole = plan.block[INNER] not in self._loops and inner.limit == after.limit == NO_LIMIT
+        if whole and (after.source, after.target) == (count * inner.source, count * inner.target):
+            found[:2] = [
+                (count * next_count, inner._replace(dimension=after.dimension, times=count))
+            ]
+        found.sort(
+            key=lambda pair: (
+                pair[0] < LANES or pair[1].target != target.dtype.itemsize,
+                -min(pair[0], LANES),
+                abs(pair[1].target),
+            )
+        )
+        first = found[0][1]
+        if plan.pattern.interleaved and first.dimension == REDUCE and first.source:
+            # The four streams are read together.
+            first = first._replace(turn=round_up(ceil_div(TURN_BYTES, abs(first.source)), LANES))
+        rest = sorted(
+            (loop for _, loop in found[1:]),
+            key=lambda loop: loop.source != source.dtype.itemsize or counts[loop.dimension] == 1,
+        )
+        nothing = _CopyLoop(OUTER, 1, 1, 0, 0)
+        return [tuple(loop) for loop in (first, *rest, nothing, nothing)[:3]]

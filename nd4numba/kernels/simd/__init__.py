@@ -1,0 +1,1 @@
+"""The vector type, and arithmetic on it. It knows nothing of reductions."""

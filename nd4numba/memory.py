@@ -1,0 +1,231 @@
+"""The routes for arrays in memory. Each is checked and planned once, for one layout."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import arrays, checks
+from .arrays import Array, data_of
+from .call import Aligned, Call, bind_all, leading
+from .dtypes import checked_dtype
+from .kernels.reducer import Mode
+from .kernels.runtime import engine, scans
+from .kernels.runtime.engine import Inputs
+from .kernels.runtime.job import Job
+from .shape import Shape, reduced_shape, slice_length
+from .spec import Takes
+
+_LARGE_RESULT = 1 << 28  # these are allocated where a failure is explained
+
+
+def prepare(
+    calls: Sequence[Call], found: Mapping[str, Any], outs: Any, elastic: bool = False
+) -> Prepared:
+    aligned = leading(calls).align(found)
+    if calls[0].spec.scans:
+        return Scan(calls, aligned, outs, elastic)
+    trivial = slice_length(aligned.shape, aligned.axes) == 1
+    return (NoOp if trivial else Reduction)(calls, aligned, outs, elastic)
+
+
+def inputs_of(call: Call, found: Mapping[str, Any], shape: Shape) -> Inputs:
+    weights, where = (data_of(found[n]) if n in found else None for n in ("weights", "where"))
+    data = tuple(data_of(found[name]) for name in call.spec.inputs)
+    return Inputs(shape, data, weights, where, arrays.masks_of(found.values()))
+
+
+class Launch(NamedTuple):
+    job: Job
+    params: Array
+    results: slice  # which of them it writes
+
+
+class Prepared:
+    """What the three routes share: results, ``out``, masks, and the checks on values."""
+
+    is_trivial = False
+    in_step = False  # whether ``out`` may be the very input
+
+    def __init__(self, calls: Sequence[Call], aligned: Aligned, outs: Any, elastic: bool) -> None:
+        found, shape, self.axes = aligned
+        self.calls, self.lead, self.elastic = calls, leading(calls), elastic
+        self.shape = self.lead.output_shape(aligned)
+        outs = outs or (None,) * len(calls)
+        self.dtypes, working = [], []
+        for call, out in zip(calls, outs, strict=True):
+            call.output_shape(aligned)
+            declared = call.output_type(call.input_types(found))
+            if out is not None:
+                call.check_out(out, self.shape, declared, slice_length(shape, self.axes))
+            self.dtypes.append(declared)
+            working.append(call.working_type(declared, out))
+        inputs = inputs_of(self.lead, found, shape)
+        self.working, self.ops = working, bind_all(calls, working, found, inputs.masked)
+        self.masked = arrays.is_masked(found.values())
+        self.fallible = [i for i, call in enumerate(calls) if call.may_fail("where" in found)]
+        self.weighed = next((c for c in calls if c.weighted and c.spec.takes is Takes.DDOF), None)
+        self.order = () if elastic else self.memory_order(inputs)
+        # An elastic result has so many rows for each of those of x, or a fixed shape.
+        grows = elastic and (self.lead.spec.scans or 0 not in self.axes)
+        self.growth = self.shape[0] // shape[0] if grows else 0
+
+        results = [self.destination(index, out, self.shape) for index, out in enumerate(outs)]
+        self.launches = self.plan(inputs, results) if results[0].size else []
+        self.is_plain = (
+            len(calls) == len(self.launches) == 1
+            and not (self.masked or self.fallible or self.weighed or outs[0] is not None)
+            and results[0].flags.c_contiguous
+            and results[0].nbytes < _LARGE_RESULT
+        )
+
+    def __str__(self) -> str:
+        return "\n".join([type(self).__name__, *(str(launch.job) for launch in self.launches)])
+
+    def plan(self, inputs: Inputs, results: Sequence[Array]) -> list[Launch]:
+        raise NotImplementedError
+
+    def memory_order(self, inputs: Inputs) -> Sequence[int]:
+        """Strides that a new result should follow."""
+        x = inputs.data[0]
+        whole = x.shape == inputs.shape and self.lead.matrix is None
+        return reduced_shape(x.strides, self.axes, self.lead.keepdims) if whole else ()
+
+    def mask(self, inputs: Inputs, shape: Shape) -> Array:
+        """Of the results, given that some input has one."""
+        joined = np.zeros(inputs.shape, bool)
+        for mask in inputs.hidden:
+            joined |= mask
+        return joined.reshape(shape)
+
+    def destination(self, index: int, out: Any, shape: Shape) -> Array:
+        """A few indices that may yet be refused are kept out of ``out`` until they are checked."""
+        if out is not None and not (self.fallible and out.size <= checks.SLAB):
+            return data_of(out)
+        dtype = self.dtypes[index] if out is None or index in self.fallible else out.dtype
+        return arrays.allocate(self.calls[index].label, shape, dtype, self.order)
+
+    def inputs(self, found: Mapping[str, Any]) -> Inputs:
+        return inputs_of(self.lead, *self.lead.align(found)[:2])
+
+    def run(self, found: dict[str, Any], outs: Any) -> list[Any]:
+        shape = (len(found["x"]) * self.growth, *self.shape[1:]) if self.growth else self.shape
+        if self.is_plain:
+            result = np.empty(shape, self.dtypes[0])
+            job, params, _ = self.launches[0]
+            job.run(params, (*found.values(), result))
+            return [result]
+
+        if self.weighed:
+            checks.check_weights(self.weighed, found["weights"])
+        views, mask = tuple(found.values()), None
+        if self.masked:
+            inputs = self.inputs(found)
+            views = inputs.arrays()
+            mask = self.mask(inputs, shape) if inputs.hidden else np.ma.nomask
+        results, launches, spoils = [], self.launches, False
+        for index, out in enumerate(outs or (None,) * len(self.calls)):
+            results.append(self.destination(index, out, shape))
+            for view in views if out is not None else ():
+                spoils = spoils or np.may_share_memory(results[-1], view)
+        if spoils:
+            launches = self._around_overlap(self.inputs(found), results)
+        unchecked = self.fallible
+        if self.fallible and outs and math.prod(shape) > checks.SLAB:
+            for index in unchecked:
+                call, op = self.calls[index], self.ops[index]
+                checks.check_in_slabs(call, op, self.inputs(found), self.axes, mask)
+            unchecked = []
+        self.write(launches, found, views, results)
+        for index in unchecked:
+            checks.check_indices(self.calls[index], results[index], mask)
+        if outs is None and mask is None:
+            return results
+        return self._delivered(results, outs or (None,) * len(results), mask)
+
+    def write(
+        self, launches: list[Launch], found: Any, views: tuple[Array, ...], results: list[Array]
+    ) -> None:
+        for job, params, own in launches:
+            job.run(params, (*views, *results[own]))
+
+    def _around_overlap(self, inputs: Inputs, results: list[Array]) -> list[Launch]:
+        """Replace each result that would spoil an input by a new array, and plan for those."""
+        for index, result in enumerate(results):
+            whole = result.reshape(inputs.shape) if self.in_step else result
+            if arrays.overlaps(whole, inputs.arrays(), self.in_step):
+                label = self.calls[index].label
+                results[index] = arrays.allocate(label, result.shape, result.dtype, self.order)
+        return self.plan(inputs, results)
+
+    def _delivered(self, results: list[Array], outs: Sequence[Any], mask: Any) -> list[Any]:
+        for index, (result, out) in enumerate(zip(results, outs, strict=True)):
+            if mask is not None:  # ``fill`` answers the slices that would be masked
+                own = np.ma.nomask if self.calls[index].fill else mask.copy() if index else mask
+                results[index] = arrays.deliver(result, out, own)
+            elif result is not out:
+                results[index] = arrays.deliver(result, out)
+        return results
+
+
+class Reduction(Prepared):
+    """All of the calls in one trip through memory."""
+
+    def plan(self, inputs: Inputs, results: Sequence[Array]) -> list[Launch]:
+        kept = [result.reshape(reduced_shape(inputs.shape, self.axes, False)) for result in results]
+        job = engine.reduction_job(self.ops, inputs, self.axes, kept, self.elastic)
+        return [Launch(job, engine.pack(self.ops), slice(None))]
+
+    def mask(self, inputs: Inputs, shape: Shape) -> Array:
+        return checks.emptied_slices(inputs, self.axes).reshape(shape)
+
+
+class NoOp(Prepared):
+    """Every slice has one element, so each result is an element-wise op: the reducer's
+    ``finalize`` of its ``init``. Nothing is accumulated or combined."""
+
+    is_trivial = True
+
+    def plan(self, inputs: Inputs, results: Sequence[Array]) -> list[Launch]:
+        launches = []
+        for index, (op, result) in enumerate(zip(self.ops, results, strict=True)):
+            op = op.specialized(mode=Mode.NO_OP, output=checked_dtype("", result.dtype))
+            job = engine.streaming_job(
+                op, inputs, (), result.reshape(inputs.shape), (), self.elastic
+            )
+            launches.append(Launch(job, engine.pack([op]), slice(index, index + 1)))
+        return launches
+
+
+class Scan(Prepared):
+    in_step = True
+
+    def memory_order(self, inputs: Inputs) -> Sequence[int]:
+        return () if self.lead.flattens(len(inputs.shape)) else inputs.data[0].strides
+
+    def plan(self, inputs: Inputs, results: Sequence[Array]) -> list[Launch]:
+        if scans.is_segmented(self.ops[0], inputs.shape, self.axes):
+            return []
+        inputs, out = in_scan_order(self.lead, inputs, self.axes, results[0])
+        op = scans.as_scan(self.ops[0], self.working[0], self.lead.exclusive)
+        job = engine.streaming_job(op, inputs, self.axes, out, (), self.elastic)
+        return [Launch(job, engine.pack([op]), slice(None))]
+
+    def write(
+        self, launches: list[Launch], found: Any, views: tuple[Array, ...], results: list[Array]
+    ) -> None:
+        if launches:
+            super().write(launches, found, views, results)
+        else:  # it takes several jobs, each of which the memo has
+            inputs, out = in_scan_order(self.lead, self.inputs(found), self.axes, results[0])
+            scans.scan(self.ops[0], inputs, self.axes, out, self.working[0], self.lead.exclusive)
+
+
+def in_scan_order(call: Call, inputs: Inputs, axes: Shape, out: Array) -> tuple[Inputs, Array]:
+    out = out.reshape(inputs.shape)
+    if call.reverse and axes:
+        return inputs.viewed(lambda array: np.flip(array, axes)), np.flip(out, axes)
+    return inputs, out
