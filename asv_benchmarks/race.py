@@ -4,7 +4,6 @@ import argparse
 import functools
 import json
 import math
-import time
 import warnings
 from pathlib import Path
 from statistics import geometric_mean
@@ -15,25 +14,9 @@ import plain
 import report
 import torch
 from benchmarks.layouts import LAYOUTS, OPS, data, memory
+from timing import ROUNDS, turn
 
 import nd4numba as nd
-
-ROUNDS = 7
-TURN_SECONDS = 0.02
-
-
-def turn(call):
-    """The best time of one contender's turn, once the last one's threads have stopped spinning."""
-    time.sleep(0.01)
-    times, repeat = [], 1
-    while sum(times) * repeat < TURN_SECONDS or (len(times) < 2 and times[0] < 0.05):
-        start = time.perf_counter()
-        for _ in range(repeat):
-            call()
-        times.append((time.perf_counter() - start) / repeat)
-        if times[-1] < 2e-5 and repeat == 1:
-            times, repeat = [], 100
-    return min(times)
 
 
 def agrees(got, expected, tolerance):

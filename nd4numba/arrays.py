@@ -52,6 +52,9 @@ def operand(name: str, value: Any, beside: DType | None = None) -> Any:
         return value
     if value is None:
         raise TypeError(f"{name}: expected an array, got None")
+    if isinstance(value, np.ma.MaskedArray):
+        checked_dtype(name, value.dtype)
+        return value
     if type(value).__module__.startswith("xarray.") and hasattr(value, "dims"):
         value = value.data
     if beside is not None and type(value) in (bool, int, float):
@@ -68,13 +71,14 @@ def operand(name: str, value: Any, beside: DType | None = None) -> Any:
     return value
 
 
-def operands(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A reduction's operands by name, each as an :func:`operand`. ``None`` is left out."""
+def operands(name: str, keys: Iterable[str], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a reduction's operands that are given, each as an :func:`operand`."""
     found: dict[str, Any] = {}
-    for key, value in given.items():
-        if value is not None:
-            beside = found["x"].dtype if key in ("y", "weights") and "x" in found else None
-            found[key] = operand(name if key in ("x", "y") else f"{name}: {key}", value, beside)
+    for key in keys:
+        if (value := given.get(key)) is None:
+            continue
+        beside = found["x"].dtype if key in ("y", "weights") and "x" in found else None
+        found[key] = operand(name if key in ("x", "y") else f"{name}: {key}", value, beside)
     if "where" in found and found["where"].dtype != BOOL:
         raise TypeError(f"{name}: where has dtype {found['where'].dtype}; pass a bool array")
     return found
@@ -117,8 +121,7 @@ def _holds_masked(items: Sequence[Any]) -> bool:
     )
 
 
-def data_of(array: Any) -> Array:
-    return np.asarray(array)  # of a masked array, this is its data
+data_of = np.asarray  # of a masked array, this is its data
 
 
 def masks_of(arrays: Iterable[Any]) -> tuple[Array, ...]:
@@ -261,14 +264,18 @@ def deliver(result: Array, out: Any, mask: Any = None) -> Any:
     return out if mask is None else np.ma.MaskedArray(out, mask)
 
 
-def joined_masks(values: Iterable[Any], shape: tuple[int, ...], final: tuple[int, ...]) -> Any:
+def joined_masks(values: Iterable[Any], shape: tuple[int, ...]) -> Any:
     """The mask of an element-wise result, or ``None`` if no input is a masked array."""
     values = list(values)
     if not is_masked(values):
         return None
     if not (masks := masks_of(values)):
         return np.ma.nomask
-    joined = np.zeros(shape, BOOL)
+    return joined(masks, shape)
+
+
+def joined(masks: Iterable[Array], shape: tuple[int, ...]) -> Array:
+    hidden = np.zeros(shape, BOOL)
     for mask in masks:
-        joined |= mask
-    return joined.reshape(final)
+        hidden |= mask
+    return hidden

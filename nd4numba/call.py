@@ -94,7 +94,7 @@ class Call(NamedTuple):
     comparison: Comparison | None
     exclusive: bool
     reverse: bool
-    matrix: int | None  # so many kept axes make the result's rows, and the rest its columns
+    matrix: int | None = None  # so many kept axes make the result's rows, and the rest its columns
 
     # Shapes
 
@@ -288,36 +288,35 @@ def describe(
     comparison: Comparison | None = None, exclusive: Any = False, reverse: Any = False,
 ) -> Call:  # fmt: skip
     """Freeze the options, so that two calls are equal only if they mean the same."""
-    if axis is not None and type(axis) is not int:
-        axis = _frozen_axes(label, axis)
-    # As tuple.__new__ makes a Call in a third of the time, every field is given, in order.
-    return tuple.__new__(
-        Call,
-        (
-            spec,
-            label,
-            convention,
-            axis,
-            not not keepdims,  # noqa: SIM208 - quicker than bool()
-            None if dtype is None else checked_dtype(label, dtype),
-            not not skipna,  # noqa: SIM208
-            weighted,
-            ddof if type(ddof) is int else arrays.number(label, "ddof", ddof),
-            None if initial is None else Number.of(label, "initial", initial),
-            None if fill is None else Number.of(label, "fill", fill),
-            comparison,
-            not not exclusive,  # noqa: SIM208
-            not not reverse,  # noqa: SIM208
-            None,
-        ),
+    if not (axis is None or type(axis) is int or is_plain_tuple(axis)):
+        given = axis if isinstance(axis, tuple | list | range) else (axis,)
+        axis = tuple(axis_number(label, one) for one in given)
+    return Call(
+        spec,
+        label,
+        convention,
+        axis,
+        bool(keepdims),
+        None if dtype is None else checked_dtype(label, dtype),
+        bool(skipna),
+        weighted,
+        ddof if type(ddof) is int else arrays.number(label, "ddof", ddof),
+        None if initial is None else Number.of(label, "initial", initial),
+        None if fill is None else Number.of(label, "fill", fill),
+        comparison,
+        bool(exclusive),
+        bool(reverse),
     )
 
 
-def _frozen_axes(label: str, axis: Any) -> Shape:
-    if type(axis) is tuple and set(map(type, axis)) <= {int}:
-        return axis
-    given = axis if isinstance(axis, tuple | list | range) else (axis,)
-    return tuple(axis_number(label, one) for one in given)
+def is_plain_tuple(axis: Any) -> bool:
+    """As a key, ``(True,)`` would pass for ``(1,)``."""
+    if type(axis) is not tuple:
+        return False
+    for one in axis:  # noqa: SIM110 - all() takes three times as long
+        if type(one) is not int:
+            return False
+    return True
 
 
 def bind_all(

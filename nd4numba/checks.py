@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ def check_weights(call: Call, weights: Any) -> None:
 def check_indices(call: Call, indices: Array, emptied: Any) -> None:
     """Refuse the -1 that stands for no element, unless the result is masked there."""
     if _any_negative(
-        call.label, np.ma.MaskedArray(indices, emptied) if np.ndim(emptied) or emptied else indices
+        call.label, np.ma.MaskedArray(indices, emptied) if np.any(emptied) else indices
     ):
         cause = "All-NaN slice encountered" if call.skipna else "where= leaves a slice empty"
         raise ValueError(f"{call.label}: {cause}; pass fill= to answer such slices")
@@ -67,10 +67,22 @@ def _slabs(shape: Shape) -> Iterator[tuple[slice, ...]]:
     return itertools.product(*cuts)
 
 
-def emptied_slices(inputs: Inputs, axes: Shape) -> Array:
-    """Where masks hide a whole slice."""
-    first, *others = inputs.hidden
-    emptied = np.empty(reduced_shape(inputs.shape, axes, False), BOOL)
+def emptied_slices(inputs: Inputs, axes: Shape) -> Callable[[Sequence[Array]], Array]:
+    """A function that shows, from masks laid out like those of ``inputs``, where they hide a
+    whole slice."""
+    (first, *others), shape = inputs.hidden, reduced_shape(inputs.shape, axes, False)
+    if not math.prod(shape):
+        return lambda masks: np.empty(shape, BOOL)
     op = engine.bind(counts.NoneOf, [BOOL], formula=Test.zero, masked=bool(others))
-    engine.reduce([op], Inputs(inputs.shape, (first,), hidden=tuple(others)), axes, [emptied])
-    return emptied
+    hiding = Inputs(inputs.shape, (first,), hidden=tuple(others))
+    job, params = (
+        engine.reduction_job([op], hiding, axes, [np.empty(shape, BOOL)]),
+        engine.pack([op]),
+    )
+
+    def find(masks: Sequence[Array]) -> Array:
+        emptied = np.empty(shape, BOOL)
+        job.run(params, (*masks, emptied))
+        return emptied
+
+    return find

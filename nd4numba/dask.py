@@ -121,7 +121,9 @@ class _Reduction:
         ops = [op.specialized(masked=inputs.masked) for op in self.ops]
         found, emptied = partials.reduce(ops, inputs, self.axes), np.array(False)
         if inputs.hidden:
-            emptied = np.expand_dims(checks.emptied_slices(inputs, self.axes), self.axes)
+            emptied = np.expand_dims(
+                checks.emptied_slices(inputs, self.axes)(inputs.hidden), self.axes
+            )
         for call, partial in zip(self.calls, found, strict=True):
             if call.spec.reducer.indexed:
                 partial["index"] = self._in_whole(partial["index"], inputs.shape, block_id)
@@ -202,7 +204,7 @@ def _transform_chunk(op: Bound, *blocks: Any) -> Any:
     shape = np.broadcast_shapes(*map(np.shape, blocks))
     out = np.empty(shape, op.specialization.output)
     threads.alone(engine.transform, op, [arrays.data_of(block) for block in blocks], out)
-    return arrays.deliver(out, None, arrays.joined_masks(blocks, shape, shape))
+    return arrays.deliver(out, None, arrays.joined_masks(blocks, shape))
 
 
 def transform(op: Elementwise) -> list[Any]:
@@ -252,7 +254,7 @@ class _Scanner:
         threads.alone(
             scans.scan, op, inputs, self.axes, view, self.dtype, self.call.exclusive, carry
         )
-        return arrays.deliver(out, None, arrays.joined_masks(blocks, out.shape, out.shape))
+        return arrays.deliver(out, None, arrays.joined_masks(blocks, out.shape))
 
 
 def _scan(call: Call, given: Mapping[str, Any]) -> Any:

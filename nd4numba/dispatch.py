@@ -12,11 +12,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from numpy import empty, ndarray
 from numpy.lib.stride_tricks import as_strided
 
 from . import arrays, memory
 from .arrays import Symbol
-from .call import Call, Convention, describe
+from .call import Call, Convention, describe, is_plain_tuple
 from .memo import recall, remember
 from .spec import Spec
 
@@ -26,7 +27,6 @@ Outs: TypeAlias = tuple[Any, ...] | None  # an array or None for each call, if a
 # The package names the outer layers here, so that this one need not import them.
 ADAPTERS: dict[str, str] = {}
 
-_NUMPY = Convention.NUMPY
 _SHORTEST_ELASTIC, _LARGEST_ELASTIC = 17, 1 << 15
 
 
@@ -58,39 +58,67 @@ def reduce(
     spec: Spec, name: str, x: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, where: Any,
     skipna: bool, initial: Any = None, ddof: float = 0, weights: Any = None, fill: Any = None,
     y: Any = None, exclusive: bool = False, reverse: bool = False,
+    convention: Convention = Convention.NUMPY,
 ) -> Any:  # fmt: skip
-    """What a function calls."""
+    """What a function calls, and a class that has no more to say than one.
+
+    Describing a call takes as long as a small reduction. So the memo also knows a route's job by
+    the bare arguments, where these are plain arrays and options that cannot be misread as keys.
+    """
+    bare: Any = None
+    if type(x) is not ndarray and y is None:
+        x = arrays.operand(name, x)
+    if (
+        type(x) is ndarray
+        and where is True
+        and dtype is initial is weights is fill is y is None
+        and exclusive is reverse is False
+        and type(ddof) is int
+        and (axis is None or type(axis) is int or is_plain_tuple(axis))
+    ):
+        shape = x.shape
+        if shape and shape[0] >= _SHORTEST_ELASTIC and x.size <= _LARGEST_ELASTIC and out is None:
+            shape = _envelope({"x": x}) or shape
+        bare = (spec, convention, shape, x.strides, x.dtype, axis, ddof, not keepdims, not skipna)
+        if out is not None:
+            apart = type(out) is ndarray and not np.may_share_memory(out, x)
+            bare = (bare, _layout(out)) if apart else None
+        if known := recall(bare):
+            job, params, shape, result_type, growth = known
+            if out is not None:
+                job.run(params, (x, out))
+                return out
+            result = empty((len(x) * growth, *shape[1:]) if growth else shape, result_type)
+            job.run(params, (x, result))
+            return result if shape else result[()]
+
     call = describe(
-        spec, name, _NUMPY, axis, keepdims, dtype, skipna, weights is not None, ddof, initial, fill,
+        spec, name, convention, axis, keepdims, dtype, skipna, weights is not None, ddof, initial, fill,
         None, exclusive, reverse,
     )  # fmt: skip
-    found = {"x": x}
-    if (
-        type(x) is not np.ndarray
-        or where is not True
-        or weights is not None
-        or len(spec.inputs) > 1
-    ):
-        found = _take_in(call, x, y, weights, where)
-    outs = None if out is None else (out,)
-    (result,) = route((call,), found, outs).run(found, outs)
-    return result if result.shape else unwrapped(result, out)
+    found, outs = take_in(call, x, y, weights, where), None if out is None else (out,)
+    chosen = route((call,), found, outs)
+    if bare and isinstance(chosen, memory.Prepared) and chosen.is_plain:
+        job, params, _ = chosen.launches[0]
+        remember(bare, (job, params, chosen.shape, chosen.dtypes[0], chosen.growth))
+    return unwrapped(chosen.run(found, outs)[0], out)
 
 
-def _take_in(call: Call, x: Any, y: Any, weights: Any, where: Any) -> Found:
+def take_in(call: Call, x: Any, y: Any, weights: Any, where: Any) -> Found:
     if x is None or (y is None and "y" in call.spec.inputs):
         raise TypeError(f"{call.label}: expected an array, got None")
+    if where is True and y is weights is None:
+        return {"x": arrays.operand(call.label, x)}
     if y is not None and type(x) in (bool, int, float):
         x = arrays.operand(call.label, x, arrays.operand(call.label, y).dtype)
     where = None if where is True else where
-    return arrays.operands(call.label, {"x": x, "y": y, "weights": weights, "where": where})
+    given = {"x": x, "y": y, "weights": weights, "where": where}
+    return arrays.operands(call.label, given, given)
 
 
 def unwrapped(result: Any, out: Any) -> Any:
     """A function returns a scalar in place of a new array with no axes."""
-    return (
-        result[()] if out is None and isinstance(result, np.ndarray) and not result.ndim else result
-    )
+    return result[()] if out is None and isinstance(result, ndarray) and not result.ndim else result
 
 
 def given(outs: Sequence[Any]) -> Outs:
@@ -103,45 +131,47 @@ def given(outs: Sequence[Any]) -> Outs:
 def route(calls: tuple[Call, ...], found: Found, outs: Outs) -> Route:
     """Where calls that share their operands go."""
     key: tuple[Any, ...] = calls
+    fixed = outs is not None or calls[0].reverse or calls[0].matrix is not None
+    envelope = None if fixed else _envelope(found)
     for name, array in found.items():
-        if type(array) is np.ndarray:
-            key += (name, array.shape, array.strides, array.dtype)
-        elif isinstance(array, np.ndarray):
+        if type(array) is ndarray:
+            key += (name, envelope or array.shape, array.strides, array.dtype)
+        elif isinstance(array, ndarray):
             key += (name, _layout(array), _layout(np.ma.getmask(array)))
         else:
             symbolic = any(isinstance(value, Symbol) for value in found.values())
             return Lazy(calls, "graph" if symbolic else "dask")
-    if outs is not None:
-        key += tuple([(_layout(out), _is_writable(out)) for out in outs])
-    return recall(key) or remember(key, _prepare(calls, found, outs))
+    for out in outs or ():
+        key += (_layout(out),)
+    if known := recall(key):
+        return known
+    if envelope:  # these views only carry a layout, and are never read
+        shape = (envelope[0].stop, *envelope[1:])
+        found = {name: as_strided(array, shape, array.strides) for name, array in found.items()}
+    return remember(key, memory.prepare(calls, found, outs, elastic=bool(envelope)))
 
 
 def _layout(array: Any) -> Any:
-    return (
-        (array.shape, array.strides, array.dtype) if isinstance(array, np.ndarray) else type(array)
-    )
+    if isinstance(array, ndarray):
+        return array.shape, array.strides, array.dtype, array.flags.writeable
+    return type(array)
 
 
-def _is_writable(out: Any) -> bool:
-    return isinstance(out, np.ndarray) and out.flags.writeable
+def _envelope(found: Found) -> tuple[Any, ...] | None:
+    """The shape of small operands that can share an *elastic* plan, with a range for ``len(x)``.
 
-
-def _prepare(calls: tuple[Call, ...], found: Found, outs: Outs) -> Route:
-    """Planning takes far longer than a small reduction. So small arrays that differ only in
-    ``len(x)`` share an *elastic* plan, made for the next power of two."""
-    x, call = found["x"], calls[0]
+    Planning takes far longer than a small reduction, so one plan is made for the next power of
+    two, and serves every length above a half of that.
+    """
+    x = found["x"]
+    if type(x) is not ndarray or not x.ndim or len(x) < _SHORTEST_ELASTIC:
+        return None
+    if not 0 < x.size <= _LARGEST_ELASTIC:
+        return None
     shape = x.shape
-    small = shape and shape[0] >= _SHORTEST_ELASTIC and 0 < x.size <= _LARGEST_ELASTIC
-    if not small or outs is not None or call.reverse or call.matrix is not None:
-        return memory.prepare(calls, found, outs)
-    envelope = (1 << (shape[0] - 1).bit_length(), *shape[1:])
-    key: tuple[Any, ...] = (envelope, *calls)
-    for name, array in found.items():
-        in_order = array.strides[0] > 0 if array.ndim == 1 else array.flags.c_contiguous
-        if type(array) is not np.ndarray or array.shape != shape or not in_order:
-            return memory.prepare(calls, found, outs)
-        key += (name, array.strides, array.dtype)
-    if shared := recall(key):
-        return shared
-    layouts = {name: as_strided(a, envelope, a.strides) for name, a in found.items()}  # never read
-    return remember(key, memory.prepare(calls, layouts, None, elastic=True))
+    for array in found.values():
+        if type(array) is not ndarray or array.shape != shape:
+            return None
+        if not (array.strides[0] > 0 if array.ndim == 1 else array.flags.c_contiguous):
+            return None
+    return (range(1 << (shape[0] - 1).bit_length()), *shape[1:])

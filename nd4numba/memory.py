@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,14 +73,18 @@ class Prepared:
         grows = elastic and (self.lead.spec.scans or 0 not in self.axes)
         self.growth = self.shape[0] // shape[0] if grows else 0
 
+        self.is_c_ordered = False
         results = [self.destination(index, out, self.shape) for index, out in enumerate(outs)]
+        self.is_c_ordered = all(r.flags.c_contiguous and r.nbytes < _LARGE_RESULT for r in results)
         self.launches = self.plan(inputs, results) if results[0].size else []
+        # One job and one result, ``out`` or in C order, with no masks and no checks on values.
         self.is_plain = (
             len(calls) == len(self.launches) == 1
-            and not (self.masked or self.fallible or self.weighed or outs[0] is not None)
-            and results[0].flags.c_contiguous
-            and results[0].nbytes < _LARGE_RESULT
+            and not (self.masked or self.fallible or self.weighed)
+            and (self.is_c_ordered or outs[0] is not None)
         )
+        if inputs.hidden:
+            self.find_mask = self.masking(inputs)
 
     def __str__(self) -> str:
         return "\n".join([type(self).__name__, *(str(launch.job) for launch in self.launches)])
@@ -94,38 +98,37 @@ class Prepared:
         whole = x.shape == inputs.shape and self.lead.matrix is None
         return reduced_shape(x.strides, self.axes, self.lead.keepdims) if whole else ()
 
-    def mask(self, inputs: Inputs, shape: Shape) -> Array:
-        """Of the results, given that some input has one."""
-        joined = np.zeros(inputs.shape, bool)
-        for mask in inputs.hidden:
-            joined |= mask
-        return joined.reshape(shape)
+    def masking(self, inputs: Inputs) -> Callable[[Sequence[Array]], Array]:
+        """A function from the inputs' masks to that of the results."""
+        shape, aligned = inputs.shape, [mask.shape for mask in inputs.hidden]
+        return lambda masks: arrays.joined(map(np.reshape, masks, aligned), shape)
 
     def destination(self, index: int, out: Any, shape: Shape) -> Array:
         """A few indices that may yet be refused are kept out of ``out`` until they are checked."""
         if out is not None and not (self.fallible and out.size <= checks.SLAB):
             return data_of(out)
         dtype = self.dtypes[index] if out is None or index in self.fallible else out.dtype
+        if self.is_c_ordered and out is None:
+            return np.empty(shape, dtype)
         return arrays.allocate(self.calls[index].label, shape, dtype, self.order)
 
     def inputs(self, found: Mapping[str, Any]) -> Inputs:
         return inputs_of(self.lead, *self.lead.align(found)[:2])
 
     def run(self, found: dict[str, Any], outs: Any) -> list[Any]:
-        shape = (len(found["x"]) * self.growth, *self.shape[1:]) if self.growth else self.shape
-        if self.is_plain:
-            result = np.empty(shape, self.dtypes[0])
-            job, params, _ = self.launches[0]
-            job.run(params, (*found.values(), result))
+        views, mask = tuple(found.values()), None
+        shape = (len(views[0]) * self.growth, *self.shape[1:]) if self.growth else self.shape
+        if self.is_plain and outs is None:
+            launch, result = self.launches[0], np.empty(shape, self.dtypes[0])
+            launch.job.run(launch.params, (*views, result))
             return [result]
 
         if self.weighed:
             checks.check_weights(self.weighed, found["weights"])
-        views, mask = tuple(found.values()), None
         if self.masked:
-            inputs = self.inputs(found)
-            views = inputs.arrays()
-            mask = self.mask(inputs, shape) if inputs.hidden else np.ma.nomask
+            masks = arrays.masks_of(views)
+            views = (*map(data_of, views), *masks)
+            mask = self.find_mask(masks).reshape(shape) if masks else np.ma.nomask
         results, launches, spoils = [], self.launches, False
         for index, out in enumerate(outs or (None,) * len(self.calls)):
             results.append(self.destination(index, out, shape))
@@ -179,8 +182,8 @@ class Reduction(Prepared):
         job = engine.reduction_job(self.ops, inputs, self.axes, kept, self.elastic)
         return [Launch(job, engine.pack(self.ops), slice(None))]
 
-    def mask(self, inputs: Inputs, shape: Shape) -> Array:
-        return checks.emptied_slices(inputs, self.axes).reshape(shape)
+    def masking(self, inputs: Inputs) -> Callable[[Sequence[Array]], Array]:
+        return checks.emptied_slices(inputs, self.axes)
 
 
 class NoOp(Prepared):

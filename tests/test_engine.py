@@ -13,7 +13,7 @@ from stock import python, relaid, shapes_and_axes
 
 import nd4numba as nd
 from nd4numba import ops, shape
-from nd4numba.kernels.runtime import job, threads
+from nd4numba.kernels.runtime import launch, threads
 from nd4numba.kernels.runtime.job import THREAD_BYTES
 from nd4numba.kernels.runtime.work import BEYOND_CACHE
 
@@ -96,10 +96,10 @@ def test_what_a_buffer_held_before_does_not_matter(any_size, dtype, monkeypatch)
         for view, axis in ((x[0, 1:], None), (x[:, 1:], 1), (x[:, 1:], None)):
             results = set()
             for byte in (0, 0x7F, 0xFF):
-                space = job._new_space(job._SPARE_WORKERS, job._SPARE_BYTES)
+                space = launch.new_space(launch.SPARE_WORKERS, launch.SPARE_BYTES)
                 for part in space:
                     part.view("u1")[:] = byte
-                monkeypatch.setattr(job, "_spare", [space])
+                monkeypatch.setattr(launch, "spare", [space])
                 results.add(getattr(nd, name)(view, axis).tobytes())
             assert len(results) == 1, name
 

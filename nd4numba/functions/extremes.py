@@ -26,7 +26,7 @@ def max(
     skipna: bool = False,
 ) -> Result:
     """The largest element; NaN if there is one. An empty slice needs ``initial``."""
-    return reduce(spec.MAX, "max", x, axis, dtype, out, keepdims, where, skipna, initial=initial)
+    return reduce(spec.MAX, "max", x, axis, dtype, out, keepdims, where, skipna, initial)
 
 
 @function(spec.MAX, skipna=True)
@@ -41,7 +41,7 @@ def nanmax(
     where: Any = True,
 ) -> Result:
     """:func:`max` with ``skipna=True``."""
-    return reduce(spec.MAX, "nanmax", x, axis, dtype, out, keepdims, where, True, initial=initial)
+    return reduce(spec.MAX, "nanmax", x, axis, dtype, out, keepdims, where, True, initial)
 
 
 @function(spec.MIN)
@@ -57,7 +57,7 @@ def min(
     skipna: bool = False,
 ) -> Result:
     """The smallest element; NaN if there is one. An empty slice needs ``initial``."""
-    return reduce(spec.MIN, "min", x, axis, dtype, out, keepdims, where, skipna, initial=initial)
+    return reduce(spec.MIN, "min", x, axis, dtype, out, keepdims, where, skipna, initial)
 
 
 @function(spec.MIN, skipna=True)
@@ -72,7 +72,7 @@ def nanmin(
     where: Any = True,
 ) -> Result:
     """:func:`min` with ``skipna=True``."""
-    return reduce(spec.MIN, "nanmin", x, axis, dtype, out, keepdims, where, True, initial=initial)
+    return reduce(spec.MIN, "nanmin", x, axis, dtype, out, keepdims, where, True, initial)
 
 
 @function(spec.ABS_MAX)
@@ -88,9 +88,7 @@ def abs_max(
     skipna: bool = False,
 ) -> Result:
     """``max(abs(x))``; unsigned for signed integers, so that it always fits."""
-    return reduce(
-        spec.ABS_MAX, "abs_max", x, axis, dtype, out, keepdims, where, skipna, initial=initial
-    )
+    return reduce(spec.ABS_MAX, "abs_max", x, axis, dtype, out, keepdims, where, skipna, initial)
 
 
 @function(spec.ABS_MIN)
@@ -106,9 +104,7 @@ def abs_min(
     skipna: bool = False,
 ) -> Result:
     """``min(abs(x))``; unsigned for signed integers."""
-    return reduce(
-        spec.ABS_MIN, "abs_min", x, axis, dtype, out, keepdims, where, skipna, initial=initial
-    )
+    return reduce(spec.ABS_MIN, "abs_min", x, axis, dtype, out, keepdims, where, skipna, initial)
 
 
 @function(spec.NORM_MAX)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
@@ -29,7 +30,7 @@ class Function:
     def op(self) -> type[Op]:
         return CLASSES[self.source] if isinstance(self.source, Spec) else self.source
 
-    @property
+    @functools.cached_property
     def aggregates(self) -> bool:
         """Whether ``aggregate`` takes it: it reduces one array to one output."""
         source = self.source

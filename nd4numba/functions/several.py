@@ -25,7 +25,7 @@ def _call(caller: str, name: str, axis: Axis, keywords: Mapping[str, Any]) -> Ca
             f"{caller}: {name!r} is not a reduction of one array to one output; choose from {known}"
         )
     assert isinstance(entry.source, Spec)
-    get = {key: value for key, value in keywords.items() if key in entry.parameters}.get
+    get = (keywords and {k: v for k, v in keywords.items() if k in entry.parameters}).get
     ddof = get("ddof", 0)
     return describe(
         entry.source, f"{caller} ({name})", Convention.NUMPY, axis, get("keepdims"), get("dtype"),
@@ -43,25 +43,27 @@ def _run(
     keywords: Mapping[str, Any],
 ) -> list[Result]:
     x = arrays.operand(caller, x)
-    calls = tuple(_call(caller, name, axis, keywords) for name in names)
-    unused = set(keywords)
-    for name in names:
-        unused -= FUNCTIONS[name].parameters - {"x", "correction"}
-    if unused - {"skipna"}:
-        raise TypeError(f"{caller}: none of {list(names)} takes {', '.join(sorted(unused))}")
-    given = [out for out in outs if isinstance(out, np.ndarray)]
-    if any(np.shares_memory(a, b) for index, a in enumerate(given) for b in given[:index]):
-        raise ValueError(f"{caller}: two of the out arrays share memory; pass separate ones")
+    calls = tuple([_call(caller, name, axis, keywords) for name in names])
+    if keywords:
+        taken = frozenset().union(*(FUNCTIONS[name].parameters for name in names))
+        unused = keywords.keys() - (taken - {"x", "correction"})
+        if unused - {"skipna"}:
+            raise TypeError(f"{caller}: none of {list(names)} takes {', '.join(sorted(unused))}")
+    if wanted := dispatch.given(outs):
+        given = [out for out in outs if isinstance(out, np.ndarray)]
+        if any(np.shares_memory(a, b) for index, a in enumerate(given) for b in given[:index]):
+            raise ValueError(f"{caller}: two of the out arrays share memory; pass separate ones")
     weights, where = keywords.get("weights"), keywords.get("where", True)
-    if np.ma.is_masked(weights) and not all(call.weighted for call in calls):
+    if (
+        weights is not None
+        and np.ma.is_masked(weights)
+        and not all(call.weighted for call in calls)
+    ):
         raise ValueError(
             f"{caller}: masked weights would hide elements from members that take no weights; "
             "pass weights.filled(0)"
         )
-    found = arrays.operands(
-        caller, {"x": x, "weights": weights, "where": None if where is True else where}
-    )
-    wanted = dispatch.given(outs)
+    found = dispatch.take_in(calls[0], x, None, weights, where)
     results = dispatch.route(calls, found, wanted).run(found, wanted)
     return list(map(dispatch.unwrapped, results, outs))
 

@@ -30,7 +30,7 @@ def sum(
     >>> sum([[1, 2], [3, 4]], axis=0)
     array([4, 6])
     """
-    return reduce(spec.SUM, "sum", x, axis, dtype, out, keepdims, where, skipna, initial=initial)
+    return reduce(spec.SUM, "sum", x, axis, dtype, out, keepdims, where, skipna, initial)
 
 
 @function(spec.SUM, skipna=True)
@@ -45,7 +45,7 @@ def nansum(
     where: Any = True,
 ) -> Result:
     """:func:`sum` with ``skipna=True``."""
-    return reduce(spec.SUM, "nansum", x, axis, dtype, out, keepdims, where, True, initial=initial)
+    return reduce(spec.SUM, "nansum", x, axis, dtype, out, keepdims, where, True, initial)
 
 
 @function(spec.ABS_SUM)
@@ -61,9 +61,7 @@ def abs_sum(
     skipna: bool = False,
 ) -> Result:
     """``sum(abs(x))``, with the dtype of :func:`sum`."""
-    return reduce(
-        spec.ABS_SUM, "abs_sum", x, axis, dtype, out, keepdims, where, skipna, initial=initial
-    )
+    return reduce(spec.ABS_SUM, "abs_sum", x, axis, dtype, out, keepdims, where, skipna, initial)
 
 
 @function(spec.PROD)
@@ -79,7 +77,7 @@ def prod(
     skipna: bool = False,
 ) -> Result:
     """The product of each slice; 1 if it is empty. Only the result can overflow."""
-    return reduce(spec.PROD, "prod", x, axis, dtype, out, keepdims, where, skipna, initial=initial)
+    return reduce(spec.PROD, "prod", x, axis, dtype, out, keepdims, where, skipna, initial)
 
 
 @function(spec.PROD, skipna=True)
@@ -94,7 +92,7 @@ def nanprod(
     where: Any = True,
 ) -> Result:
     """:func:`prod` with ``skipna=True``."""
-    return reduce(spec.PROD, "nanprod", x, axis, dtype, out, keepdims, where, True, initial=initial)
+    return reduce(spec.PROD, "nanprod", x, axis, dtype, out, keepdims, where, True, initial)
 
 
 @function(spec.NORM1)

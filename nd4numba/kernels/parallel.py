@@ -47,13 +47,14 @@ Views: TypeAlias = Any
 
 # The phases of a job, as flags. All workers end one phase before any starts the next.
 START, PROCESS, COMBINE, FINALIZE = 1, 2, 4, 8
+EVERY_PHASE = START | PROCESS | COMBINE | FINALIZE
 DONE, PAUSED, BUSY = range(3)
 
 _NEIGHBOURS = 3  # a worker with an empty queue takes tasks from so many others
 _COMBINED_LANES = 8 * LANES  # in each of the pieces that workers share out
 
 
-@njit(parallel=True, **OPTIONS)
+@njit(parallel=True, **OPTIONS)  # the prange itself frees the GIL
 def run_parallel(
     plans: Array, operands: Array, kernels: Array, cursors: Array, workspace: Array,
     params: Array, views: Views, gate: Array, phase: int, shared: int, workers: int,
@@ -81,7 +82,7 @@ def run_parallel(
     return status
 
 
-@njit(**OPTIONS)
+@njit(nogil=True, **OPTIONS)
 def run_share(
     plans: Array, operands: Array, kernels: Array, cursors: Array, workspace: Array,
     params: Array, views: Views, phases: int, worker: int, workers: int,
@@ -92,9 +93,11 @@ def run_share(
     """
     plan, cursor, shared = plans[0], cursors[worker], cursors[0]
     if phases & START:
-        start(plan, cursors, workspace, leading_extent(views), workers)
+        start(plan, cursors, workspace, workers)
+    if cursor.is_stale:  # each worker writes its own, which keeps it in its core's cache
+        reset(plan, cursor, leading_extent(views))
     own_mode = float_mode()
-    set_float_mode(shared.float_mode)  # the caller's, which may flush to zero
+    set_float_mode(cursor.float_mode)  # the caller's, which may flush to zero
     scratch = workspace[plan.scratch_start + worker * plan.scratch_bytes :]
 
     blocks = 0
@@ -103,7 +106,7 @@ def run_share(
         is_new = cursor.step == cursor.end_step
         if is_new and not take_task(plan, cursors, worker, workers):
             break
-        tile, accumulators = cursor.task % cursor.tiles, scratch
+        tile, accumulators = cursor.tile, scratch
         if plan.partials > 1:
             accumulators = workspace[cursor.task * plan.accumulator_bytes :]
         if is_new:
@@ -165,29 +168,33 @@ _run_share = by_symbol(run_share)
 
 
 @helper
-def start(plan: Record, cursors: Array, workspace: Array, length: int, workers: int) -> None:
-    """Count the tiles and their steps, and queue an equal run of the tasks for each worker."""
+def start(plan: Record, cursors: Array, workspace: Array, workers: int) -> None:
     for worker in range(workers):
         cursor = cursors[worker]
-        tiles = steps = 1
-        for index in range(plan.all_loops):
-            loop, own = plan.loops[index], cursor.loops[index]
-            own.extent = loop.extent + loop.growth * length
-            own.trips = (own.extent + loop.chunk - 1) // loop.chunk
-            if index < plan.kept_loops:
-                tiles *= own.trips
-            else:
-                steps *= own.trips
-        cursor.tiles, cursor.steps = tiles, steps
-        cursor.next_task[0] = tiles * plan.partials * worker // workers
-        cursor.end_task = tiles * plan.partials * (worker + 1) // workers
-        cursor.step = cursor.end_step = cursor.queues_emptied = cursor.paused = 0
-        cursor.float_mode = float_mode()
-        for dimension in range(OUTER):
-            cursor.block[dimension] = plan.block[dimension]
-        cursor.block[OUTER] = 1
+        cursor.tasks_taken[0], cursor.is_stale, cursor.float_mode = 0, 1, float_mode()
+    if cursors[0].paused:  # a needless write would take the flag out of the others' caches
+        cursors[0].paused = DONE
     for flag in range(plan.flag_count):
         workspace[plan.flags_start + flag] = 0
+
+
+@helper
+def reset(plan: Record, cursor: Record, length: int) -> None:
+    """Count the tiles and their blocks, for an ``x`` of this length."""
+    tiles = steps = 1
+    for index in range(plan.all_loops):
+        loop, own = plan.loops[index], cursor.loops[index]
+        own.extent = loop.extent + loop.growth * length
+        own.trips = (own.extent + loop.chunk - 1) // loop.chunk
+        if index < plan.kept_loops:
+            tiles *= own.trips
+        else:
+            steps *= own.trips
+    cursor.tiles, cursor.steps = tiles, steps
+    cursor.step = cursor.end_step = cursor.end_task = cursor.queues_opened = cursor.is_stale = 0
+    for dimension in range(OUTER):
+        cursor.block[dimension] = plan.block[dimension]
+    cursor.block[OUTER] = 1
 
 
 @helper
@@ -197,16 +204,26 @@ def take_task(plan: Record, cursors: Array, worker: int, workers: int) -> bool:
     Which worker does a task changes no bit of the result.
     """
     cursor = cursors[worker]
-    while cursor.queues_emptied < workers and cursor.queues_emptied <= _NEIGHBOURS:
-        owner = cursors[(worker + cursor.queues_emptied) % workers]
-        cursor.task = atomic_add(owner.next_task, 1)
-        if cursor.task < owner.end_task:
-            partial = cursor.task // cursor.tiles
-            cursor.step = cursor.steps * partial // plan.partials
-            cursor.end_step = cursor.steps * (partial + 1) // plan.partials
-            return True
-        cursor.queues_emptied += 1
-    return False
+    while True:
+        if cursor.end_task:
+            cursor.task = cursor.first_task + atomic_add(cursors[cursor.owner].tasks_taken, 1)
+            if cursor.task < cursor.end_task:
+                break
+        if cursor.queues_opened == workers or cursor.queues_opened > _NEIGHBOURS:
+            return False
+        tasks = cursor.tiles * plan.partials  # each worker's queue is an equal run of them
+        cursor.owner = (worker + cursor.queues_opened) % workers
+        cursor.first_task = tasks * cursor.owner // workers
+        cursor.end_task = tasks * (cursor.owner + 1) // workers
+        cursor.queues_opened += 1
+
+    cursor.tile, cursor.step, cursor.end_step = cursor.task, 0, cursor.steps
+    if plan.partials > 1:
+        partial = cursor.task // cursor.tiles
+        cursor.tile -= partial * cursor.tiles
+        cursor.step = cursor.steps * partial // plan.partials
+        cursor.end_step = cursor.steps * (partial + 1) // plan.partials
+    return True
 
 
 @helper
@@ -263,7 +280,9 @@ def combine_split(plan: Record, kernels: Array, cursor: Record, accumulators: Ar
         while half:
             count = half * inner
             if inner == 1 or plan.interleaved:  # neighbouring lanes make the pairs
-                call(op.combine, own, own, plan.capacity, 0, 0, LANES, batch * count, True)
+                # Lanes past the last pair would hold noise, and subnormal noise is slow.
+                right = LANES if 2 * batch * count > LANES else 0
+                call(op.combine, own, own, plan.capacity, 0, 0, right, batch * count, True)
             else:
                 for entry in range(batch):
                     left = entry * plan.width

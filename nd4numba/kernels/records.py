@@ -100,11 +100,14 @@ PLACE = _record("data", "source")
 CURSOR = _record(
     ("block", np.int64, 4),  # the extents of the current block, and 1 for OUTER
     ("places", PLACE, SLOTS),
-    *("tiles", "steps", "task", "step", "end_step", "queues_emptied"),
+    *("tiles", "steps"),  # a step is a block's number within its tile
+    *("task", "tile", "step", "end_step"),
+    *("queues_opened", "owner", "first_task", "end_task"),  # of the queue that it is taking from
     ("loops", _record("extent", "trips", "position"), MOST_LOOPS),
-    ("next_task", np.int64, (1,)),  # the worker's queue
-    "end_task",
-    ("gap", np.int64, 16),
-    *("paused", "float_mode"),  # only the first worker's are used
-    ("end_gap", np.int64, 16),
+    ("gap", np.int64, 10),
+    ("tasks_taken", np.int64, (1,)),  # from the worker's queue, by any worker
+    *("is_stale", "float_mode"),
+    ("second_gap", np.int64, 13),
+    "paused",  # only the first worker's is used
+    ("last_gap", np.int64, 15),
 )

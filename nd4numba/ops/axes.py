@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nd4numba.arrays import operand
+from nd4numba.call import is_plain_tuple
 from nd4numba.shape import Shape, axis_number, normalize_axis
 
 from .base import Op
@@ -34,9 +35,13 @@ class AxisOp(Op):
             given = (given,)
         elif not isinstance(given, tuple | list | range):
             given = () if given is None else np.ravel(given).tolist()
-        axes = tuple([axis_number(self.label, axis) for axis in given])
-        raw = None if axes in ((), (_WHOLE_ARRAY,)) else axes
-        self._normalized(raw)
+        if not is_plain_tuple(given):
+            given = tuple(axis_number(self.label, axis) for axis in given)
+        raw = None if given in ((), (_WHOLE_ARRAY,)) else given
+        rank = self.rank() if raw else None
+        for axis in raw or ():
+            if rank is not None and not -rank <= axis < rank:
+                self._normalized(raw)  # which raises, but for a scalar's axis 0
         self._dimensions = raw
 
     def _normalized(self, axes: Shape | None) -> Shape | None:

@@ -188,6 +188,9 @@ class Op(Node):
             )
         return list(z)
 
+    def outs(self) -> dispatch.Outs:
+        return None if self.z is None and not self.inPlace else dispatch.given(self.targets())
+
     def exec(self) -> Any:
         """Run the op, store the result in ``z`` and return it. A graph's node returns its
         variable."""
@@ -196,8 +199,9 @@ class Op(Node):
             self.attach()
         if self.sameDiff is not None:
             return self._packed(self.outputVariables())
-        allocated = dispatch.given(self.targets()) is None
-        self.z = self._packed(self.compute())
+        allocated = self.outs() is None
+        results = self.compute()
+        self.z = results[0] if self.output_count == 1 else tuple(results)
         self._own_z = self.z if allocated else None
         return self.z
 

@@ -42,7 +42,7 @@ class Elementwise(Op):
                 self.check_target_type(checked_dtype(self.label, out.dtype), dtype)
         inputs = [data_of(source) for source in sources]
         bound = self.bind(inputs, shape, dtype)
-        masks = [arrays.joined_masks(sources, shape, shape) for _ in outs]
+        masks = [arrays.joined_masks(sources, shape) for _ in outs]
         written = []
         for op, out in zip(bound, outs, strict=True):
             if out is None or arrays.overlaps(data_of(out), inputs, in_step=len(outs) == 1):

@@ -18,6 +18,9 @@ from .axes import AxisOp
 
 CLASSES: dict[Spec, type[SliceOp]] = {}
 
+# An op with no other fields than these can make its call just as a function does.
+_PLAIN = {"x", "z", "_own_z", "_dimensions", "keepDims", "isEmptyReduce", "biasCorrected"}
+
 
 class SliceOp(AxisOp):
     """An op that runs its spec's reducer over slices."""
@@ -58,11 +61,7 @@ class SliceOp(AxisOp):
         )  # fmt: skip
 
     def operands(self) -> dict[str, Any]:
-        given = {}
-        for name in self.operand_names:
-            if (value := getattr(self, name)) is not None:
-                given[name] = value
-        return arrays.operands(self.label, given)
+        return arrays.operands(self.label, self.operand_names, vars(self))
 
     def described(self) -> tuple[Call, dict[str, Any]]:
         """The call, and the operands to send with it."""
@@ -116,7 +115,7 @@ class SliceOp(AxisOp):
         self.call().check_out_type(given, declared)
 
     def route(self) -> tuple[dispatch.Route, dict[str, Any], dispatch.Outs]:
-        (call, found), outs = self.described(), dispatch.given(self.targets())
+        (call, found), outs = self.described(), self.outs()
         return dispatch.route((call,), found, outs), found, outs
 
     def run(self, route: dispatch.Route, found: dict[str, Any], outs: dispatch.Outs) -> list[Any]:
@@ -141,7 +140,7 @@ class Reduction(SliceOp):
     ) -> None:
         self.x, self.z = x, z
         self.dimensions, self.keepDims, self.isEmptyReduce = dimensions, keepDims, isEmptyReduce
-        if x is not None:
+        if type(x) is not np.ndarray or self.operand_names is not SliceOp.operand_names:
             self.attach()
 
     def isKeepDims(self) -> bool:
@@ -149,6 +148,18 @@ class Reduction(SliceOp):
 
     def setKeepDims(self, keepDims: bool) -> None:
         self.update(keepDims=keepDims)
+
+    def exec(self) -> Any:
+        x = self.x
+        plain = type(x) is np.ndarray and vars(self).keys() <= _PLAIN and self.z is self._own_z
+        if not plain or self.isEmptyReduce or not x.ndim or 1 in x.shape or self.output_count > 1:
+            return super().exec()
+        result = dispatch.reduce(
+            self.spec, self.label, x, self._dimensions, None, None, self.keepDims, True, False,
+            ddof=self.lost_degrees(), convention=self.convention,
+        )  # fmt: skip
+        self.z = self._own_z = np.asarray(result)
+        return self.z
 
     def noOp(self) -> Any:
         """The result when every slice has one element. It is computed element by element, with
@@ -162,7 +173,7 @@ class Reduction(SliceOp):
         return self._packed(super().compute())
 
     def compute(self) -> list[Any]:
-        op = self.resolved()
+        op = self if self.axesInput is None else self.resolved()
         route, found, outs = op.route()
         if not route.is_trivial:
             return op.run(route, found, outs)

@@ -7,6 +7,8 @@ Test each new minor release of Numba against this file before raising the bound 
 from __future__ import annotations
 
 import contextlib
+import gc
+import importlib
 import itertools
 import os
 import pickle
@@ -22,6 +24,7 @@ from numba.core import bytecode, cgutils, codegen, compiler, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, is_jitted, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -68,8 +71,13 @@ class _HelperCompiler(compiler.Compiler):
 
 # Without reference counts (``_nrt``) a kernel cannot allocate, but it is quicker to call, and
 # loads from the cache without the half second that Numba takes to set up its runtime.
-_STRICT = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-OPTIONS = {**_STRICT, "nogil": True}
+OPTIONS = {
+    "fastmath": False,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+}
 
 
 def helper(function: _Function) -> _Function:
@@ -77,7 +85,7 @@ def helper(function: _Function) -> _Function:
 
     Numba would also make machine code of each helper, which doubles the time of a cold start.
     """
-    return register_jitable(**_STRICT, pipeline_class=_HelperCompiler)(function)
+    return register_jitable(**OPTIONS, pipeline_class=_HelperCompiler)(function)
 
 
 def _symbol(function: Any) -> str:
@@ -129,6 +137,28 @@ def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
         setattr(owner, name, before)
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes so many objects that collecting them as it goes takes a third of its time."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _load_basics(context: Any) -> None:
+    """Stands in for loading all that Numba supports, SciPy's BLAS included, which takes a second.
+    The tile loop uses only integers, tuples, ranges and arrays. The next function that anyone
+    else compiles loads the rest."""
+    rtsys.initialize(context)
+    for name in ("builtins", "iterators", "numbers", "rangeobj", "slicing", "tupleobj"):
+        importlib.import_module(f"numba.cpython.{name}")
+    importlib.import_module("numba.np.arrayobj")
+
+
 def compile_kernel(kernel: Any, signature: Any, body: bytes | None) -> tuple[Any, bytes]:
     """Compile a jitted function, or load the ``body`` that was returned for it before.
 
@@ -138,10 +168,14 @@ def compile_kernel(kernel: Any, signature: Any, body: bytes | None) -> tuple[Any
     numbers = itertools.count(secrets.randbits(60))
     with (
         compiler_lock,
+        _collector_paused(),
+        _replaced(numba.config, "OPT", type(numba.config.OPT)(1)),  # its time is in microkernels
+        _replaced(numba.config, "LOOP_VECTORIZE", False),
+        _replaced(type(cpu_target.target_context), "load_additional_registries", _load_basics),
         _replaced(bytecode.FunctionIdentity, "_unique_ids", numbers),
         _replaced(numba.config, "DISABLE_JIT", False),  # the tile loop cannot run as Python
     ):
-        dispatcher = kernel if is_jitted(kernel) else numba.njit(**OPTIONS)(kernel)
+        dispatcher = kernel if is_jitted(kernel) else numba.njit(nogil=True, **OPTIONS)(kernel)
         saved = dispatcher._cache = _Saved(body)
         entry = dispatcher.compile(signature)
         (result,) = dispatcher.overloads.values()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from ..reducer import Row, Rows, Term
 from ..simd.control import Fields
 from ..simd.maths import difference, multiply_add, settle, sqrt, two_sum
-from ..simd.vector import F64, Value, larger, where
+from ..simd.vector import F64, Value, constant, larger, where
 from .scaled import LARGEST_SQUARE, Powers, Scaled, Scales, moderate, scaled, unscaled
 
 
@@ -68,11 +68,15 @@ class Variance(Scaled):
                 lambda row: {"m2": ((gap := where(row.valid, offset(row) - mean, 0)), gap)}, sample
             ).m2
         else:
-            sums = rows.total(
-                lambda row: {"count": weight(row), "first": (weight(row), offset(row))},
-                sample,
-                prefetch=False,
-            )
+
+            def update(sums: Fields, row: Row) -> Fields:
+                count, lost = two_sum(sums.count, weight(row))  # ddof may cancel most of it
+                first = multiply_add(weight(row), offset(row), sums.first)
+                return Fields(count=count, low=sums.low + lost, first=first)
+
+            zero = constant(0, F64)
+            start = Fields(count=zero, low=zero, first=zero)
+            sums = rows.accumulate(update, start, sample, prefetch=False)
             count, mean = sums.count, where(sums.count == 0, sums.first, sums.first / sums.count)
             m2 = rows.total(
                 lambda row: {"m2": ((gap := offset(row) - mean) * weight(row), gap)}, sample
@@ -83,7 +87,7 @@ class Variance(Scaled):
             mean=mean,
             m2=m2,
             m2_low=m2.like(-0.0) if self.precise else None,
-            count_low=m2.like(-0.0) if self.weighted else None,
+            count_low=sums.low if self.weighted else None,
         )
 
     def step(self, load: Callable[[], Fields], rows: Rows) -> tuple[Fields, Value] | None:
@@ -136,9 +140,10 @@ class Variance(Scaled):
 
     def variance(self, fields: Fields, scales: Scales) -> Value:
         ddof, exhausted = self.params
-        count = settle(fields.count, fields.count_low) if self.weighted else fields.count
         m2 = settle(fields.m2, fields.m2_low) if self.precise else fields.m2
-        freedom = count - scaled(ddof.to(F64), scales.weight)
+        count, freedom = fields.count, fields.count - scaled(ddof.to(F64), scales.weight)
+        if self.weighted:
+            freedom = settle(freedom, fields.count_low)
         answer = where(freedom > 0, m2 / freedom, exhausted + m2 * 0)
         return where(count == 0, math.nan if self.weighted else exhausted, answer)
 

@@ -15,7 +15,8 @@ from ..loops.microkernels import kernel
 from ..records import AFTER_BLOCK, AFTER_TILE, MASK, OUTPUT, WEIGHTS
 from ..reducer import Arithmetic, Mode, Specialization
 from ..simd.vector import BOOL, F64, DType
-from .job import Array, Job
+from .job import Job
+from .launch import Array
 from .work import Operand, Work
 
 

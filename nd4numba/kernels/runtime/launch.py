@@ -10,17 +10,30 @@ from typing import Any
 
 import numpy as np
 from numba import from_dtype, int64
+from numpy.typing import NDArray
+
+from nd4numba.shape import round_up
 
 from ..compiler import llvm
 from ..compiler.intrinsics import BYTES, VIEWS
-from ..parallel import BUSY, COMBINE, DONE, FINALIZE, PROCESS, START, run_parallel, run_share
+from ..parallel import BUSY, DONE, EVERY_PHASE, FINALIZE, PROCESS, START, run_parallel, run_share
 from ..records import CURSOR, KERNEL, OPERAND, PLAN
 from . import threads
+from .tables import Tables
+from .threads import POOL, PRANGE, SERIAL, is_alone
 
+Array = NDArray[Any]
 Arguments = tuple[Any, ...]  # of the tile loop, up to its views
 
 _RECORDS = [from_dtype(record)[::1] for record in (PLAN, OPERAND, KERNEL, CURSOR)]
 _ARRAYS = (*_RECORDS, BYTES, BYTES, VIEWS)
+_WAKING_SECONDS = 0.0002
+_TOLERATED_SHARE = 0.2  # of the time, that stalled launches may take
+_MOST_DEBT, _REST_SECONDS = 0.01, 0.1
+
+# One workspace is kept between calls: allocating it is a tenth of a job that fits the cache.
+SPARE_WORKERS, SPARE_BYTES = 64, 384 << 10
+spare: list[tuple[Array, Array]] = []
 _gate = np.zeros(1, np.int64)
 
 
@@ -36,58 +49,96 @@ def parallel_entry() -> Any:
     return llvm.jitted(run_parallel, int64(*_ARRAYS, int64[::1], int64, int64, int64))
 
 
-class Pace:
-    """Whether threads are paying off for a short job. They do not while other processes fill the
-    cores, since each launch then waits for a thread that is not running."""
-
-    _MOST_CREDIT, _MOST_DEBT = 0.02, 0.004  # seconds
-
-    def __init__(self) -> None:
-        self.launches = 0
-        self.serial_seconds = math.inf  # the best that one thread has done
-        self.debt = 0.0  # what threads have lost against that of late
-        self.serial_until = 0.0
-
-    def wants_threads(self, now: float) -> bool:
-        self.launches += 1
-        return now >= self.serial_until and self.launches != 4  # one run sets the yardstick
-
-    def note(self, threaded: bool, seconds: float, now: float) -> None:
-        if not threaded:
-            self.serial_seconds = min(self.serial_seconds, seconds)
-        elif self.serial_seconds < math.inf:
-            self.debt = max(self.debt + seconds - self.serial_seconds, -self._MOST_CREDIT)
-            if self.debt > self._MOST_DEBT:
-                self.serial_until, self.debt = now + min(16 * self.debt, 1.0), 0.0
+def new_space(workers: int, size: int) -> tuple[Array, Array]:
+    """Cursors, and a workspace, each starting on a cache line."""
+    start = round_up(workers * CURSOR.itemsize, 64)
+    memory = np.empty(start + size + 64, np.uint8)
+    memory = memory[-memory.ctypes.data % 64 :]
+    return memory[: workers * CURSOR.itemsize].view(CURSOR), memory[start:]
 
 
-def on_threads(arguments: Arguments, shared: int, workers: int, pace: Pace | None) -> None:
-    """Run a job, with its ``shared`` phases across threads if that is safe and worth it."""
-    start, status = perf_counter(), BUSY
-    if threads.allowed() and (pace is None or pace.wants_threads(start)):
-        status = _launch(arguments, START, shared, workers)
-    if status == BUSY:
-        status, workers = serial_entry()(*arguments, START | PROCESS | COMBINE | FINALIZE, 0, 1), 1
-    if status != DONE:
-        resume(arguments, shared, workers)
-    elif pace is not None:
+class Launcher:
+    """Runs a job, with its ``shared`` phases across threads where that is safe and worth it.
+
+    Threads are not worth it for a short job while other processes fill the cores, since each
+    launch then waits for a thread that is not running. So a short job's second run is serial, to
+    set a time limit, and it goes back to that for a while once threads have overrun it enough.
+    """
+
+    def __init__(self, tables: Tables, workers: int, shared: int) -> None:
+        self.records = tables.header, tables.operands, tables.kernels
+        self.tables, self.workers, self.shared = tables, workers, shared
+        self.workspace_bytes = tables.workspace_bytes(workers)
+        self.is_small = workers <= SPARE_WORKERS and self.workspace_bytes <= SPARE_BYTES
+        self.entry = serial_entry()  # the parallel one takes its place once that is usual
+        self.is_usual, self.careful_runs = False, 0
+        self.time_limit = math.inf
+        self.debt = self.last_stall = self.serial_until = 0.0
+
+    def run(self, params: Array, views: tuple[Array, ...]) -> None:
+        """``views`` has an array for each operand. Their layouts are taken on trust."""
+        try:
+            space = spare.pop() if self.is_small else new_space(self.workers, self.workspace_bytes)
+        except IndexError:
+            space = new_space(SPARE_WORKERS, SPARE_BYTES)
+        plan, operands, kernels = self.records
+        cursors, workspace = space
+        if self.workers == 1:
+            status = self.entry(
+                plan, operands, kernels, cursors, workspace, params, views, EVERY_PHASE, 0, 1
+            )
+        elif self.is_usual and threads.usual and not is_alone():
+            start = perf_counter()
+            status = self.entry(
+                plan, operands, kernels, cursors, workspace, params, views,
+                _gate, START, self.shared, self.workers,
+            )  # fmt: skip
+            if perf_counter() - start > self.time_limit:
+                self._note_stall(start)
+        else:
+            status = self._with_care((plan, operands, kernels, cursors, workspace, params, views))
+        if status != DONE:
+            self._finish((plan, operands, kernels, cursors, workspace, params, views), status)
+        if self.is_small and not spare:
+            spare.append(space)
+
+    def _with_care(self, arguments: Arguments) -> int:
+        """A run for which the way is chosen afresh."""
+        way, start = threads.available(), perf_counter()
+        self.careful_runs += way != SERIAL
+        measuring = self.careful_runs == 2 and not self.tables.plan.work.large
+        if way == SERIAL or measuring or start < self.serial_until:
+            self._finish(arguments, BUSY)
+            if measuring:
+                self.time_limit = 2 * (perf_counter() - start) + _WAKING_SECONDS
+            return DONE
+        if way == POOL:
+            status = _on_pool(arguments, START, self.shared, self.workers)
+        else:
+            self.entry, self.is_usual = parallel_entry(), self.careful_runs > 1
+            status = self.entry(*arguments, _gate, START, self.shared, self.workers)
+        if perf_counter() - start > self.time_limit:
+            self._note_stall(start)
+        return status
+
+    def _note_stall(self, start: float) -> None:
         now = perf_counter()
-        pace.note(workers > 1, now - start, now)
+        forgiven = _TOLERATED_SHARE * (start - max(self.last_stall, self.serial_until))
+        self.debt, self.last_stall = max(0, self.debt - forgiven) + now - start, now
+        if self.debt > _MOST_DEBT:
+            self.is_usual, self.serial_until, self.debt = False, now + _REST_SECONDS, _MOST_DEBT
 
-
-def resume(arguments: Arguments, shared: int, workers: int) -> None:
-    """Take a paused job to its end."""
-    status, cursors = None, arguments[3]
-    while status != DONE:
-        cursors["paused"][0] = DONE
-        launch = _on_pool if workers == 1 or status == BUSY else _launch
-        status = launch(arguments, PROCESS, shared, workers)
-
-
-def _launch(arguments: Arguments, phase: int, shared: int, workers: int) -> int:
-    if threads.needs_pool():
-        return _on_pool(arguments, phase, shared, workers)
-    return parallel_entry()(*arguments, _gate, phase, shared, workers)
+    def _finish(self, arguments: Arguments, status: int) -> None:
+        """Take a job that has paused, or that has not started for want of threads, to its end."""
+        workers, cursors = self.workers, arguments[3]
+        if status == BUSY:
+            workers, status = 1, serial_entry()(*arguments, EVERY_PHASE, 0, 1)
+        while status != DONE:
+            cursors["paused"][0] = DONE
+            if workers > 1 and status != BUSY and threads.available() == PRANGE:
+                status = parallel_entry()(*arguments, _gate, PROCESS, self.shared, workers)
+            else:
+                status = _on_pool(arguments, PROCESS, self.shared, workers)
 
 
 def _on_pool(arguments: Arguments, phase: int, shared: int, workers: int) -> int:

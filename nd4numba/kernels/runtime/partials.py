@@ -13,7 +13,7 @@ from nd4numba.shape import Shape, reduced_shape, round_up
 from ..loops.microkernels import kernel
 from ..records import LANES
 from .engine import Bound, Inputs, job_for, pack, per_slice
-from .job import Array
+from .launch import Array
 
 Partial = dict[str, Array]  # an array for each field of a reducer's accumulator
 

@@ -14,7 +14,7 @@ from ..reducer import Mode
 from ..simd.vector import BOOL, DType
 from . import partials
 from .engine import Bound, Inputs, pack, per_slice, streaming_job
-from .job import Array
+from .launch import Array
 from .partials import Partial
 
 _SEGMENTS = 256  # the most for one slice; so many slices need none

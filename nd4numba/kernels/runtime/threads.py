@@ -20,11 +20,14 @@ from ..compiler.numba_internals import compiler_lock
 
 _Result = TypeVar("_Result")
 
+SERIAL, PRANGE, POOL = range(3)
+
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 _SETTING = os.environ.get("ND4NUMBA_THREADS") or "auto"
 
 _alone = contextvars.ContextVar("nd4numba_alone", default=False)
-_usual = False  # no lasting reason for staying serial was found
+is_alone = _alone.get
+usual = False  # prange was available at the last look, and no other thread can change that
 _pool: list[threading.Thread] = []
 _requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
 
@@ -41,8 +44,8 @@ _forked = _born_by_fork()
 
 
 def _after_fork() -> None:
-    global _forked, _usual
-    _forked, _usual = True, False
+    global _forked, usual
+    _forked, usual = True, False
 
 
 if hasattr(os, "register_at_fork"):
@@ -82,19 +85,15 @@ def why_serial() -> str | None:
     return None
 
 
-def allowed() -> bool:
-    """``why_serial() is None``, but quick once that has been so."""
-    global _usual
-    if _usual and not _alone.get() and not multiprocessing.parent_process():
-        return True
-    _usual = why_serial() is None
-    return _usual
-
-
-def needs_pool() -> bool:
-    """The ``workqueue`` layer aborts if two threads launch at once, and any other Python thread
-    might launch a ``prange`` of its own."""
-    return layer() == "workqueue" and threading.active_count() > 1 + len(_pool)
+def available() -> int:
+    """How a job may run just now. The ``workqueue`` layer aborts if two threads launch at once,
+    and any other Python thread might launch a ``prange`` of its own."""
+    global usual
+    if why_serial() is not None:
+        usual = usual and is_alone()
+        return SERIAL
+    usual = layer() != "workqueue"
+    return PRANGE if usual or threading.active_count() <= 1 + len(_pool) else POOL
 
 
 def alone(function: Callable[..., _Result], *arguments: Any) -> _Result:
