@@ -5,8 +5,8 @@ import inspect
 import numpy as np
 
 import nd4numba as nd
-from nd4numba.ops import REGISTRY, NoOpNameFoundError
 from nd4numba.functions.registry import FUNCTIONS
+from nd4numba.ops import REGISTRY, NoOpNameFoundError
 from nd4numba.warming import examples
 
 OPTIONS = ("dtype", "initial", "skipna", "weights", "ddof", "fill", "exclusive", "reverse")

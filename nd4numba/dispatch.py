@@ -93,8 +93,8 @@ def reduce(
             return result if shape else result[()]
 
     call = describe(
-        spec, name, convention, axis, keepdims, dtype, skipna, weights is not None, ddof, initial, fill,
-        None, exclusive, reverse,
+        spec, name, convention, axis, keepdims, dtype, skipna, weights is not None, ddof,
+        initial, fill, None, exclusive, reverse,
     )  # fmt: skip
     found, outs = take_in(call, x, y, weights, where), None if out is None else (out,)
     chosen = route((call,), found, outs)

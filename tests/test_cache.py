@@ -11,6 +11,7 @@ import pytest
 from stock import environment, python
 
 import nd4numba
+from nd4numba import warming
 
 COMMAND = [sys.executable, "-m", "nd4numba"]
 # Prints the answer, and whether anything had to be compiled.
@@ -48,7 +49,7 @@ def cache(filled, tmp_path):
 def test_after_the_warm_up_nothing_compiles(tmp_path):
     done = command(tmp_path, "warmup")
     assert done.returncode == 0
-    assert "100%" in done.stderr
+    assert "100%" in done.stderr and len(done.stderr.splitlines()) <= 4
     code = """
         import inspect
         from nd4numba.kernels.compiler import llvm
@@ -94,6 +95,12 @@ def test_choosing_what_to_warm(tmp_path):
             True,
             False,
         )
+
+
+def test_warming_aggregate_compiles_only_its_members():
+    functions, classes = warming._chosen(["aggregate"])
+    assert classes == [] and {"nanstd", "argmax", "anynan"} <= set(functions)
+    assert not {"cumsum", "cosine_distance", "scalar_eps", "linspace"} & set(functions)
 
 
 def test_info(cache):

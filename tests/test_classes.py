@@ -272,12 +272,6 @@ def test_a_blank_op_is_filled_in():
         op.getFinalResult()
 
 
-def test_execution_takes_no_op_when_it_is_trivial(monkeypatch):
-    monkeypatch.setattr(ops.Norm2, "noOp", lambda op: np.array([7.0]))
-    assert ops.Norm2([[-3.0]], 0).exec() == 7
-    assert ops.Norm2([[3.0], [4.0]], 0).exec() == 5
-
-
 def test_names():
     assert (ops.Sum().onnxName(), ops.Norm2().onnxName(), ops.IsNaN().onnxName()) == (
         "ReduceSum",

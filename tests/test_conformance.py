@@ -9,6 +9,16 @@ from stock import conformance_cases, decoded, shared_file
 import nd4numba as nd
 from nd4numba import ops
 
+# Where ND4J's name is not that of the standard operator with the same meaning.
+STANDARD_NAMES = {
+    "Sum": "ReduceSum",
+    "Norm": "ReduceL2",
+    "DivScalar": "Div",
+    "AndScalar": "And",
+    "OrScalar": "Or",
+    "Xor_scalar": "Xor",
+}
+
 
 @pytest.mark.parametrize("case", conformance_cases(gradients=False))
 def test_value(case):
@@ -30,8 +40,11 @@ def test_the_catalogue_is_complete():
         op = getattr(ops, entry["class"])()
         assert ops.lookup(entry["op_name"]) is type(op)
         assert (op.opNum(), op.opType().name) == (entry["op_num"], entry["op_type"])
-        for method, key in ((op.onnxName, "onnx_name"), (op.tensorflowName, "tensorflow_name")):
-            assert entry[key] is None or method()
+        if entry["onnx_name"] is not None:
+            assert op.onnxName() == STANDARD_NAMES.get(entry["onnx_name"], entry["onnx_name"])
+        if entry["tensorflow_name"] is not None:
+            given = entry["tensorflow_name"]
+            assert op.tensorflowName() == {"DivScalar": "Div"}.get(given, given)
 
 
 @pytest.mark.parametrize("case", conformance_cases(gradients=True))

@@ -1,10 +1,12 @@
 """Traversal: large and odd layouts, on both sides of every threshold."""
 
+import collections
 import ctypes
 import mmap
 import sys
 import tracemalloc
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -12,10 +14,13 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from stock import python, relaid, shapes_and_axes
 
 import nd4numba as nd
-from nd4numba import ops, shape
+from nd4numba import dispatch, memo, ops, shape
+from nd4numba.kernels.records import CURSOR
 from nd4numba.kernels.runtime import launch, threads
-from nd4numba.kernels.runtime.job import THREAD_BYTES
+from nd4numba.kernels.runtime.job import THREAD_BYTES, Job
 from nd4numba.kernels.runtime.work import BEYOND_CACHE
+
+INDICES = np.empty(3_000_000, "i4")
 
 
 def agree(x, axes):
@@ -201,6 +206,54 @@ def test_extra_memory_is_small(axis):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak - result.nbytes <= 4 << 20
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: nd.cumsum(np.broadcast_to(np.ones(768), (255, 768)), 1),
+        lambda: nd.cumsum(np.broadcast_to(np.ones(768), (255, 768))),
+        lambda: nd.cumprod(np.broadcast_to(np.ones(255), (768, 255)), 0),
+        lambda: nd.nanargmax(np.broadcast_to(np.ones(2), (3_000_000, 2)), 1, out=INDICES)[:0],
+    ],
+)
+def test_extra_memory_is_small_for_few_slices_and_for_checked_indices(call):
+    call()
+    tracemalloc.start()
+    result = call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak - result.nbytes <= 4 << 20
+
+
+def test_a_large_out_is_untouched_if_its_last_slice_is_refused():
+    x, out = np.ones((300, 2, 700)), np.full((300, 700), 7, "i2")
+    x[-1, :, -1] = np.nan
+    with pytest.raises(ValueError, match="All-NaN"):
+        nd.nanargmin(x, 1, out=out)
+    assert (out == 7).all()
+    masked = nd.nanargmin(np.ma.masked_invalid(x), 1, out=out)
+    assert (masked.count(), masked.max()) == (out.size - 1, 0)
+
+
+@pytest.mark.parametrize("extents", [(5000, 5000), (6_250_000, 4), (300, 300, 300), (64, 64, 6100)])
+@pytest.mark.parametrize("dtype", ["f4", "f8", ">f4"])
+def test_64_workers_are_kept_busy_within_the_promised_memory(extents, dtype, monkeypatch):
+    """These are the jobs that the calls would run on such a machine."""
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 64)
+    monkeypatch.setattr(memo, "entries", collections.OrderedDict())
+    monkeypatch.setattr(memo, "recall", memo.entries.get)
+    monkeypatch.setattr(dispatch, "recall", memo.entries.get)
+    jobs = []
+    monkeypatch.setattr(Job, "run", lambda job, params, views: jobs.append(job))
+    x = np.empty(extents, dtype)
+    for axis in (None, *range(x.ndim)):
+        for function in (nd.sum, nd.var, nd.argmax, nd.nanmean, nd.logsumexp, nd.moments):
+            function(x, axis)
+            job = jobs.pop()
+            extra = job.workspace_bytes + job.workers * CURSOR.itemsize
+            assert job.workers == 64 <= job.tables.tasks, f"{function.__name__}\n{job}"
+            assert extra <= max(4 << 20, x.nbytes // 50), f"{function.__name__}\n{job}"
 
 
 def test_the_shape_module_imports_no_numba():

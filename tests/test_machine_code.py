@@ -19,7 +19,8 @@ LOOPS = """
             getattr(nd, name)(np.ones(2, dtype))
             kernel = list(microkernels.kernels.values())[-1]
             for loader in kernel.loaders():
-                text = llvm.assembly("", functools.partial(microkernels.write_reduce, kernel, loader))
+                write = functools.partial(microkernels.write_reduce, kernel, loader)
+                text = llvm.assembly("", write)
                 assert "maskmov" not in text, "a masked store is very slow on AMD"
                 # A hot loop jumps back to its own start. The transposing one has branches inside.
                 blocks = re.findall(r"(?ms)^(\\.?LBB\\w+):((?:(?!^\\.?LBB).)*?)\\s\\1$", text)

@@ -14,9 +14,9 @@ from stock import ROOT, values
 
 import nd4numba as nd
 from nd4numba import importing, ops
+from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.onnx import Backend, load, save
 from nd4numba.onnx.operators import HANDLERS
-from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.warming import examples
 
 MODELS = ROOT / "tests" / "models"

@@ -1,9 +1,15 @@
+import types
+
 import numpy as np
 import pytest
 from scipy import stats
 from stock import relaid
 
 from nd4numba import ops
+from nd4numba.kernels.elementwise.draws import philox
+from nd4numba.kernels.reducer import ElementwiseOp
+from nd4numba.kernels.runtime import engine
+from nd4numba.kernels.simd.vector import where
 
 N = 200_000
 ONES = np.ones(N)
@@ -59,19 +65,39 @@ def test_layout_does_not_change_the_numbers():
         np.testing.assert_array_equal(ops.GaussianDistribution(seed=5, z=z).exec(), expected)
 
 
-def test_the_generator_is_philox():
-    """Against the published algorithm, on Python's integers."""
-    (key,) = np.random.SeedSequence(9).generate_state(1, np.uint64).tolist()
-    for index, got in enumerate(ops.UniformDistribution(shape=20, seed=9).exec()):
-        words, keys = [index, 0, 0, 0], [key % 2**32, key >> 32]
-        for _ in range(10):
-            (high0, low0), (high1, low1) = (
-                divmod(words[0] * 0xD2511F53, 2**32),
-                divmod(words[2] * 0xCD9E8D57, 2**32),
-            )
-            words = [high1 ^ words[1] ^ keys[0], low1, high0 ^ words[3] ^ keys[1], low0]
-            keys = [(keys[0] + 0x9E3779B9) % 2**32, (keys[1] + 0xBB67AE85) % 2**32]
-        assert got == (words[0] << 20 | words[1] >> 12) / 2**52
+# The known-answer vectors for Philox 4x32-10, published with Random123 by D. E. Shaw Research.
+PHILOX = [
+    ("00000000 " * 6, "6627e8d5 e169c58d bc57ac4c 9b00dbd8"),
+    ("ffffffff " * 6, "408f276d 41c83b0e a20bc7c6 6d5451fd"),
+    (
+        "243f6a88 85a308d3 13198a2e 03707344 a4093822 299f31d0",
+        "d16cfe09 94fdcceb 5001e420 24126ea1",
+    ),
+]
+
+
+class PhiloxWords(ElementwiseOp):
+    """Element ``i`` is word ``i`` of the answer to the counter and key in the parameters."""
+
+    indexed = True
+
+    def value(self, inputs, index):
+        words = philox([word.splat() for word in self.params[:4]], self.params[4:])
+        return sum(where(index == i, word, 0) for i, word in enumerate(words))
+
+
+@pytest.mark.parametrize("given, expected", PHILOX)
+def test_philox_gives_the_published_vectors(given, expected):
+    out, params = np.empty(4, "u8"), [np.uint64(int(word, 16)) for word in given.split()]
+    engine.transform(engine.bind(PhiloxWords, [], params, output=out.dtype), [], out)
+    assert [f"{word:08x}" for word in out] == expected.split()
+
+
+def test_a_draw_is_philox_of_the_index(monkeypatch):
+    """With a key of 0, the first element is made from the first published vector."""
+    zero_key = types.SimpleNamespace(generate_state=np.zeros)
+    monkeypatch.setattr(np.random, "SeedSequence", lambda seed: zero_key)
+    assert ops.UniformDistribution(shape=20, seed=9).exec()[0] == 0x6627E8D5E169C / 2**52
 
 
 def test_bounds():

@@ -7,8 +7,8 @@ import numba
 import numpy as np
 
 import nd4numba as nd
-from nd4numba.ops import REGISTRY
 from nd4numba.functions.registry import FUNCTIONS
+from nd4numba.ops import REGISTRY
 from nd4numba.warming import examples
 
 from .layouts import DTYPES, LAYOUTS, OPS, data, memory

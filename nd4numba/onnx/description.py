@@ -17,12 +17,13 @@ import numpy as np
 from nd4numba import arrays, ops
 from nd4numba.ops import schema
 from nd4numba.ops.checks import AllFinite
+from nd4numba.ops.several import ShiftedSum
 from nd4numba.samediff.glue import Var
 from nd4numba.samediff.slices import Recurrence, Slope
 
 DOMAIN, VERSION, ATTRIBUTE = "org.nd4numba", 1, "op"
 
-_UNLISTED = {cls.opName(): cls for cls in (AllFinite, Recurrence, Slope)}
+_UNLISTED = {cls.opName(): cls for cls in (AllFinite, Recurrence, ShiftedSum, Slope)}
 
 
 def _plain(value: Any) -> Any:

@@ -24,10 +24,11 @@ SETTINGS = {
     **_unchanged("keepDims biasCorrected allDistances exclusive reverse condition eps inPlace"),
     **_unchanged("sharedAxes formula shape seed trials b alphaPrime"),
 }
-# What a function may set, beyond what a blank op of the class has.
+# What a function or another op may set, beyond what a blank op of the class has.
 OPTIONS = {
     "function": "_caller",  # its name; it also stands for NumPy's conventions
-    **_unchanged("dataType skipna initial fill ddof endpoint isEmptyReduce _dimensions _each"),
+    **_unchanged("dataType skipna initial fill ddof endpoint power"),
+    **_unchanged("isEmptyReduce _dimensions _each"),
 }
 # Only a pickle has these: the result, and the op's place in its graph.
 STATE = _unchanged("z _own_z sameDiff ownName ownNameSetWithDefault kind settings _inputs")
@@ -36,9 +37,12 @@ FIELDS = OPERANDS | SETTINGS | OPTIONS | STATE
 _STORED = {attribute: name for name, attribute in FIELDS.items()}
 
 
-def stored(op: object) -> dict[str, Any]:
+def stored(op: Any) -> dict[str, Any]:
     """An op's fields under their stored names. Attributes of the user's own keep theirs."""
-    return {_STORED.get(key, key): value for key, value in vars(op).items() if key != "convention"}
+    fields = {_STORED.get(attribute, attribute): value for attribute, value in vars(op).items()}
+    if fields.pop("convention", None) is Convention.NUMPY:
+        fields["function"] = op.label
+    return fields
 
 
 def restore(op: object, fields: Mapping[str, Any]) -> None:

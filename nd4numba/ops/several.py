@@ -10,6 +10,7 @@ import numpy as np
 from nd4numba import arrays, dispatch
 from nd4numba import spec as specs
 from nd4numba.arrays import Array
+from nd4numba.call import Call
 from nd4numba.dtypes import DType
 from nd4numba.shape import slice_length
 
@@ -59,16 +60,14 @@ class Moments(Compound, name="moments"):
 
 
 class ShiftedSum(Reduction, name="shifted_sum", listed=False):
-    """``sum(x - y)`` in the dtype of ``x``"""
+    """``sum((x - y)**power)`` in the dtype of ``x``"""
 
     spec = specs.SHIFTED_SUM
     operand_names = ("x", "y", "axesInput")
+    power = 1
 
-
-class ShiftedSquares(ShiftedSum):
-    """``sum((x - y)**2)`` in the dtype of ``x``"""
-
-    spec = specs.SHIFTED_SQUARES
+    def call(self) -> Call:
+        return super().call()._replace(spec=specs.SHIFTED_SQUARES if self.power == 2 else self.spec)
 
 
 class SufficientStatistics(Compound, name="sufficient_statistics"):
@@ -99,8 +98,8 @@ class SufficientStatistics(Compound, name="sufficient_statistics"):
 
     def members(self) -> Sequence[Reduction]:
         shift = 0 if self.shift is None else self.shift
-        _, sums, squares = self.targets()
-        return self.member(ShiftedSum, sums, y=shift), self.member(ShiftedSquares, squares, y=shift)
+        outs = enumerate(self.targets())
+        return [self.member(ShiftedSum, out, y=shift, power=power) for power, out in outs if power]
 
     def count(self) -> Array:
         found, shape, axes = self.resolved().aligned()

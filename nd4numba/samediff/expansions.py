@@ -27,7 +27,7 @@ from nd4numba.ops.reduction import Reduction
 from nd4numba.ops.scalars import Comparing, ScalarOp
 from nd4numba.ops.scans import Scan
 from nd4numba.ops.sequences import Progression
-from nd4numba.ops.several import Compound, ShiftedSquares, ShiftedSum
+from nd4numba.ops.several import Compound, ShiftedSum
 
 from . import glue, views
 from .glue import Var, cast, graph_of, stop_gradient
@@ -329,8 +329,7 @@ KEPT: dict[type, Callable[..., Var]] = {
     ops.ASum: lambda s, x: s.total(abs(_accumulated(s, x))) + _initial(s),
     ops.Dot: lambda s, x, y: s.total(_accumulated(s, x) * _accumulated(s, y)) + _initial(s),
     ops.Prod: lambda s, x: s.along(ops.Prod, s.only(_accumulated(s, x), 1)) * _initial(s),
-    ShiftedSum: lambda s, x, y: s.total(_roomy(x) - _roomy(y)),
-    ShiftedSquares: lambda s, x, y: s.total((_roomy(x) - _roomy(y)) ** 2),
+    ShiftedSum: lambda s, x, y: s.total((_roomy(x) - _roomy(y)) ** s.op.power),
     ops.Mean: lambda s, x: _mean(s, wide(x)),
     ops.AMean: lambda s, x: _mean(s, abs(wide(x))),
     ops.Norm1: lambda s, x: s.total(abs(wide(x))),
