@@ -15,6 +15,7 @@ import numkong
 import numpy as np
 import scipy.special
 import torch
+from benchmarks import calls
 from benchmarks.layouts import DTYPES, LAYOUTS, OPS, data, memory
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -170,8 +171,20 @@ def tiny(size):
     x = data((10, 10), "float64")
     for op in ("sum", "mean", "max", "var"):
         for axis in (0, 1):
-            calls = [functools.partial(getattr(module, op), x, axis=axis) for module in (nd, np)]
-            yield Contest((f"{op}, axis {axis}",), calls[0], [("NumPy", calls[1])])
+            ours, theirs = (functools.partial(getattr(m, op), x, axis=axis) for m in (nd, np))
+            yield Contest((f"{op}, axis {axis}",), ours, [("NumPy", theirs)])
+
+
+def small_calls():
+    for name in calls.SMALL_CALLS:
+        ours, theirs = calls.small_call(name)
+        yield Contest((name,), ours, [("NumPy", theirs)], truth=calls.small_call(name)[1])
+
+
+def trivial(size):
+    for op in calls.TRIVIAL_OPS:
+        ours, copy = calls.trivial(op, size)
+        yield Contest((op,), ours, [("a copy", copy)], truth=False)
 
 
 def _both(name, ours, spelling, *arrays, torch_spelling=None, more=()):

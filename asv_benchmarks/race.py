@@ -151,6 +151,8 @@ def main():
         "jobs": lambda: map(run, contests.jobs(size)),
         "bandwidth": lambda: share_of_bandwidth(size),
         "tiny": lambda: map(run, contests.tiny(size)),
+        "calls": lambda: map(run, contests.small_calls()),
+        "trivial": lambda: map(run, contests.trivial(size)),
         "tenfold": lambda: tenfold(size),
         "registry": lambda: (run(contest, 3) for contest in plain.registry(size)),
         "untargeted": lambda: map(run, plain.untargeted(size)),

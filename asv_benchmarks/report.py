@@ -30,6 +30,8 @@ SECTIONS = {
     "jobs": Section("Real jobs", 2.5, 0.9),
     "bandwidth": Section("Share of the read bandwidth", None, 0.7, "grid"),
     "tiny": Section("A 10 x 10 array, against NumPy", None, 0.67),
+    "calls": Section("Other small calls, against NumPy", None, 0.33),
+    "trivial": Section("Slices of one element, against a copy", None, 0.9),
     "tenfold": Section("Ten times the size", None, 0.91),
     "registry": Section("Every other op, against plain NumPy", None, 1, "losses"),
     "gradients": Section("Value and gradient, against PyTorch", None, 1),

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy import empty, ndarray
-from numpy.lib.stride_tricks import as_strided
 
 from . import arrays, memory
 from .arrays import Symbol
@@ -131,11 +130,11 @@ def given(outs: Sequence[Any]) -> Outs:
 def route(calls: tuple[Call, ...], found: Found, outs: Outs) -> Route:
     """Where calls that share their operands go."""
     key: tuple[Any, ...] = calls
-    fixed = outs is not None or calls[0].reverse or calls[0].matrix is not None
-    envelope = None if fixed else _envelope(found)
+    envelope = None if calls[0].reverse or calls[0].matrix is not None else _envelope(found)
+    shared = envelope if outs is None else None  # an ``out`` is checked against the very shape
     for name, array in found.items():
         if type(array) is ndarray:
-            key += (name, envelope or array.shape, array.strides, array.dtype)
+            key += (name, shared or array.shape, array.strides, array.dtype)
         elif isinstance(array, ndarray):
             key += (name, _layout(array), _layout(np.ma.getmask(array)))
         else:
@@ -143,12 +142,9 @@ def route(calls: tuple[Call, ...], found: Found, outs: Outs) -> Route:
             return Lazy(calls, "graph" if symbolic else "dask")
     for out in outs or ():
         key += (_layout(out),)
-    if known := recall(key):
-        return known
-    if envelope:  # these views only carry a layout, and are never read
-        shape = (envelope[0].stop, *envelope[1:])
-        found = {name: as_strided(array, shape, array.strides) for name, array in found.items()}
-    return remember(key, memory.prepare(calls, found, outs, elastic=bool(envelope)))
+    return recall(key) or remember(
+        key, memory.prepare(calls, found, outs, envelope[0].stop if envelope else 0)
+    )
 
 
 def _layout(array: Any) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from . import arrays, checks
 from .arrays import Array, data_of
@@ -22,14 +23,13 @@ from .spec import Takes
 _LARGE_RESULT = 1 << 28  # these are allocated where a failure is explained
 
 
-def prepare(
-    calls: Sequence[Call], found: Mapping[str, Any], outs: Any, elastic: bool = False
-) -> Prepared:
+def prepare(calls: Sequence[Call], found: Mapping[str, Any], outs: Any, longest: int) -> Prepared:
+    """With ``longest``, the plan is elastic: it is made for that ``len(x)``, and serves less."""
     aligned = leading(calls).align(found)
     if calls[0].spec.scans:
-        return Scan(calls, aligned, outs, elastic)
+        return Scan(calls, aligned, outs, longest)
     trivial = slice_length(aligned.shape, aligned.axes) == 1
-    return (NoOp if trivial else Reduction)(calls, aligned, outs, elastic)
+    return (NoOp if trivial else Reduction)(calls, aligned, outs, longest)
 
 
 def inputs_of(call: Call, found: Mapping[str, Any], shape: Shape) -> Inputs:
@@ -50,9 +50,9 @@ class Prepared:
     is_trivial = False
     in_step = False  # whether ``out`` may be the very input
 
-    def __init__(self, calls: Sequence[Call], aligned: Aligned, outs: Any, elastic: bool) -> None:
+    def __init__(self, calls: Sequence[Call], aligned: Aligned, outs: Any, longest: int) -> None:
         found, shape, self.axes = aligned
-        self.calls, self.lead, self.elastic = calls, leading(calls), elastic
+        self.calls, self.lead = calls, leading(calls)
         self.shape = self.lead.output_shape(aligned)
         outs = outs or (None,) * len(calls)
         self.dtypes, working = [], []
@@ -68,15 +68,20 @@ class Prepared:
         self.masked = arrays.is_masked(found.values())
         self.fallible = [i for i, call in enumerate(calls) if call.may_fail("where" in found)]
         self.weighed = next((c for c in calls if c.weighted and c.spec.takes is Takes.DDOF), None)
-        self.order = () if elastic else self.memory_order(inputs)
+        self.order = self.memory_order(inputs)
         # An elastic result has so many rows for each of those of x, or a fixed shape.
-        grows = elastic and (self.lead.spec.scans or 0 not in self.axes)
+        grows = longest and (self.lead.spec.scans or 0 not in self.axes)
         self.growth = self.shape[0] // shape[0] if grows else 0
+        # With an ``out`` the plan is the same, and so are the bits. But it cannot run backwards,
+        # nor in place.
+        given = [out for out in outs if out is not None]
+        fixed = given and (self.in_step or any(min(out.strides, default=0) < 0 for out in given))
+        self.longest, self.elastic = longest, bool(longest) and not fixed
 
         self.is_c_ordered = False
         results = [self.destination(index, out, self.shape) for index, out in enumerate(outs)]
         self.is_c_ordered = all(r.flags.c_contiguous and r.nbytes < _LARGE_RESULT for r in results)
-        self.launches = self.plan(inputs, results) if results[0].size else []
+        self.launches = self._planned(inputs, results) if results[0].size else []
         # One job and one result, ``out`` or in C order, with no masks and no checks on values.
         self.is_plain = (
             len(calls) == len(self.launches) == 1
@@ -91,6 +96,16 @@ class Prepared:
 
     def plan(self, inputs: Inputs, results: Sequence[Array]) -> list[Launch]:
         raise NotImplementedError
+
+    def _planned(self, inputs: Inputs, results: Sequence[Array]) -> list[Launch]:
+        def stretched(array: Array, rows: int = 1) -> Array:
+            """Only its layout is used; it is never read."""
+            return as_strided(array, (rows * self.longest, *array.shape[1:]), array.strides)
+
+        if self.elastic:
+            inputs = inputs.viewed(stretched)
+            results = [stretched(r, self.growth) if self.growth else r for r in results]
+        return self.plan(inputs, results)
 
     def memory_order(self, inputs: Inputs) -> Sequence[int]:
         """Strides that a new result should follow."""
@@ -162,7 +177,7 @@ class Prepared:
             if arrays.overlaps(whole, inputs.arrays(), self.in_step):
                 label = self.calls[index].label
                 results[index] = arrays.allocate(label, result.shape, result.dtype, self.order)
-        return self.plan(inputs, results)
+        return self._planned(inputs, results)
 
     def _delivered(self, results: list[Array], outs: Sequence[Any], mask: Any) -> list[Any]:
         for index, (result, out) in enumerate(zip(results, outs, strict=True)):

@@ -185,14 +185,16 @@ def help_with(request: str, share: str, shares: str) -> None:
 @contextlib.contextmanager
 def _helpers(request: str, shares: int) -> Iterator[list[subprocess.Popen[bytes]]]:
     """A helper that fails only leaves its share to the process that started it."""
-    code = f"import sys; from {__name__} import help_with; help_with(*sys.argv[1:])"
+    code = "import sys; sys.path[:] = sys.argv[4:]; "
+    code += f"from {__name__} import help_with; help_with(*sys.argv[1:4])"
     with contextlib.ExitStack() as stack:
         helpers = []
         for share in range(1, shares):
-            words = [sys.executable, "-P", "-c", code, request, str(share), str(shares)]
-            helper = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-            helpers.append(stack.enter_context(helper))
-            stack.callback(helper.kill)
+            words = [sys.executable, "-c", code, request, str(share), str(shares), *sys.path]
+            with contextlib.suppress(OSError):
+                helper = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+                helpers.append(stack.enter_context(helper))
+                stack.callback(helper.kill)
         yield helpers
 
 
@@ -237,7 +239,7 @@ def warm(
     with _helpers(json.dumps(request), shares) as helpers:
         take(_progress(steps[::shares], progress))
         by_helpers = sum(len(helper.communicate()[0]) for helper in helpers)
-    take(steps if helpers else ())  # load what they stored, which checks it
+    take(steps if shares > 1 else ())  # load what they stored, which checks it
     for root in cache.roots():
         cache.prune(root)
     return Report(len(stored), min(len(stored), len(llvm.compiled) - before + by_helpers))

@@ -339,3 +339,12 @@ def test_half_floats_are_read_exactly_and_rounded_once(dtype):
     ]:
         np.testing.assert_array_equal(nd.sum(-x, (), dtype=dtype).astype("f8"), -expected)
     np.testing.assert_array_equal(nd.sum([nan, 1e300], (), dtype=dtype).astype("f8"), [nan, inf])
+
+
+def test_ddof_may_cancel_most_of_the_weights():
+    weights, x = [0.1, 0.2, 0.7 + 2.0**-30], [1.0, 2.0, 4.0]
+    exact = [Fraction(weight) for weight in weights]
+    mean = sum(w * int(value) for w, value in zip(exact, x, strict=True)) / sum(exact)
+    squares = sum(w * (int(value) - mean) ** 2 for w, value in zip(exact, x, strict=True))
+    expected = float(squares / (sum(exact) - 1))
+    assert nd.var(x, weights=weights, ddof=1) == pytest.approx(expected, rel=1e-15)

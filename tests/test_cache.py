@@ -111,6 +111,13 @@ def test_info(cache):
     )
 
 
+def test_kernels_made_with_the_jit_disabled_are_kept_apart(tmp_path):
+    """They have no threads."""
+    assert python(USE, NUMBA_CACHE_DIR=tmp_path, NUMBA_DISABLE_JIT=1) == COMPILED
+    assert python(USE, NUMBA_CACHE_DIR=tmp_path) == COMPILED
+    assert len({path.parent for path in kernels(tmp_path)}) == 2
+
+
 def test_a_moved_cache_is_used(cache):
     assert python(USE, NUMBA_CACHE_DIR=cache) == FROM_CACHE
 

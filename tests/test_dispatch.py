@@ -1,5 +1,6 @@
 """The one path for a call: the memo, elastic plans and noOp."""
 
+import itertools
 import sys
 
 import numpy as np
@@ -137,6 +138,21 @@ def test_an_elastic_plan_takes_options_and_still_checks_shapes():
         assert nd.var(a[:, None], 1).tolist() == [0] * n
     with pytest.raises(ValueError, match=r"shapes \(40,\) and \(41,\)"):
         nd.sum_product(x[:40], x[:41])
+
+
+@pytest.mark.parametrize("shape", [(100,), (37, 90), (50, 7, 9)])
+def test_out_changes_no_bit_of_a_small_result(shape):
+    x = np.random.default_rng(0).lognormal(size=shape)
+    for function, axis in itertools.product((nd.sum, nd.var, nd.cumsum), range(x.ndim)):
+        expected = function(x, axis)
+        for order in "CF":
+            out = np.empty(expected.shape, order=order)
+            np.testing.assert_allclose(
+                function(x, axis, out=np.flip(out) if out.ndim else out), expected
+            )
+            if order == "C":
+                assert function(x, axis, out=out).tobytes() == expected.tobytes()
+            np.testing.assert_allclose(function(x, axis, out=out), expected)
 
 
 @pytest.mark.parametrize("name", NAMES)

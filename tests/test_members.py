@@ -23,6 +23,11 @@ def test_setters_change_the_result():
         op.getInputArgument(2)
 
 
+def test_all_pairs_of_two_scalars():
+    got = ops.ManhattanDistance(2.0, 5.0, allDistances=True).exec()
+    assert (type(got), got.tolist()) == (np.ndarray, [[3]])
+
+
 def test_values_by_name():
     assert ops.Variance(X, biasCorrected=False).getValue("biasCorrected") is False
     assert ops.PRelu(X, [1], [1]).getValue("sharedAxes") == (1,)

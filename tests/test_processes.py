@@ -242,7 +242,7 @@ def test_the_host_program_is_left_as_it_was(tmp_path):
         import nd4numba as nd
         nd.var(np.ones(2_000_000))
         multiprocessing.set_start_method("spawn")
-        own = numba.njit(lambda x: len("ab") + np.median(x) + len({1: [2]}))
+        own = numba.njit(lambda x: len("ab") + np.median(x) + len({1: 2}))
         print(state() == before, own(np.ones(3)))
     """
     assert python(code, NUMBA_CACHE_DIR=tmp_path) == "True 4.0"

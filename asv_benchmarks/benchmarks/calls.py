@@ -1,4 +1,4 @@
-"""Small calls off the plain path, each with NumPy's way to do the same."""
+"""Small calls off the plain path, and trivial reductions, each beside NumPy's way to do it."""
 
 import functools
 import itertools
@@ -56,3 +56,12 @@ SMALL_CALLS = {
 def small_call(name):
     """Ours and NumPy's, on a 10 x 10 array."""
     return SMALL_CALLS[name](data((10, 10), "float64"))
+
+
+TRIVIAL_OPS = ["sum", "var", "max", "argmax", "norm2", "entropy", "logsumexp"]
+
+
+def trivial(op, size):
+    """A reduction over an axis of length 1, and a copy of its input."""
+    x = data((size // 4, 1), "float32")
+    return functools.partial(getattr(nd, op), x, 1), x.copy

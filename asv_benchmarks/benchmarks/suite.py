@@ -11,6 +11,7 @@ from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.ops import REGISTRY
 from nd4numba.warming import examples
 
+from .calls import SMALL_CALLS, TRIVIAL_OPS, small_call, trivial
 from .layouts import DTYPES, LAYOUTS, OPS, data, memory
 
 # asv's own hash does not see shared helpers. Raise this when a benchmark's meaning changes.
@@ -63,6 +64,25 @@ class Sizes(Timed):
     def prepare(self, name, elements):
         x = data(elements, "float32")
         return lambda: getattr(nd, name)(x)
+
+
+class SmallCalls(Timed):
+    params = (list(SMALL_CALLS),)
+    param_names = ("call",)
+
+    def prepare(self, name):
+        try:
+            return small_call(name)[0]
+        except ImportError as error:
+            raise NotImplementedError("it needs PyTorch") from error
+
+
+class Trivial(Timed):
+    params = (TRIVIAL_OPS,)
+    param_names = ("op",)
+
+    def prepare(self, name):
+        return trivial(name, 100 * 10**6)[0]
 
 
 class Threads(Timed):

@@ -284,6 +284,10 @@ class Reducer(Arithmetic, ABC):
     def finalize(self, accumulator: Fields) -> Value:
         """The result, before it is rounded to the output's dtype."""
 
+    def no_op(self, rows: Rows) -> Value:
+        """The result for a single row. A reducer may know a quicker way to the same bits."""
+        return self.finalize(self.init(rows).map(Value.splat))
+
 
 class ElementwiseOp(Arithmetic, ABC):
     """An op that computes each element on its own."""

@@ -81,7 +81,9 @@ class Reduce3(Reduction):
                 y = y.reshape(
                     [*(n if n is not None else -1 for n in y.shape[: len(y_kept)]), *one_slice]
                 )
-            x = x.transpose([*kept, *axes])[(*[slice(None)] * len(kept), *[None] * len(y_kept))]
+            x = x.transpose([*kept, *axes])
+            if y_kept:
+                x = x[(*[slice(None)] * len(kept), *[None] * len(y_kept))]
             return x, y, tuple(range(x.ndim - len(axes), x.ndim))
         if not self.allDistances and known_size(y.shape) is not None:
             if known_size(y.shape) == known_size(one_slice):

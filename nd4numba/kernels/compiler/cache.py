@@ -52,7 +52,8 @@ def generation() -> str:
         np.__version__,
         sys.implementation.cache_tag,
     )
-    settings = (int(config.OPT), config.BOUNDSCHECK, config.DEBUGINFO_DEFAULT, config.DEBUG_NRT)
+    names = "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "DEBUG_NRT", "DISABLE_JIT", "SLP_VECTORIZE"
+    settings = [getattr(config, name) for name in names]
     digest = hashlib.sha256(
         repr((versions, settings, target(), sys.abiflags if os.name == "posix" else "")).encode()
     )

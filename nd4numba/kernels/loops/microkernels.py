@@ -152,7 +152,7 @@ def write_kernel(special: Specialization, module: ir.Module) -> tuple[dict[str, 
             _elementwise(op, block)
             return {}, None
         if special.mode is Mode.NO_OP:
-            _each_vector(block, lambda row, index: op.finalize(_init_row(op, row)))
+            _each_vector(block, lambda row, index: op.no_op(OneRow(special, row)))
             return {}, None
         identity = _init_row(op, blank_row(special, valid=False))
         fields = {name: value.dtype for name, value in vars(identity).items()}

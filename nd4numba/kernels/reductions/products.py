@@ -170,3 +170,8 @@ class LogSumExp(Reducer):
         top, rest = accumulator.top.to(F64), accumulator.rest
         result = where(is_finite(top), top + log1p(larger(0, rest)), top)
         return where(is_nan(rest), math.nan, where(rest == -1, -math.inf, result))
+
+    def no_op(self, rows: Rows) -> Value:
+        return rows.accumulate(
+            lambda none, row: where(row.valid, row.x.to(F64) + 0, none), constant(-math.inf, F64)
+        )
