@@ -18,6 +18,7 @@ from . import arrays, memory
 from .arrays import Symbol
 from .call import Call, Convention, describe, is_plain_tuple
 from .memo import recall, remember
+from .shape import Shape
 from .spec import Spec
 
 Found: TypeAlias = dict[str, Any]  # operands by name: x, and perhaps y, weights and where
@@ -75,9 +76,9 @@ def reduce(
         and type(ddof) is int
         and (axis is None or type(axis) is int or is_plain_tuple(axis))
     ):
-        shape = x.shape
+        shape: Any = x.shape
         if shape and shape[0] >= _SHORTEST_ELASTIC and x.size <= _LARGEST_ELASTIC and out is None:
-            shape = _envelope({"x": x}) or shape
+            shape = _envelope(x) or shape
         bare = (spec, convention, shape, x.strides, x.dtype, axis, ddof, not keepdims, not skipna)
         if out is not None:
             apart = type(out) is ndarray and not np.may_share_memory(out, x)
@@ -130,7 +131,7 @@ def given(outs: Sequence[Any]) -> Outs:
 def route(calls: tuple[Call, ...], found: Found, outs: Outs) -> Route:
     """Where calls that share their operands go."""
     key: tuple[Any, ...] = calls
-    envelope = None if calls[0].reverse or calls[0].matrix is not None else _envelope(found)
+    envelope = None if calls[0].reverse or calls[0].matrix is not None else _common_envelope(found)
     shared = envelope if outs is None else None  # an ``out`` is checked against the very shape
     for name, array in found.items():
         if type(array) is ndarray:
@@ -143,7 +144,7 @@ def route(calls: tuple[Call, ...], found: Found, outs: Outs) -> Route:
     for out in outs or ():
         key += (_layout(out),)
     return recall(key) or remember(
-        key, memory.prepare(calls, found, outs, envelope[0].stop if envelope else 0)
+        key, memory.prepare(calls, found, outs, envelope[0] if envelope else 0)
     )
 
 
@@ -153,21 +154,23 @@ def _layout(array: Any) -> Any:
     return type(array)
 
 
-def _envelope(found: Found) -> tuple[Any, ...] | None:
-    """The shape of small operands that can share an *elastic* plan, with a range for ``len(x)``.
-
-    Planning takes far longer than a small reduction, so one plan is made for the next power of
-    two, and serves every length above a half of that.
+def _envelope(x: Any) -> tuple[int, Shape] | None:
+    """For a small array that can share an *elastic* plan: a bound on its length, and the rest of
+    its shape. Planning takes far longer than a small reduction, so one plan is made for the next
+    power of two, and serves every length above a half of that.
     """
-    x = found["x"]
-    if type(x) is not ndarray or not x.ndim or len(x) < _SHORTEST_ELASTIC:
-        return None
-    if not 0 < x.size <= _LARGEST_ELASTIC:
+    if type(x) is not ndarray or not 0 < x.size <= _LARGEST_ELASTIC:
         return None
     shape = x.shape
+    if not shape or shape[0] < _SHORTEST_ELASTIC:
+        return None
+    in_order = x.strides[0] > 0 if len(shape) == 1 else x.flags.c_contiguous
+    return (1 << (shape[0] - 1).bit_length(), shape[1:]) if in_order else None
+
+
+def _common_envelope(found: Found) -> tuple[int, Shape] | None:
+    x = found["x"]
     for array in found.values():
-        if type(array) is not ndarray or array.shape != shape:
+        if array is not x and (array.shape != x.shape or not _envelope(array)):
             return None
-        if not (array.strides[0] > 0 if array.ndim == 1 else array.flags.c_contiguous):
-            return None
-    return (range(1 << (shape[0] - 1).bit_length()), *shape[1:])
+    return _envelope(x)
