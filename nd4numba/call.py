@@ -167,6 +167,11 @@ class Call(NamedTuple):
                 "pass initial= too"
             )
 
+    @property
+    def refuses_negative_weights(self) -> bool:
+        """A variance's weights are frequencies. A mean takes any."""
+        return self.weighted and self.spec.takes is Takes.DDOF
+
     def may_fail(self, has_where: bool) -> bool:
         """Whether only the values can show that a slice has no result."""
         return self.spec.takes is Takes.FILL and self.fill is None and (self.skipna or has_where)

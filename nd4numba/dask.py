@@ -30,7 +30,6 @@ from .ops import Op
 from .ops.elementwise import Elementwise
 from .ops.random import RandomOp
 from .shape import Shape, reduced_shape
-from .spec import Takes
 
 
 def run(calls: Sequence[Call], found: Mapping[str, Any], outs: Sequence[Any]) -> list[Any]:
@@ -115,7 +114,7 @@ class _Reduction:
     def _chunk(self, blocks: Sequence[Any], block_id: Shape) -> _Progress:
         inputs = _inputs(self.calls[0], self.names, blocks)
         for call in self.calls:
-            if call.weighted and call.spec.takes is Takes.DDOF:
+            if call.refuses_negative_weights:
                 checks.check_weights(call, np.asanyarray(blocks[self.names.index("weights")]))
         # Only the chunk shows whether there is a mask. It does not change the accumulator's form.
         ops = [op.specialized(masked=inputs.masked) for op in self.ops]

@@ -18,7 +18,6 @@ from .kernels.runtime import engine, scans
 from .kernels.runtime.engine import Inputs
 from .kernels.runtime.job import Job
 from .shape import Shape, reduced_shape, slice_length
-from .spec import Takes
 
 _LARGE_RESULT = 1 << 28  # these are allocated where a failure is explained
 
@@ -67,7 +66,7 @@ class Prepared:
         self.working, self.ops = working, bind_all(calls, working, found, inputs.masked)
         self.masked = arrays.is_masked(found.values())
         self.fallible = [i for i, call in enumerate(calls) if call.may_fail("where" in found)]
-        self.weighed = next((c for c in calls if c.weighted and c.spec.takes is Takes.DDOF), None)
+        self.weighed = next((c for c in calls if c.refuses_negative_weights), None)
         self.order = self.memory_order(inputs)
         # An elastic result has so many rows for each of those of x, or a fixed shape.
         grows = longest and (self.lead.spec.scans or 0 not in self.axes)

@@ -200,8 +200,7 @@ class Op(Node):
         if self.sameDiff is not None:
             return self._packed(self.outputVariables())
         allocated = self.outs() is None
-        results = self.compute()
-        self.z = results[0] if self.output_count == 1 else tuple(results)
+        self.z = self._packed(self.compute())
         self._own_z = self.z if allocated else None
         return self.z
 

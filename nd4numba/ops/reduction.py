@@ -173,7 +173,7 @@ class Reduction(SliceOp):
         return self._packed(super().compute())
 
     def compute(self) -> list[Any]:
-        op = self if self.axesInput is None else self.resolved()
+        op = self.resolved()
         route, found, outs = op.route()
         if not route.is_trivial:
             return op.run(route, found, outs)

@@ -139,7 +139,7 @@ def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Numba makes so many objects that collecting them as it goes takes a third of its time."""
+    """Numba makes so many objects that collecting them as it goes slows a cold start."""
     was_enabled = gc.isenabled()
     try:
         gc.disable()

@@ -30,8 +30,8 @@ class Job(Launcher):
         workers, wanted = 0, min(threads, schedule.wanted_tasks(work))
         while plan is not None and workers < wanted:
             candidate = Tables(plan)
-            if _workers(candidate, threads) > workers:
-                tables, workers = candidate, _workers(candidate, threads)
+            if (more := _workers(candidate, threads)) > workers:
+                tables, workers = candidate, more
             plan = schedule.narrowed(plan)
         worth_sharing = tables.partial_bytes >= THREAD_BYTES
         super().__init__(
