@@ -16,7 +16,7 @@ import numpy as np
 import scipy.special
 import torch
 from benchmarks import calls
-from benchmarks.layouts import DTYPES, LAYOUTS, OPS, data, memory
+from benchmarks.layouts import DTYPES, KINDS, LAYOUTS, OPS, data, memory
 from numpy.lib.stride_tricks import sliding_window_view
 
 import nd4numba as nd
@@ -165,6 +165,16 @@ def grid(size, ops=OPS, layouts=LAYOUTS):
             for op in ops:
                 base = memory(layout, dtype, size, gaps=True) if op == "nanmean" else plain
                 yield reduction((op, layout, dtype), op, base, *LAYOUTS[layout][1:])
+
+
+def kinds(size, layouts=LAYOUTS):
+    for op, dtype in KINDS.items():
+        for layout in layouts:
+            x, axis = LAYOUTS[layout].view(memory(layout, dtype, size)), LAYOUTS[layout].axis
+            ours, theirs = (functools.partial(getattr(m, op), x, axis) for m in (nd, np))
+            wide = x.astype("c16") if x.dtype.kind == "c" else x
+            truth = functools.partial(getattr(np, op), wide, axis)
+            yield Contest((op, layout, dtype), ours, [("NumPy", theirs)], truth=truth)
 
 
 def tiny(size):

@@ -26,7 +26,7 @@ def agrees(got, expected, tolerance):
     if got.shape != expected.shape:
         return False
     step = got.size // 1_000_000 | 1  # of a large answer, a million elements are enough
-    got, expected = (x.ravel()[::step].astype("f8") for x in (got, expected))
+    got, expected = (x.ravel()[::step].astype("c16") for x in (got, expected))
     close = np.isclose(got, expected, tolerance, tolerance / 10, equal_nan=True)
     return close.mean() > 0.9999  # rounding may move a few elements across a threshold
 
@@ -159,6 +159,7 @@ def main():
         "gradients": lambda: (run(contest, 3) for contest in contests.gradients(size)),
         "dask": lambda: (run(contest, 3) for contest in contests.chunked(size)),
         "cliffs": lambda: cliffs(size),
+        "kinds": lambda: map(run, contests.kinds(size, arguments.layouts)),
     }
     if unknown := set(arguments.sections) - sections.keys():
         parser.error(f"no such section: {', '.join(unknown)}")

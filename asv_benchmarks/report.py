@@ -22,6 +22,7 @@ class Section(NamedTuple):
     mean: float | None = None  # the targets
     floor: float | None = None
     table: str = "list"
+    part: str = "race"  # of the page; each part is measured, and rewritten, as a whole
 
 
 SECTIONS = {
@@ -38,6 +39,7 @@ SECTIONS = {
     "dask": Section("A 2 GB Dask array, against Dask", None, 2),
     "untargeted": Section("Random generators and all-pairs forms"),
     "cliffs": Section("Extents and sizes", table="none"),
+    "kinds": Section("Complex numbers and dates, against NumPy", 2, 1, part="kinds"),
 }
 
 
@@ -109,9 +111,9 @@ def _section(section, rows):
     return "\n\n".join(parts)
 
 
-def _summary(results):
+def _summary(sections, results):
     cells = []
-    for key, section in SECTIONS.items():
+    for key, section in sections.items():
         if section.floor is not None:
             ratios = [row["ratio"] for row in results[key]]
             mean, below = geometric_mean(ratios), sum(ratio < section.floor for ratio in ratios)
@@ -172,7 +174,19 @@ def _cliff_chart(rows):
 
 
 def write(results, megabytes):
-    """Replace what lies between the markers in docs/performance.md."""
+    """Rewrite each part of docs/performance.md whose sections all have results."""
+    for part in dict.fromkeys(SECTIONS[key].part for key in results):
+        sections = {key: section for key, section in SECTIONS.items() if section.part == part}
+        if missing := sections.keys() - results.keys():
+            print(f"The part {part!r} is not rewritten, as it lacks {', '.join(sorted(missing))}")
+            continue
+        _write_part(part, sections, results, megabytes)
+        if part == "race":
+            _ratio_chart(results["large"])
+            _cliff_chart(results["cliffs"])
+
+
+def _write_part(part, sections, results, megabytes):
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES)
     _, cpu, features = target()
     vectors = (
@@ -186,15 +200,13 @@ def write(results, megabytes):
         f"Measured on {numba.get_num_threads()} cores of a `{cpu}` CPU ({vectors}, "
         f"`{threads.layer()}` layer), with large "
         f"arrays of {megabytes} MB. Python {platform.python_version()}, {versions}.",
-        _summary(results),
-        *(_section(section, results[key]) for key, section in SECTIONS.items()),
+        _summary(sections, results),
+        *(_section(section, results[key]) for key, section in sections.items()),
     ]
     page = DOCS / "performance.md"
-    pattern = r"(?s)(<!-- race -->\n).*(<!-- /race -->)"
+    pattern = rf"(?s)(<!-- {part} -->\n).*(<!-- /{part} -->)"
     page.write_text(
         re.sub(
             pattern, lambda found: found[1] + "\n\n".join(parts) + "\n" + found[2], page.read_text()
         )
     )
-    _ratio_chart(results["large"])
-    _cliff_chart(results["cliffs"])

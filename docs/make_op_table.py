@@ -9,7 +9,7 @@ from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.ops import REGISTRY, NoOpNameFoundError
 from nd4numba.warming import examples
 
-OPTIONS = ("dtype", "initial", "skipna", "weights", "ddof", "fill", "exclusive", "reverse")
+OPTIONS = ("dtype", "initial", "skipna", "weights", "ddof", "mean", "fill", "exclusive", "reverse")
 
 
 def foreign(method):
@@ -23,7 +23,7 @@ def passes_gradient(cls):
     sd = nd.SameDiff()
     x = sd.var("x", np.array([[0.2, 0.1, 0.3], [0.7, 3.0, 0.05], [-0.5, 0.4, 2.0]]))
     op = next(examples(cls, x))
-    if hasattr(op, "scalarValue"):
+    if hasattr(op, "setScalar"):
         op.setScalar(1.5)
     elif op.opType().name == "REDUCE3":
         op.setY(x[::-1])
@@ -49,7 +49,8 @@ print("# Ops\n\nGenerated from the registry by `docs/make_op_table.py`.\n\n## Fu
 print(
     "Reductions also take `axis`, `keepdims`, `out` and `where`. [Functions](functions.md) explains"
 )
-print("the keywords, and `aggregate`, `moments` and `minmax`.\n")
+print("the keywords, and `aggregate`, `moments` and `minmax`.")
+print("`amax` and `amin` are other names for `max` and `min`.\n")
 row("Function", "Result", "Further keywords", "Class")
 row(*["---"] * 4)
 for name, entry in sorted(FUNCTIONS.items()):

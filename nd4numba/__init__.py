@@ -8,12 +8,15 @@ from typing import Any as _Any
 
 from . import dispatch as _dispatch
 from . import ops
+from .functions.average import average
 from .functions.checks import (
     all,
     allfinite,
+    allnan,
     any,
     anyinf,
     anynan,
+    count,
     count_nonzero,
     count_zero,
     zero_fraction,
@@ -24,6 +27,8 @@ from .functions.extremes import (
     abs_argmin,
     abs_max,
     abs_min,
+    amax,
+    amin,
     argmax,
     argmin,
     max,
@@ -33,6 +38,7 @@ from .functions.extremes import (
     nanmax,
     nanmin,
     norm_max,
+    ptp,
 )
 from .functions.information import entropy, log_entropy, logsumexp, shannon_entropy
 from .functions.pairs import (
@@ -44,7 +50,7 @@ from .functions.pairs import (
     manhattan_distance,
     sum_product,
 )
-from .functions.scans import cumprod, cumsum
+from .functions.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, nancumprod, nancumsum
 from .functions.several import aggregate, minmax, moments
 from .functions.statistics import abs_mean, mean, nanmean, nanstd, nanvar, std, var
 from .functions.sums import abs_sum, nanprod, nansum, norm1, norm2, prod, squared_norm, sum
@@ -67,17 +73,24 @@ __all__ = [
     "aggregate",
     "all",
     "allfinite",
+    "allnan",
+    "amax",
+    "amin",
     "any",
     "anyinf",
     "anynan",
     "argmax",
     "argmin",
+    "average",
     "cosine_distance",
     "cosine_similarity",
+    "count",
     "count_nonzero",
     "count_zero",
     "cumprod",
     "cumsum",
+    "cumulative_prod",
+    "cumulative_sum",
     "entropy",
     "euclidean_distance",
     "grad",
@@ -94,6 +107,8 @@ __all__ = [
     "moments",
     "nanargmax",
     "nanargmin",
+    "nancumprod",
+    "nancumsum",
     "nanmax",
     "nanmean",
     "nanmin",
@@ -106,6 +121,7 @@ __all__ = [
     "norm_max",
     "ops",
     "prod",
+    "ptp",
     "scalar_eps",
     "shannon_entropy",
     "squared_norm",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 import numbers
 import sys
@@ -14,20 +15,28 @@ import numpy.random
 from numpy.typing import NDArray
 
 from .dtypes import (
-    BFLOAT16,
     BOOL,
-    DTYPES,
+    COMPLEX64,
     FLOAT64,
     INT64,
     NATIVE,
     UINT64,
     DType,
-    checked_dtype,
+    element_dtype,
+    is_complex,
     is_float,
+    is_integer,
+    is_time,
     limits,
+    promote,
+    real_type,
 )
+from .foreign import labels, readers, units
 
 Array = NDArray[Any]
+
+NO_VALUE: Any = np._NoValue  # NumPy's "not given"
+PYTHON_NUMBERS = (bool, int, float, complex)
 
 
 class Symbol:
@@ -52,73 +61,68 @@ def operand(name: str, value: Any, beside: DType | None = None) -> Any:
         return value
     if value is None:
         raise TypeError(f"{name}: expected an array, got None")
-    if isinstance(value, np.ma.MaskedArray):
-        checked_dtype(name, value.dtype)
-        return value
-    if type(value).__module__.startswith("xarray.") and hasattr(value, "dims"):
-        value = value.data
-    if beside is not None and type(value) in (bool, int, float):
+    if beside is not None and type(value) in PYTHON_NUMBERS:
         value = _weak(value, beside)
-    if not (isinstance(value, Symbol | np.ma.MaskedArray) or is_chunked(value)):
+    if isinstance(value, list | tuple):
+        units.check(name, {"the list": value})
+        value = _aligned_items(name, value)
+    if not isinstance(value, Symbol):
         try:
-            value = _convert(value)
+            value = readers.read(value)
         except (TypeError, ValueError, RuntimeError) as error:
             kind = ValueError if isinstance(error, ValueError) else TypeError
             raise kind(
                 f"{name}: cannot read a {type(value).__name__} as an array: {error}"
             ) from error
-    checked_dtype(name, value.dtype)
+    element_dtype(name, value.dtype)
     return value
 
 
-def operands(name: str, keys: Iterable[str], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a reduction's operands that are given, each as an :func:`operand`."""
-    found: dict[str, Any] = {}
-    for key in keys:
-        if (value := given.get(key)) is None:
-            continue
+def _aligned_items(name: str, items: Sequence[Any]) -> Sequence[Any]:
+    if not items or not labels.is_labelled(items[0]):
+        return items
+    return [labels.lined_up(name, {"x": items[0], "an item": i}, False)["an item"] for i in items]
+
+
+def operands(
+    name: str,
+    given: Mapping[str, Any],
+    numbers: Mapping[str, Any] | None = None,
+    joins: bool = False,
+) -> dict[str, Any]:
+    """Those of an op's operands that are given, each as an :func:`operand`, lined up by their
+    labels. The other ``numbers`` of the call, such as ``initial``, must share their unit.
+
+    With ``joins``, ``x`` and ``y`` broadcast against each other.
+    """
+    found = {key: value for key, value in given.items() if value is not None}
+    if len(found) > 1 or numbers:
+        measured = {key: found[key] for key in found if key not in ("weights", "where")}
+        units.check(name, {**measured, **(numbers or {})})
+        found = labels.lined_up(name, found, joins)
+    if "y" in found and type(found.get("x")) in PYTHON_NUMBERS:
+        found["y"] = operand(name, found["y"])
+        found["x"] = operand(name, found["x"], found["y"].dtype)
+    for key, value in found.items():
         beside = found["x"].dtype if key in ("y", "weights") and "x" in found else None
-        found[key] = operand(name if key in ("x", "y") else f"{name}: {key}", value, beside)
+        found[key] = operand(
+            f"{name}: {key}" if key in ("weights", "where") else name, value, beside
+        )
     if "where" in found and found["where"].dtype != BOOL:
         raise TypeError(f"{name}: where has dtype {found['where'].dtype}; pass a bool array")
     return found
 
 
-def _weak(number: float, beside: DType) -> Any:
+def _weak(number: Any, beside: DType) -> Any:
     dtype = beside.newbyteorder("=")
-    if is_float(dtype):
-        return rounded(number, dtype)
-    fits = isinstance(number, int) and (
-        isinstance(number, bool) or (dtype != BOOL and _holds(dtype, number))
+    if isinstance(number, complex):
+        return np.asarray(number, promote(dtype, COMPLEX64) if dtype.kind in "fcV" else None)
+    if is_float(dtype) or is_complex(dtype):
+        return rounded(number, real_type(dtype))
+    fits = isinstance(number, bool) or (
+        isinstance(number, int) and dtype.kind in "iu" and _holds(dtype, number)
     )
-    return np.asarray(number, dtype if fits else None)
-
-
-def _convert(value: Any) -> Array:
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(value, torch.Tensor):
-        value = value.detach()
-        if value.dtype == torch.bfloat16:
-            return value.view(torch.int16).numpy().view(BFLOAT16)
-        return value.numpy()
-    if isinstance(value, list | tuple) and _holds_masked(value):
-        return np.ma.stack(
-            [
-                np.ma.asarray(item if isinstance(item, np.ndarray) else _convert(item))
-                for item in value
-            ]
-        )
-    return np.asarray(value)
-
-
-def _holds_masked(items: Sequence[Any]) -> bool:
-    """``np.asarray`` would drop the masks of arrays inside a list."""
-    kinds = set(map(type, items))
-    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
-        return True
-    return bool(kinds & {list, tuple}) and any(
-        isinstance(i, list | tuple) and _holds_masked(i) for i in items
-    )
+    return np.asarray(number, dtype if fits and is_integer(dtype) else None)
 
 
 data_of = np.asarray  # of a masked array, this is its data
@@ -134,16 +138,50 @@ def is_masked(arrays: Iterable[Any]) -> bool:
     return any(isinstance(array, np.ma.MaskedArray) for array in arrays)
 
 
-def number(name: str, label: str, value: Any) -> int | float:
-    """A real scalar as a Python number, with no integer bits lost."""
+def scalar(name: str, label: str, value: Any) -> Any:
+    """A Python number with no integer bits lost, or NumPy's date or duration."""
     if isinstance(value, int):
         return int(value)
     if isinstance(value, numbers.Real) and not isinstance(value, np.generic):
         return float(value)
-    array = np.asarray(value)
-    if array.ndim or np.ma.is_masked(value) or array.dtype.newbyteorder("=") not in DTYPES:
+    if isinstance(value, datetime.date | datetime.timedelta):
+        kind = np.datetime64 if isinstance(value, datetime.date) else np.timedelta64
+        return value.to_numpy() if hasattr(value, "to_numpy") else kind(value)  # pandas's are finer
+    array = np.asanyarray(readers.read(value))
+    dtype = array.dtype.newbyteorder("=")
+    if array.ndim or np.ma.is_masked(array) or not (dtype in NATIVE or is_time(dtype)):
         raise TypeError(f"{name}: {label} must be a real number, not {value!r}")
-    return float(array) if is_float(array.dtype) else int(array)
+    if is_time(dtype):
+        return array[()]
+    return (
+        int(array) if is_integer(dtype) else complex(array) if is_complex(dtype) else float(array)
+    )
+
+
+def broadcast(array: Any, shape: tuple[int, ...]) -> Any:
+    """``np.broadcast_to``, which would drop a mask."""
+    if not isinstance(array, np.ma.MaskedArray):
+        return np.broadcast_to(array, shape)
+    return np.ma.MaskedArray(np.broadcast_to(array.data, shape), np.broadcast_to(array.mask, shape))
+
+
+def number(name: str, label: str, value: Any) -> int | float:
+    """A real :func:`scalar`."""
+    found = scalar(name, label, value)
+    if not isinstance(found, int | float):
+        raise TypeError(f"{name}: {label} must be a real number, not {value!r}")
+    return found
+
+
+def ticks(name: str, label: str, value: Any, dtype: DType) -> np.int64:
+    """A date or a duration as a count of the unit of ``dtype``. An integer is a duration."""
+    given = np.asarray(value)
+    if given.dtype.kind not in ("M" if dtype.kind == "M" else "mi"):
+        raise TypeError(f"{name}: {label} must be a {dtype.type.__name__}, not {value!r}")
+    converted = given.astype(dtype)
+    if converted.astype(given.dtype).tobytes() != given.tobytes():
+        raise ValueError(f"{name}: {label}={value!r} does not fit {dtype}; convert x to its unit")
+    return np.int64(converted.view(INT64))
 
 
 def tolerance(name: str, eps: Any) -> np.float64:
@@ -195,7 +233,7 @@ def comparand(name: str, value: Any, dtype: DType) -> Any:
 def check_output(name: str, label: str, out: Any, shape: tuple[int, ...], hint: str = "") -> None:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"{name}: {label} must be a NumPy array, not {type(out).__name__}")
-    checked_dtype(f"{name}: {label}", out.dtype)
+    element_dtype(f"{name}: {label}", out.dtype)
     if out.shape != shape:
         raise ValueError(f"{name}: {label} has shape {out.shape}, expected {shape}{hint}")
     if not out.flags.writeable:
@@ -256,12 +294,12 @@ def deliver(result: Array, out: Any, mask: Any = None) -> Any:
     """Hand back ``out`` if there is one, filled from ``result``; masked, if there is a mask."""
     if out is None:
         return result if mask is None else np.ma.MaskedArray(result, mask)
-    if not np.may_share_memory(result, out):
+    if not np.may_share_memory(result, data_of(out)):
         np.copyto(data_of(out), result, casting="unsafe")
-    if isinstance(out, np.ma.MaskedArray):
+    if hasattr(out, "mask"):  # NumPy's masked arrays, and astropy's
         out.mask = False if mask is None else mask
         return out
-    return out if mask is None else np.ma.MaskedArray(out, mask)
+    return out if mask is None else np.ma.MaskedArray(data_of(out), mask)
 
 
 def joined_masks(values: Iterable[Any], shape: tuple[int, ...]) -> Any:
@@ -279,3 +317,17 @@ def joined(masks: Iterable[Array], shape: tuple[int, ...]) -> Array:
     for mask in masks:
         hidden |= mask
     return hidden
+
+
+def as_matrix(result: Any) -> Any:
+    """What NumPy makes of the result for an ``np.matrix``, given one with its axes kept."""
+    if type(result) is not np.ndarray or result.ndim > 2:
+        return result
+    return result.view(np.matrix)
+
+
+def snapshot(array: Array) -> Array:
+    """The values as they are now. What was broadcast stays so, and takes no more memory."""
+    compact = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+    copy = compact.copy(order="K")
+    return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)

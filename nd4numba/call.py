@@ -11,17 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import arrays
+from .arrays import NO_VALUE
 from .dtypes import (
     BOOL,
+    COMPLEX128,
     FLOAT64,
     INT64,
     DType,
-    checked_dtype,
+    element_dtype,
+    is_complex,
     is_float,
+    is_integer,
+    is_time,
     limits,
     magnitude_type,
     promote,
+    real_type,
     sum_type,
+    way_out,
 )
 from .kernels.conditions import Test
 from .kernels.runtime.engine import Bound, bind
@@ -51,12 +58,12 @@ class Convention(enum.IntEnum):
 class Number(NamedTuple):
     """An option's value at the time of the call. Its text keeps 1, 1.0, 0.0 and -0.0 apart."""
 
-    value: float
+    value: Any  # a Python number, or NumPy's date or duration
     text: str
 
     @classmethod
     def of(cls, label: str, option: str, given: Any) -> Number:
-        value = arrays.number(label, option, given)
+        value = (arrays.scalar if option == "initial" else arrays.number)(label, option, given)
         return cls(value, repr(value))
 
 
@@ -118,6 +125,8 @@ class Call(NamedTuple):
         return whole and self.convention is Convention.NUMPY
 
     def common_shape(self, found: Mapping[str, Any]) -> Any:
+        if self.spec.takes is Takes.DDOF:  # a mean that is given must not enlarge x
+            return found["x"].shape
         return broadcast_shapes(self.label, [found[name].shape for name in self.spec.inputs])
 
     def align(self, given: Mapping[str, Any]) -> Aligned:
@@ -127,13 +136,15 @@ class Call(NamedTuple):
         axes, weights = self.axes(len(shape)), found.get("weights")
         if weights is not None and len(weights.shape or ()) == len(axes) == 1 < len(shape):
             found["weights"] = weights[(slice(None), *[None] * (len(shape) - 1 - axes[0]))]
-        for name in found.keys() - self.spec.inputs:
+        for name in found:
             own = found[name].shape or ()
+            if name in self.spec.inputs and (name == "x" or self.spec.takes is not Takes.DDOF):
+                continue
             pairs = zip(own[::-1], shape[::-1], strict=False)
             if len(own) > len(shape) or not all(n in (1, m, None) or m is None for n, m in pairs):
                 raise ValueError(
-                    f"{self.label}: {name} of shape {given[name].shape} does not broadcast to "
-                    f"{shape} with axis={self.axis}"
+                    f"{self.label}: {'mean' if name == 'y' else name} of shape {given[name].shape} "
+                    f"does not broadcast to {shape} with axis={self.axis}"
                 )
         return Aligned(found, shape, axes)
 
@@ -142,24 +153,26 @@ class Call(NamedTuple):
         found, shape, axes = aligned
         if self.spec.scans:
             return (known_size(shape),) if self.flattens(len(shape)) else shape
-        self._check_slices(shape, axes, "where" in found)
+        self.check_slices(shape, axes, "where" in found)
         if self.matrix is None:
             return reduced_shape(shape, axes, self.keepdims)
         kept = reduced_shape(shape, axes, False)
         return known_size(kept[: self.matrix]), known_size(kept[self.matrix :])
 
-    def _check_slices(self, shape: Any, axes: Shape, has_where: bool) -> None:
+    def check_slices(self, shape: Any, axes: Shape, has_where: bool) -> None:
         numpy, empty = self.convention is Convention.NUMPY, self.spec.empty
         if empty is Empty.NEEDS_INITIAL and numpy and self.initial is None:
-            way_out = "pass initial="
+            advice = "pass initial="
         elif empty is Empty.NEEDS_FILL and self.fill is None:
-            way_out = "pass fill=" if numpy else "check for empty input first"
+            advice = "pass fill=" if numpy else "check for empty input first"
+        elif empty is Empty.REFUSED:
+            advice = "check for empty input first"
         else:
             return
         if any(shape[axis] == 0 for axis in axes):
             raise ValueError(
                 f"{self.label}: zero-size slices (shape {shape}, axes {axes}) have nothing to "
-                f"choose from; {way_out}"
+                f"choose from; {advice}"
             )
         if has_where and empty is Empty.NEEDS_INITIAL:
             raise ValueError(
@@ -180,25 +193,57 @@ class Call(NamedTuple):
 
     def input_types(self, found: Mapping[str, Any]) -> list[DType]:
         names = (*self.spec.inputs, *["weights"] * self.weighted)
-        return [checked_dtype(self.label, found[name].dtype) for name in names]
+        dtypes = [element_dtype(self.label, found[name].dtype) for name in names]
+        if self.dtype is None or not is_integer(self.dtype):
+            return dtypes
+        if self.dtype == BOOL and self.spec.takes is Takes.INITIAL and not self.skipna:
+            return [dtype if is_time(dtype) else BOOL for dtype in dtypes]  # as NumPy casts them
+        is_empty = 0 in (found["x"].shape or ())  # so no fraction can be lost: ``[]`` is float64
+        return [self.dtype if is_empty and is_float(dtype) else dtype for dtype in dtypes]
+
+    def _common_type(self, dtypes: Sequence[DType]) -> DType:
+        """Refuses the dtypes that have no reducer."""
+        data = dtypes[: len(self.spec.inputs)]
+        for dtype in data:
+            if not self.spec.reducer_for(dtype, dtype, False):
+                ordered = is_complex(dtype) and self.spec.variants.dates
+                raise TypeError(
+                    f"{self.label}: dtype {dtype} is not supported"
+                    f"{', as complex numbers have no order' if ordered else ' here'}; "
+                    f"{way_out(dtype)}"
+                )
+        if self.weighted and dtypes[-1].kind in "cmM":
+            raise TypeError(f"{self.label}: weights must be real, not {dtypes[-1]}")
+        return dtypes[0] if self.spec.typed_by_x or is_time(dtypes[0]) else promote(*dtypes)
 
     def output_type(self, dtypes: Sequence[DType]) -> DType:
-        spec = self.spec
-        common = dtypes[0] if spec.typed_by_x else promote(*dtypes)
-        if self.dtype is None:
-            rule = spec.nd4j_type if self.convention is Convention.ND4J else None
-            return (rule or spec.result_type)(common)
-        if is_float(common) and not is_float(self.dtype):
+        spec, common, wanted = self.spec, self._common_type(dtypes), self.dtype
+        rule = spec.nd4j_type if self.convention is Convention.ND4J else None
+        natural = (rule or spec.result_type)(common)
+        if wanted is None:
+            return natural
+        if is_time(natural) or is_time(wanted):
+            if wanted not in (natural, np.dtype(natural.type)):
+                raise TypeError(
+                    f"{self.label}: cannot reduce {common} to dtype={wanted}; "
+                    "convert the result instead"
+                )
+            return natural
+        if is_complex(natural) and not is_complex(wanted):
             raise TypeError(
-                f"{self.label}: cannot reduce {common} to dtype={self.dtype}; "
-                "round the result instead"
+                f"{self.label}: cannot reduce {common} to dtype={wanted}, which has no imaginary "
+                "part; take .real of the result instead"
             )
-        return self.dtype
+        if is_integer(wanted) and not is_integer(common):
+            raise TypeError(
+                f"{self.label}: cannot reduce {common} to dtype={wanted}; round the result instead"
+            )
+        return wanted
 
     def check_out(self, out: Any, shape: Shape, declared: DType, length: int = 0) -> None:
         hint = "" if self.spec.scans else f" with keepdims={self.keepdims}"
         arrays.check_output(self.label, self.convention.output_name, out, shape, hint)
-        self.check_out_type(checked_dtype(self.label, out.dtype), declared, length)
+        self.check_out_type(element_dtype(self.label, out.dtype), declared, length)
 
     def check_out_type(self, given: DType, declared: DType, length: int = 0) -> None:
         """A function casts its result as NumPy would, but never from a float to an integer, nor
@@ -211,8 +256,12 @@ class Call(NamedTuple):
                 raise TypeError(
                     f"{self.label}: out has dtype {given}, which cannot hold every index; use int64"
                 )
-        elif is_float(declared):
-            fits = is_float(given) and (numpy or not self.spec.exact_z)
+        elif is_time(declared) or is_time(given):
+            fits = False
+        elif is_complex(given):
+            fits = numpy or (is_complex(declared) and not self.spec.exact_z)
+        elif not is_integer(declared):
+            fits = is_float(declared) and is_float(given) and (numpy or not self.spec.exact_z)
         else:
             fits = numpy and given != BOOL
         if not fits and given != declared:
@@ -221,19 +270,26 @@ class Call(NamedTuple):
 
     def working_type(self, declared: DType, out: Any) -> DType:
         """What the result will be rounded to, as far as the arithmetic should care."""
-        if out is None or self.dtype is not None or not is_float(out.dtype):
+        if out is None or self.dtype is not None or out.dtype.kind not in "fcV":
             return declared
-        return checked_dtype(self.label, out.dtype)
+        return element_dtype(self.label, out.dtype)
 
     def seen_types(self, dtypes: Sequence[DType], result: DType) -> list[DType]:
         """The dtypes in which the kernel reads the inputs."""
-        if not self.spec.widens and self.initial is None:
+        if is_time(dtypes[0]) or (not self.spec.widens and self.initial is None):
             return list(dtypes)
         common = promote(*dtypes)
-        if is_float(common) and not any(map(is_float, dtypes)):
+        if is_float(common) and all(map(is_integer, dtypes)):
             return [sum_type(dtype) for dtype in dtypes]  # int64 against uint64
-        wide = is_float(common) and result == FLOAT64 and not self.weighted
-        return [FLOAT64 if wide else common] * len(dtypes)
+        if self.initial is not None and self.dtype is not None:  # which ``initial`` may need
+            if isinstance(self.initial.value, complex) and self.spec.takes is Takes.INITIAL:
+                common = promote(common, result)
+            elif self.spec.takes is Takes.BOUND and not is_complex(common):
+                both = promote(common, real_type(result))
+                common = common if is_integer(result) and not is_integer(both) else both
+        if real_type(result) == FLOAT64 and not (self.weighted or is_integer(common)):
+            common = COMPLEX128 if is_complex(common) else FLOAT64
+        return [common] * len(dtypes)
 
     # The kernel
 
@@ -245,6 +301,13 @@ class Call(NamedTuple):
     def bound(self, dtype: DType, empty: bool = False) -> Any:
         """What an extreme of elements of ``dtype`` starts from, as a NumPy scalar."""
         order = self.spec.formula
+        if is_time(dtype):
+            low, high = limits(INT64)  # the lowest is NaT
+            end = low if self.skipna else low + 1 if order.largest else high
+            if self.initial is None:
+                return np.int64(end)
+            return arrays.ticks(self.label, "initial", self.initial.value, dtype)
+        dtype = FLOAT64 if is_complex(dtype) else dtype  # of its magnitude
         key = magnitude_type(dtype) if order.absolute else dtype
         low, high = limits(dtype if empty else key)  # a class's result is signed
         if self.initial is not None:
@@ -255,17 +318,31 @@ class Call(NamedTuple):
             value = high if not order.largest else 0 if order.absolute else low
         return arrays.cast(self.label, "initial", value, key)
 
+    def _initial(self, data: DType, result: DType) -> list[Any]:
+        """What a sum or a product starts from, as the reducer's parameters."""
+        value = self.spec.identity if self.initial is None else self.initial.value
+        if is_time(data):
+            return [arrays.ticks(self.label, "initial", value, data)]
+        if is_complex(data) and is_complex(self.spec.result_type(data)):
+            parts = (value.real, value.imag) if isinstance(value, complex) else (value, 0)
+            return [arrays.cast(self.label, "initial", part, FLOAT64) for part in parts]
+        exact = self.spec.variants.integers and is_integer(data) and is_integer(result)
+        value = value != 0 if result == BOOL else value
+        return [arrays.cast(self.label, "initial", value, sum_type(result) if exact else FLOAT64)]
+
+    @property
+    def masks_exhausted(self) -> bool:
+        """Whether masked input gives a result that is masked where no degrees of freedom remain."""
+        return self.spec.takes is Takes.DDOF and self.convention is Convention.NUMPY
+
     def bind(self, seen: Sequence[DType], result: DType, masked: bool, empty: bool) -> Bound:
         """The reducer for these dtypes, with the options as its parameters."""
         spec, label, params = self.spec, self.label, list[Any]()
-        reducer, formula = spec.reducer, spec.formula
+        reducer, formula = spec.reducer_for(seen[0], result, self.weighted), spec.formula
+        assert reducer is not None
         match spec.takes:
             case Takes.INITIAL:
-                kind = FLOAT64
-                if spec.integer_reducer and not (is_float(result) or is_float(seen[0])):
-                    reducer, kind = spec.integer_reducer, sum_type(result)
-                initial = spec.identity if self.initial is None else self.initial.value
-                params = [arrays.cast(label, "initial", initial, kind)]
+                params = self._initial(seen[0], result)
             case Takes.BOUND:
                 params = [self.bound(seen[0], empty)]
             case Takes.DDOF:
@@ -293,7 +370,9 @@ def describe(
     comparison: Comparison | None = None, exclusive: Any = False, reverse: Any = False,
 ) -> Call:  # fmt: skip
     """Freeze the options, so that two calls are equal only if they mean the same."""
-    if not (axis is None or type(axis) is int or is_plain_tuple(axis)):
+    if axis is NO_VALUE:
+        axis = None
+    elif not (axis is None or type(axis) is int or is_plain_tuple(axis)):
         given = axis if isinstance(axis, tuple | list | range) else (axis,)
         axis = tuple(axis_number(label, one) for one in given)
     return Call(
@@ -301,12 +380,16 @@ def describe(
         label,
         convention,
         axis,
-        bool(keepdims),
-        None if dtype is None else checked_dtype(label, dtype),
+        keepdims is not NO_VALUE and bool(keepdims),
+        None if dtype is None or dtype is NO_VALUE else element_dtype(label, dtype),
         bool(skipna),
         weighted,
-        ddof if type(ddof) is int else arrays.number(label, "ddof", ddof),
-        None if initial is None else Number.of(label, "initial", initial),
+        ddof
+        if type(ddof) is int
+        else 0
+        if ddof is NO_VALUE
+        else arrays.number(label, "ddof", ddof),
+        None if initial is None or initial is NO_VALUE else Number.of(label, "initial", initial),
         None if fill is None else Number.of(label, "fill", fill),
         comparison,
         bool(exclusive),

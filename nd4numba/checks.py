@@ -12,7 +12,7 @@ import numpy as np
 from . import arrays
 from .arrays import Array
 from .call import Call
-from .dtypes import BOOL, INT64, checked_dtype
+from .dtypes import BOOL, INT64, element_dtype
 from .kernels.conditions import Test
 from .kernels.reductions import counts
 from .kernels.runtime import engine
@@ -22,27 +22,54 @@ from .shape import Shape, reduced_shape
 SLAB = 1 << 16  # indices that are checked at a time, before any is written to ``out``
 
 
-def _any_negative(label: str, array: Any) -> bool:
-    dtype, masks = checked_dtype(label, array.dtype), arrays.masks_of([array])
-    params = [dtype.type(0), np.float64(0)]
-    op = engine.bind(counts.Some, [dtype], params, formula=Test.lessThan, masked=bool(masks))
-    found, inputs = np.empty((), BOOL), Inputs(array.shape, (arrays.data_of(array),), hidden=masks)
-    engine.reduce([op], inputs, tuple(range(array.ndim)), [found])
+def _any_negative(inputs: Inputs, skipna: bool = False) -> bool:
+    """In the first of the inputs."""
+    dtypes = [element_dtype("", array.dtype) for array in inputs.data]
+    params = [dtypes[0].type(0), np.float64(0)]
+    flags = {"masked": inputs.masked, "skipna": skipna}
+    op = engine.bind(counts.Some, dtypes, params, formula=Test.lessThan, **flags)
+    found = np.empty((), BOOL)
+    engine.reduce([op], inputs, tuple(range(len(inputs.shape))), [found])
     return bool(found)
 
 
-def check_weights(call: Call, weights: Any) -> None:
-    if _any_negative(call.label, weights):
+def _alone(array: Any) -> Inputs:
+    return Inputs(array.shape, (arrays.data_of(array),), hidden=arrays.masks_of([array]))
+
+
+def check_weights(call: Call, weights: Any, inputs: Callable[[], Inputs]) -> None:
+    """Only weights that count are refused. The quick look at the weights alone comes first."""
+    if not _any_negative(_alone(weights)):
+        return
+    whole = inputs()
+    assert whole.weights is not None
+    data = (whole.weights, *(whole.data if call.skipna else ()))
+    if _any_negative(whole._replace(data=data, weights=None), call.skipna):
         raise ValueError(
             f"{call.label}: some weights are negative; weights are frequencies, so pass 0 or more"
         )
 
 
+def marking_exhausted(call: Call, op: Bound) -> Bound:
+    """A variance that gives ``-inf``, and not NaN, where no degrees of freedom remain."""
+    return op._replace(params=(op.params[0], np.float64(-math.inf))) if call.masks_exhausted else op
+
+
+def result_mask(call: Call, result: Array, emptied: Any) -> Any:
+    """For masked input. The marks of :func:`marking_exhausted` become masked NaNs."""
+    if not call.spec.masks_result:
+        return None
+    if call.fill:  # it answers the slices that would be masked
+        return np.ma.nomask
+    if call.masks_exhausted and (marked := result.real == -math.inf).any():
+        result[marked] = math.nan
+        return marked | emptied
+    return emptied
+
+
 def check_indices(call: Call, indices: Array, emptied: Any) -> None:
     """Refuse the -1 that stands for no element, unless the result is masked there."""
-    if _any_negative(
-        call.label, np.ma.MaskedArray(indices, emptied) if np.any(emptied) else indices
-    ):
+    if _any_negative(_alone(np.ma.MaskedArray(indices, emptied) if np.any(emptied) else indices)):
         cause = "All-NaN slice encountered" if call.skipna else "where= leaves a slice empty"
         raise ValueError(f"{call.label}: {cause}; pass fill= to answer such slices")
 

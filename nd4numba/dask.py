@@ -11,8 +11,9 @@ import dataclasses
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import dask
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
@@ -22,14 +23,14 @@ from dask.highlevelgraph import HighLevelGraph
 from . import arrays, checks, memory
 from .arrays import Array
 from .call import Call, bind_all, leading
-from .dtypes import DType
+from .dtypes import DType, element_dtype, is_time, promote
 from .kernels.runtime import engine, partials, scans, threads
 from .kernels.runtime.engine import Bound, Inputs
 from .kernels.runtime.partials import Partial
 from .ops import Op
 from .ops.elementwise import Elementwise
 from .ops.random import RandomOp
-from .shape import Shape, reduced_shape
+from .shape import Shape, broadcast_shapes, reduced_shape, slice_length
 
 
 def run(calls: Sequence[Call], found: Mapping[str, Any], outs: Sequence[Any]) -> list[Any]:
@@ -56,13 +57,13 @@ def _chunked(
     label: str, given: Sequence[Any], rank: int, positions_matter: bool = False
 ) -> list[Any]:
     """Dask arrays of one rank whose chunks line up, and of which none is empty without need."""
+    if dask.config.get("array.query-planning", None):
+        raise NotImplementedError(
+            f"{label}: Dask's experimental array.query-planning is not supported; turn it off"
+        )
     found = []
     for value in given:
-        x = (
-            value
-            if arrays.is_chunked(value)
-            else da.from_array(value, -1, asarray=False, name=False)
-        )
+        x = value if arrays.is_chunked(value) else da.from_array(value, -1, asarray=False)
         if not math.isnan(x.size):
             x = x.rechunk(tuple(tuple(filter(None, sizes)) or (0,) for sizes in x.chunks))
         elif positions_matter or len(given) > 1:
@@ -86,25 +87,76 @@ def _meta(rank: int, dtype: Any, parts: Sequence[Any] = ()) -> Array:
     return np.ma.MaskedArray(empty) if arrays.is_masked(x._meta for x in parts) else empty
 
 
-def _inputs(call: Call, names: Sequence[str], blocks: Sequence[Any]) -> Inputs:
-    found = dict(zip(names, map(np.asanyarray, blocks), strict=True))
-    return memory.inputs_of(call, found, np.broadcast_shapes(*map(np.shape, blocks)))
+def _taken_in(label: str, names: Sequence[str], blocks: Sequence[Any]) -> dict[str, Any]:
+    """A chunk may be of any kind, whatever its array declares."""
+    return arrays.operands(label, dict(zip(names, blocks, strict=True)))
+
+
+def _inputs(call: Call, found: Mapping[str, Any]) -> Inputs:
+    shape = broadcast_shapes(call.label, [block.shape for block in found.values()])
+    return memory.inputs_of(call, found, shape)
+
+
+def _read_as(label: str, declared: DType, block: Any) -> DType:
+    """The declared dtype, unless the chunk's values need another: packed netCDF data declares
+    int16, and arrives as floats."""
+    real, declared = element_dtype(label, block.dtype), element_dtype(label, declared)
+    if is_time(real) or is_time(declared):
+        return real
+    return declared if not block.size else promote(declared, real)
+
+
+class _Kernels(NamedTuple):
+    """What some calls make of the dtypes that chunks really have."""
+
+    read: dict[str, DType]
+    results: list[DType]
+    ops: list[Bound]
+
+    @classmethod
+    def of(cls, calls: Sequence[Call], read: dict[str, DType], empty: bool) -> _Kernels:
+        found = {name: np.empty(int(not empty), dtype) for name, dtype in read.items()}
+        results = [call.output_type(call.input_types(found)) for call in calls]
+        return cls(read, results, bind_all(calls, results, found, False))
+
+    def for_chunk(self, calls: Sequence[Call], found: Mapping[str, Any]) -> _Kernels:
+        read = {name: _read_as(calls[0].label, self.read[name], found[name]) for name in found}
+        return self if read == self.read else self.of(calls, read, False)
+
+    def require_like(self, other: _Kernels, label: str) -> None:
+        for name, dtype in self.read.items():
+            if dtype != other.read[name]:
+                raise TypeError(
+                    f"{label}: some chunks of {name} have dtype {dtype} and others "
+                    f"{other.read[name]}; give them one with astype"
+                )
+
+
+def _declared(calls: Sequence[Call], found: Mapping[str, Any]) -> _Kernels:
+    read = {name: element_dtype(calls[0].label, array.dtype) for name, array in found.items()}
+    return _Kernels.of(calls, read, 0 in found["x"].shape)
+
+
+def _scalar_if_0d(result: Any) -> Any:
+    """As Dask's own chunks are."""
+    return result if result.ndim else result[()]
 
 
 @dataclasses.dataclass
 class _Progress:
     """Of some chunks."""
 
+    kernels: _Kernels
     partials: list[Partial]  # one for each call
     emptied: Any  # where masks have hidden everything so far
     masked: bool
+    has_elements: bool
 
 
 @dataclasses.dataclass
 class _Reduction:
     calls: Sequence[Call]
-    ops: Sequence[Bound]
-    names: Sequence[str]
+    declared: _Kernels
     axes: Shape
     grid: tuple[Shape, ...]
 
@@ -112,12 +164,13 @@ class _Reduction:
         return threads.alone(self._chunk, blocks, block_id)
 
     def _chunk(self, blocks: Sequence[Any], block_id: Shape) -> _Progress:
-        inputs = _inputs(self.calls[0], self.names, blocks)
+        given = _taken_in(self.calls[0].label, list(self.declared.read), blocks)
+        inputs, kernels = _inputs(self.calls[0], given), self.declared.for_chunk(self.calls, given)
         for call in self.calls:
             if call.refuses_negative_weights:
-                checks.check_weights(call, np.asanyarray(blocks[self.names.index("weights")]))
+                checks.check_weights(call, given["weights"], lambda: inputs)
         # Only the chunk shows whether there is a mask. It does not change the accumulator's form.
-        ops = [op.specialized(masked=inputs.masked) for op in self.ops]
+        ops = [op.specialized(masked=inputs.masked) for op in kernels.ops]
         found, emptied = partials.reduce(ops, inputs, self.axes), np.array(False)
         if inputs.hidden:
             emptied = np.expand_dims(
@@ -126,7 +179,8 @@ class _Reduction:
         for call, partial in zip(self.calls, found, strict=True):
             if call.spec.reducer.indexed:
                 partial["index"] = self._in_whole(partial["index"], inputs.shape, block_id)
-        return _Progress(found, emptied, arrays.is_masked(blocks))
+        masked, length = arrays.is_masked(given.values()), slice_length(inputs.shape, self.axes)
+        return _Progress(kernels, found, emptied, masked, length > 0)
 
     def _in_whole(self, index: Array, shape: Shape, block_id: Shape) -> Array:
         """An index within a chunk's slices, as one within the whole array's."""
@@ -139,8 +193,11 @@ class _Reduction:
         return np.where(found, whole, index)
 
     def _joined(self, a: _Progress, b: _Progress) -> _Progress:
-        combined = list(map(partials.combine, self.ops, a.partials, b.partials))
-        return _Progress(combined, a.emptied & b.emptied, a.masked or b.masked)
+        if not (a.has_elements and b.has_elements):
+            return a if a.has_elements else b
+        a.kernels.require_like(b.kernels, self.calls[0].label)
+        combined = list(map(partials.combine, a.kernels.ops, a.partials, b.partials))
+        return _Progress(a.kernels, combined, a.emptied & b.emptied, a.masked or b.masked, True)
 
     def combine(
         self, parts: Any, axis: Any = None, keepdims: bool = True, computing_meta: bool = False
@@ -149,30 +206,37 @@ class _Reduction:
             return parts
         return functools.reduce(self._joined, flatten([parts]))
 
-    def finalize(self, progress: _Progress, member: int, dtype: DType) -> Any:
-        call = self.calls[member]
-        result = partials.finalize(self.ops[member], progress.partials[member])
+    def finalize(self, progress: _Progress, member: int) -> Any:
+        call, op = self.calls[member], progress.kernels.ops[member]
+        partial, has_where = progress.partials[member], "where" in self.declared.read
+        if not progress.has_elements:  # which unknown chunk sizes have hidden until now
+            shape = partials.shape_of(partial)
+            shape = tuple(0 if axis in self.axes else n for axis, n in enumerate(shape))
+            call.check_slices(shape, self.axes, has_where)
+        op = checks.marking_exhausted(call, op) if progress.masked else op
+        result = partials.finalize(op, partial)
         emptied = np.broadcast_to(progress.emptied, result.shape).copy()
-        if call.may_fail("where" in self.names):
+        if call.may_fail(has_where):
             threads.alone(checks.check_indices, call, result, emptied)
-        mask = (np.ma.nomask if call.fill else emptied) if progress.masked else None
+        mask = checks.result_mask(call, result, emptied) if progress.masked else None
         with np.errstate(all="ignore"):
-            result = arrays.deliver(result.astype(dtype), None, mask)
-        return result.reshape(reduced_shape(result.shape, self.axes, call.keepdims))
+            result = arrays.deliver(result.astype(progress.kernels.results[member]), None, mask)
+        return _scalar_if_0d(result.reshape(reduced_shape(result.shape, self.axes, call.keepdims)))
 
 
 def _reduce(calls: Sequence[Call], given: Mapping[str, Any]) -> list[Any]:
     lead = leading(calls)
     found, shape, axes = aligned = lead.align(given)
     shapes = [call.output_shape(aligned) for call in calls]
-    dtypes = [call.output_type(call.input_types(found)) for call in calls]
+    declared = _declared(calls, found)
     rank, indexed = len(shape), any(call.spec.reducer.indexed for call in calls)
     parts = _chunked(lead.label, list(found.values()), rank, indexed)
     grid, meta = _grid(parts), _meta(rank, object)
-    reduction = _Reduction(calls, bind_all(calls, dtypes, found, False), list(found), axes, grid)
+    reduction = _Reduction(calls, declared, axes, grid)
     chunks = tuple((1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(grid))
+    name = f"{lead.spec.name}-{tokenize(reduction, parts)}"
     progress = da.map_blocks(
-        reduction.chunk, *parts, chunks=chunks, meta=meta, dtype=object, token=lead.spec.name
+        reduction.chunk, *parts, chunks=chunks, meta=meta, dtype=object, name=name
     )
     if axes:
         join = reduction.combine
@@ -180,10 +244,10 @@ def _reduce(calls: Sequence[Call], given: Mapping[str, Any]) -> list[Any]:
             progress, join, join, axes, True, object, concatenate=False, meta=meta, name="combine"
         )
     results, every = [], tuple(range(rank))
-    for member, (call, dtype) in enumerate(zip(calls, dtypes, strict=True)):
-        finalize = _only(functools.partial(reduction.finalize, member=member, dtype=dtype))
+    for member, (call, dtype) in enumerate(zip(calls, declared.results, strict=True)):
+        finalize = _only(functools.partial(reduction.finalize, member=member))
         kept = tuple(axis for axis in every if call.keepdims or axis not in axes)
-        meta = _meta(len(kept), dtype, parts)
+        meta = _meta(len(kept), dtype, parts if call.spec.masks_result else ())
         result = da.blockwise(finalize, kept, progress, every, meta=meta, token="finalize")
         results.append(result if call.matrix is None else result.reshape(shapes[member]))
     return results
@@ -199,11 +263,18 @@ def _only(function: Any) -> Any:
     return functools.partial(_call_on_only, function)
 
 
-def _transform_chunk(op: Bound, *blocks: Any) -> Any:
-    shape = np.broadcast_shapes(*map(np.shape, blocks))
+def _transform_chunk(label: str, op: Bound, declared: Sequence[DType], *blocks: Any) -> Any:
+    found = [arrays.operand(label, block) for block in blocks]
+    for dtype, block in zip(declared, found, strict=True):
+        if _read_as(label, dtype, block) != element_dtype(label, dtype):
+            raise TypeError(
+                f"{label}: a chunk has dtype {block.dtype}, but its array declares {dtype}; "
+                f"pass x.astype('{block.dtype}')"
+            )
+    shape = broadcast_shapes(label, [block.shape for block in found])
     out = np.empty(shape, op.specialization.output)
-    threads.alone(engine.transform, op, [arrays.data_of(block) for block in blocks], out)
-    return arrays.deliver(out, None, arrays.joined_masks(blocks, shape))
+    threads.alone(engine.transform, op, [arrays.data_of(block) for block in found], out)
+    return _scalar_if_0d(arrays.deliver(out, None, arrays.joined_masks(found, shape)))
 
 
 def transform(op: Elementwise) -> list[Any]:
@@ -222,43 +293,52 @@ def transform(op: Elementwise) -> list[Any]:
     meta = _meta(rank, declared.dataType, parts)
     return [
         da.map_blocks(
-            functools.partial(_transform_chunk, bound),
+            functools.partial(_transform_chunk, op.label, bound, [x.dtype for x in given]),
             *given,
             chunks=_grid(parts),
             meta=meta,
-            token=op.opName(),
+            name=f"{op.opName()}-{tokenize(bound, given)}",
         )
         for bound in op.bind(sources, declared.shape, declared.dataType)
     ]
 
 
+class _Carry(NamedTuple):
+    kernels: _Kernels
+    total: Partial  # of the chunks so far
+
+
 @dataclasses.dataclass
 class _Scanner:
     call: Call
-    op: Bound
-    names: Sequence[str]
+    declared: _Kernels
     axes: Shape
-    dtype: DType
 
-    def carry(self, before: Partial | None, *blocks: Any) -> Partial:
-        inputs = _inputs(self.call, self.names, blocks)
-        op = self.op.specialized(masked=inputs.masked)
+    def _opened(self, carry: _Carry | None, blocks: Any) -> tuple[Any, Inputs, _Kernels, Bound]:
+        found = _taken_in(self.call.label, list(self.declared.read), blocks)
+        inputs, kernels = _inputs(self.call, found), self.declared.for_chunk([self.call], found)
+        if carry is not None:
+            kernels.require_like(carry.kernels, self.call.label)
+        return found.values(), inputs, kernels, kernels.ops[0].specialized(masked=inputs.masked)
+
+    def carry(self, before: _Carry | None, *blocks: Any) -> _Carry:
+        _, inputs, kernels, op = self._opened(before, blocks)
         (total,) = threads.alone(partials.reduce, [op], inputs, self.axes)
-        return total if before is None else partials.combine(op, before, total)
+        return _Carry(kernels, partials.combine(op, before.total, total) if before else total)
 
-    def chunk(self, carry: Partial | None, *blocks: Any) -> Any:
-        inputs = _inputs(self.call, self.names, blocks)
-        op, out = self.op.specialized(masked=inputs.masked), np.empty(inputs.shape, self.dtype)
+    def chunk(self, carry: _Carry | None, *blocks: Any) -> Any:
+        found, inputs, kernels, op = self._opened(carry, blocks)
+        out, start = np.empty(inputs.shape, kernels.results[0]), carry.total if carry else None
         inputs, view = memory.in_scan_order(self.call, inputs, self.axes, out)
         threads.alone(
-            scans.scan, op, inputs, self.axes, view, self.dtype, self.call.exclusive, carry
+            scans.scan, op, inputs, self.axes, view, out.dtype, self.call.exclusive, start
         )
-        return arrays.deliver(out, None, arrays.joined_masks(blocks, out.shape))
+        return arrays.deliver(out, None, arrays.joined_masks(found, out.shape))
 
 
 def _scan(call: Call, given: Mapping[str, Any]) -> Any:
     found, shape, axes = aligned = call.align(given)
-    dtype = call.output_type(call.input_types(found))
+    declared = _declared([call], found)
     parts = _chunked(call.label, list(found.values()), len(shape), True)
     if len(axes) > 1:  # a run in C order passes through whole inner axes
         sizes = {axis: -1 if axis != axes[0] else "auto" for axis in axes}
@@ -268,8 +348,7 @@ def _scan(call: Call, given: Mapping[str, Any]) -> Any:
             len(shape),
         )
     grid = _grid(parts)
-    (op,) = bind_all([call], [dtype], found, False)
-    scanner = _Scanner(call, op, list(found), axes, dtype)
+    scanner = _Scanner(call, declared, axes)
     name = f"{call.spec.name}-{tokenize(scanner, parts)}"
     layer: dict[Any, Any] = {}
     for block in np.ndindex(*map(len, grid)):
@@ -288,6 +367,6 @@ def _scan(call: Call, given: Mapping[str, Any]) -> Any:
         layer[(f"carry-{name}", *block)] = (scanner.carry, carry, *keys)
         layer[(name, *block)] = (scanner.chunk, carry, *keys)
     graph = HighLevelGraph.from_collections(name, layer, parts)
-    return da.Array(graph, name, grid, meta=_meta(len(shape), dtype, parts)).reshape(
+    return da.Array(graph, name, grid, meta=_meta(len(shape), declared.results[0], parts)).reshape(
         call.output_shape(aligned)
     )

@@ -15,11 +15,11 @@ import numpy as np
 from numpy import empty, ndarray
 
 from . import arrays, memory
-from .arrays import Symbol
+from .arrays import NO_VALUE, Symbol
 from .call import Call, Convention, describe, is_plain_tuple
 from .memo import recall, remember
 from .shape import Shape
-from .spec import Spec
+from .spec import Spec, Takes
 
 Found: TypeAlias = dict[str, Any]  # operands by name: x, and perhaps y, weights and where
 Outs: TypeAlias = tuple[Any, ...] | None  # an array or None for each call, if any is an array
@@ -66,14 +66,20 @@ def reduce(
     the bare arguments, where these are plain arrays and options that cannot be misread as keys.
     """
     bare: Any = None
-    if type(x) is not ndarray and y is None:
-        x = arrays.operand(name, x)
+    is_matrix = False
+    if type(x) is not ndarray:
+        is_matrix = isinstance(x, np.matrix) and convention is Convention.NUMPY
+        if is_matrix:
+            keepdims = keeps_two_axes(axis, keepdims)
+        elif where is True and weights is y is initial is out is None:  # no unit or label matters
+            x = arrays.operand(name, x)
     if (
         type(x) is ndarray
         and where is True
         and dtype is initial is weights is fill is y is None
         and exclusive is reverse is False
         and type(ddof) is int
+        and keepdims is not NO_VALUE
         and (axis is None or type(axis) is int or is_plain_tuple(axis))
     ):
         shape: Any = x.shape
@@ -92,28 +98,35 @@ def reduce(
             job.run(params, (x, result))
             return result if shape else result[()]
 
+    weights = None if weights is NO_VALUE else weights
+    out = None if out is NO_VALUE else out
     call = describe(
         spec, name, convention, axis, keepdims, dtype, skipna, weights is not None, ddof,
         initial, fill, None, exclusive, reverse,
     )  # fmt: skip
-    found, outs = take_in(call, x, y, weights, where), None if out is None else (out,)
+    found, outs = take_in(call, x, y, weights, where, initial, out), None if out is None else (out,)
     chosen = route((call,), found, outs)
     if bare and isinstance(chosen, memory.Prepared) and chosen.is_plain:
         job, params, _ = chosen.launches[0]
         remember(bare, (job, params, chosen.shape, chosen.dtypes[0], chosen.growth))
-    return unwrapped(chosen.run(found, outs)[0], out)
+    result = unwrapped(chosen.run(found, outs)[0], out)
+    return arrays.as_matrix(result) if is_matrix and out is None else result
 
 
-def take_in(call: Call, x: Any, y: Any, weights: Any, where: Any) -> Found:
+def keeps_two_axes(axis: Any, keepdims: Any) -> Any:
+    """``keepdims`` for an ``np.matrix``, of which only a reduction of every axis is a scalar."""
+    return keepdims if axis is None else True
+
+
+def take_in(call: Call, x: Any, y: Any, weights: Any, where: Any, initial: Any, out: Any) -> Found:
     if x is None or (y is None and "y" in call.spec.inputs):
         raise TypeError(f"{call.label}: expected an array, got None")
-    if where is True and y is weights is None:
+    if where is True and y is weights is initial is None and (out is None or type(out) is ndarray):
         return {"x": arrays.operand(call.label, x)}
-    if y is not None and type(x) in (bool, int, float):
-        x = arrays.operand(call.label, x, arrays.operand(call.label, y).dtype)
-    where = None if where is True else where
+    where = None if where is True or where is NO_VALUE else where
     given = {"x": x, "y": y, "weights": weights, "where": where}
-    return arrays.operands(call.label, given, given)
+    joins = call.spec.takes is not Takes.DDOF
+    return arrays.operands(call.label, given, {"initial": initial, "out": out}, joins)
 
 
 def unwrapped(result: Any, out: Any) -> Any:

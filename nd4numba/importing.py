@@ -14,8 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from .samediff import SameDiff, glue
+from . import ops
+from .dtypes import DType, is_float
+from .samediff import SameDiff, glue, views
 from .samediff.glue import Var
+from .samediff.variable import VARIABLE
 
 MOST_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 MOST_TEXT_BYTES = 2**28
@@ -45,7 +48,7 @@ def read_file(path: str | os.PathLike[str]) -> bytes:
 
 def check_node_count(count: int) -> None:
     if count > MOST_NODES:
-        raise ValueError(f"the model has more nodes than the limit of {MOST_NODES:,}")
+        raise ValueError(f"the model would build more nodes than the limit of {MOST_NODES:,}")
 
 
 def refuse_unsupported(operators: Iterable[str]) -> None:
@@ -53,25 +56,46 @@ def refuse_unsupported(operators: Iterable[str]) -> None:
         raise UnsupportedOperatorError(f"the model uses unsupported operators: {', '.join(names)}")
 
 
+def refuse_attributes(given: Iterable[str], honoured: Iterable[str]) -> None:
+    if names := sorted(set(given) - set(honoured)):
+        raise ValueError(f"its attribute {', '.join(map(repr, names))} is not supported")
+
+
+def matrix(x: Var) -> Var:
+    """An input that must have two axes."""
+    if x.shape is not None and len(x.shape) != 2:
+        raise ValueError(f"it takes matrices, not an input of shape {x.shape}")
+    return views.transpose(x, (0, 1)) if x.shape is None else x  # which checks it when it runs
+
+
+def broadcast_to(x: Var, shape: Var, message: str) -> Var:
+    """One way only: ``x`` must not enlarge ``shape``."""
+    result = views.broadcast(x, shape)
+    return glue.required(result, views.shape_of(result) == shape, message)
+
+
+def fields_of_result(cls: type[ops.Op], dtype: DType) -> dict[str, Any]:
+    """Both formats keep an integer's dtype, and these ops are exact if they are told so."""
+    exact = cls in (ops.Mean, ops.Norm1, ops.SquaredNorm) and not is_float(dtype)
+    return {"dataType": dtype} if exact else {}
+
+
 class UnsupportedOperatorError(NotImplementedError, ValueError):
     """A model holds operators that cannot be imported. The message lists them all."""
 
 
-class Budget:
-    """Counts constants' bytes from their declared shapes, before any is made."""
+def constant_bytes(name: str, shape: Sequence[int], itemsize: int) -> int:
+    """By its declared shape, so that the limit holds before any constant is made."""
+    if len(shape) > 64 or min(shape, default=0) < 0:
+        raise ValueError(f"constant {name!r} has an impossible shape")
+    size = math.prod(shape) * itemsize
+    check_constant_bytes(size, f"constant {name!r}, of shape {tuple(shape)},")
+    return size
 
-    def __init__(self) -> None:
-        self.spent = 0
 
-    def charge(self, name: str, shape: Sequence[int], itemsize: int) -> None:
-        if len(shape) > 64 or min(shape, default=0) < 0:
-            raise ValueError(f"constant {name!r} has an impossible shape")
-        self.spent += math.prod(shape) * itemsize
-        if self.spent > MOST_CONSTANT_BYTES:
-            raise ValueError(
-                f"constant {name!r}, of shape {tuple(shape)}, takes the model past the limit of "
-                f"{MOST_CONSTANT_BYTES:,} bytes"
-            )
+def check_constant_bytes(size: int, cause: str = "the sum of its constants") -> None:
+    if size > MOST_CONSTANT_BYTES:
+        raise ValueError(f"{cause} takes the model past the limit of {MOST_CONSTANT_BYTES:,} bytes")
 
 
 def in_order(needs: Mapping[Any, Iterable[Any]], describe: Callable[[Any], str] = str) -> list[Any]:
@@ -107,6 +131,8 @@ class Node:
 
     def known(self, index: int) -> Any:
         """An input that must be a constant, as Python numbers."""
+        if self.inputs[index].variableType == VARIABLE:  # a default, which cannot now be fed
+            self.inputs[index].freeze()
         if self.inputs[index].known is None:
             raise ValueError(f"input {index} must be a constant")
         return self.inputs[index].known.tolist()

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from . import arrays, checks
 from .arrays import Array, data_of
 from .call import Aligned, Call, bind_all, leading
-from .dtypes import checked_dtype
+from .dtypes import element_dtype
 from .kernels.reducer import Mode
 from .kernels.runtime import engine, scans
 from .kernels.runtime.engine import Inputs
@@ -65,6 +65,8 @@ class Prepared:
         inputs = inputs_of(self.lead, found, shape)
         self.working, self.ops = working, bind_all(calls, working, found, inputs.masked)
         self.masked = arrays.is_masked(found.values())
+        if self.masked:
+            self.ops = list(map(checks.marking_exhausted, calls, self.ops))
         self.fallible = [i for i, call in enumerate(calls) if call.may_fail("where" in found)]
         self.weighed = next((c for c in calls if c.refuses_negative_weights), None)
         self.order = self.memory_order(inputs)
@@ -138,7 +140,7 @@ class Prepared:
             return [result]
 
         if self.weighed:
-            checks.check_weights(self.weighed, found["weights"])
+            checks.check_weights(self.weighed, found["weights"], lambda: self.inputs(found))
         if self.masked:
             masks = arrays.masks_of(views)
             views = (*map(data_of, views), *masks)
@@ -180,8 +182,8 @@ class Prepared:
 
     def _delivered(self, results: list[Array], outs: Sequence[Any], mask: Any) -> list[Any]:
         for index, (result, out) in enumerate(zip(results, outs, strict=True)):
-            if mask is not None:  # ``fill`` answers the slices that would be masked
-                own = np.ma.nomask if self.calls[index].fill else mask.copy() if index else mask
+            if mask is not None:
+                own = checks.result_mask(self.calls[index], result, mask.copy() if index else mask)
                 results[index] = arrays.deliver(result, out, own)
             elif result is not out:
                 results[index] = arrays.deliver(result, out)
@@ -209,7 +211,7 @@ class NoOp(Prepared):
     def plan(self, inputs: Inputs, results: Sequence[Array]) -> list[Launch]:
         launches = []
         for index, (op, result) in enumerate(zip(self.ops, results, strict=True)):
-            op = op.specialized(mode=Mode.NO_OP, output=checked_dtype("", result.dtype))
+            op = op.specialized(mode=Mode.NO_OP, output=element_dtype("", result.dtype))
             job = engine.streaming_job(
                 op, inputs, (), result.reshape(inputs.shape), (), self.elastic
             )

@@ -5,12 +5,35 @@ from __future__ import annotations
 import dataclasses
 import enum
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from .dtypes import BOOL, FLOAT64, INT64, DType, float_type, magnitude_type, sum_type
+from .dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    DType,
+    difference_type,
+    float_type,
+    is_complex,
+    is_integer,
+    is_time,
+    magnitude_type,
+    real_type,
+    sum_type,
+)
 from .kernels.conditions import Test
 from .kernels.reducer import Reducer
-from .kernels.reductions import counts, entropies, extremes, products, totals, variance
+from .kernels.reductions import (
+    complexes,
+    counts,
+    entropies,
+    extremes,
+    products,
+    times,
+    totals,
+    variance,
+    weighted,
+)
 from .kernels.reductions.extremes import Order
 
 TypeRule = Callable[[DType], DType]  # from the dtype to which the inputs promote
@@ -34,6 +57,21 @@ class Empty(enum.Enum):
     ANSWERED = enum.auto()  # by the reducer
     NEEDS_INITIAL = enum.auto()  # in a function; a class gives the bound
     NEEDS_FILL = enum.auto()
+    REFUSED = enum.auto()
+
+
+class Variants(NamedTuple):
+    """A spec's other reducers. Without one, complex numbers, durations or dates are refused."""
+
+    weights: type[Reducer] | None = None
+    integers: type[Reducer] | None = None  # if both the data and the result are integers
+    complexes: type[Reducer] | None = None
+    durations: type[Reducer] | None = None
+    dates: type[Reducer] | None = None
+
+
+def _real_float(dtype: DType) -> DType:
+    return real_type(float_type(dtype))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,9 +80,9 @@ class Spec:
     reducer: type[Reducer]
     formula: Any = None  # the member of an enum that the reducer is specialised on
     takes: Takes = Takes.NOTHING
-    result_type: TypeRule = float_type
+    result_type: TypeRule = _real_float
     nd4j_type: TypeRule | None = None  # where a class's rule is another
-    integer_reducer: type[Reducer] | None = None  # if both the data and the result are integers
+    variants: Variants = Variants()  # noqa: RUF009 - a tuple cannot change
     identity: int = 0
     empty: Empty = Empty.ANSWERED
     inputs: tuple[str, ...] = ("x",)
@@ -52,16 +90,29 @@ class Spec:
     widens: bool = True  # reads floats as float64 for a float64 result
     exact_z: bool = False  # a class's ``z`` must have the result's very dtype
     typed_by_x: bool = False  # ``y`` has no say in the result's dtype
+    masks_result: bool = True  # where masks hide a whole slice
 
     def __post_init__(self) -> None:
-        if SPECS.setdefault(self.name, self) is not self:
+        if self.name in _BUILT_IN:
             raise ValueError(f"a spec named {self.name!r} already exists")
+        SPECS[self.name] = self
+
+    def reducer_for(self, data: DType, result: DType, has_weights: bool) -> type[Reducer] | None:
+        variants = self.variants
+        if is_complex(data):
+            return variants.complexes
+        if is_time(data):
+            return variants.dates if data.kind == "M" else variants.durations
+        if variants.integers and is_integer(data) and is_integer(result):
+            return variants.integers
+        return variants.weights if has_weights else self.reducer
 
     def __reduce__(self) -> tuple[Any, ...]:
         return named, (self.name,)
 
 
 SPECS: dict[str, Spec] = {}
+_BUILT_IN: set[str] = set()  # a user may define their own again, as a notebook does
 
 
 def named(name: str) -> Spec:
@@ -72,87 +123,205 @@ def _same(dtype: DType) -> DType:
     return dtype
 
 
-def _accumulating(name: str, reducer: Any, integer: Any, **fields: Any) -> Spec:
+def _accumulating(name: str, reducer: Any, variants: Variants, **fields: Any) -> Spec:
     """A sum or a product: exact on integers, and in float64 on floats."""
     fields = {"nd4j_type": _same, "result_type": sum_type, **fields}
-    return Spec(name, reducer, takes=Takes.INITIAL, integer_reducer=integer, **fields)
+    return Spec(name, reducer, takes=Takes.INITIAL, variants=variants, **fields)
+
+
+def _ordered(order: Order, of_magnitudes: Any, of_times: Any) -> Variants:
+    if order.absolute:
+        return Variants(complexes=of_magnitudes)
+    return Variants(durations=of_times, dates=of_times)
 
 
 def _extreme(name: str, order: Order) -> Spec:
-    rule = magnitude_type if order.absolute else _same
+    rule, nd4j_rule = (magnitude_type, real_type) if order.absolute else (_same, _same)
+    variants = _ordered(order, complexes.Extreme, times.Extreme)
     fields: Any = {"empty": Empty.NEEDS_INITIAL, "widens": False, "exact_z": True}
-    return Spec(name, extremes.Extreme, order, Takes.BOUND, rule, _same, **fields)
+    return Spec(name, extremes.Extreme, order, Takes.BOUND, rule, nd4j_rule, variants, **fields)
 
 
-def _index(name: str, reducer: Any, order: Order | None, takes: Takes = Takes.FILL) -> Spec:
-    return Spec(name, reducer, order, takes, lambda _: INT64, empty=Empty.NEEDS_FILL)
+def _index(name: str, reducer: Any, takes: Takes, **fields: Any) -> Spec:
+    fields |= {"result_type": lambda _: INT64, "empty": Empty.NEEDS_FILL}
+    return Spec(name, reducer, takes=takes, **fields)
+
+
+def _arg_extreme(name: str, order: Order) -> Spec:
+    variants = _ordered(order, complexes.ArgExtreme, times.ArgExtreme)
+    return _index(name, extremes.ArgExtreme, Takes.FILL, formula=order, variants=variants)
+
+
+def _of_any_dtype(
+    name: str, reducer: Any, test: Test | None, rule: TypeRule, **fields: Any
+) -> Spec:
+    variants = Variants(reducer, complexes=reducer, durations=reducer, dates=reducer)
+    return Spec(name, reducer, test, result_type=rule, variants=variants, **fields)
 
 
 def _check(name: str, reducer: Any, test: Test) -> Spec:
-    return Spec(name, reducer, test, result_type=lambda _: BOOL)
+    return _of_any_dtype(name, reducer, test, lambda _: BOOL)
 
 
-def _count(name: str, test: Test | None, takes: Takes = Takes.NOTHING) -> Spec:
-    return Spec(name, counts.Count, test, takes, lambda _: INT64)
+def _count(name: str, test: Test, **fields: Any) -> Spec:
+    return _of_any_dtype(name, counts.Count, test, lambda _: INT64, **fields)
+
+
+def _count_type(dtype: DType) -> DType:
+    """For a share, or a sum of weights."""
+    return FLOAT64 if is_time(dtype) else _real_float(dtype)
+
+
+def _spread(name: str, plain: Any, with_weights: Any, of_complexes: Any, **fields: Any) -> Spec:
+    variants = Variants(with_weights, complexes=of_complexes)
+    return Spec(name, plain, takes=Takes.DDOF, variants=variants, **fields)
 
 
 _PAIR = ("x", "y")
 _SHIFTED: Any = {"inputs": _PAIR, "result_type": _same, "typed_by_x": True}
+_SUMS = Variants(None, totals.IntegerSum, complexes.Sum, times.Sum)
+_ABS_SUMS = Variants(None, totals.IntegerAbsSum, complexes.AbsSum)
+_PRODUCTS = Variants(None, products.IntegerProduct, complexes.Product)
 
-SUM = _accumulating("sum", totals.Sum, totals.IntegerSum, exact_z=True)
-ABS_SUM = _accumulating("abs_sum", totals.AbsSum, totals.IntegerAbsSum, exact_z=True)
-PROD = _accumulating("prod", products.Product, products.IntegerProduct, identity=1, exact_z=True)
-CUMSUM = _accumulating("cumsum", totals.Sum, totals.IntegerSum, scans=True)
-CUMPROD = _accumulating(
-    "cumprod", products.Product, products.IntegerProduct, identity=1, scans=True
+SUM = _accumulating("sum", totals.Sum, _SUMS, exact_z=True)
+ABS_SUM = _accumulating(
+    "abs_sum",
+    totals.AbsSum,
+    _ABS_SUMS,
+    exact_z=True,
+    result_type=lambda dtype: real_type(sum_type(dtype)),
+    nd4j_type=real_type,
 )
+PROD = _accumulating("prod", products.Product, _PRODUCTS, identity=1, exact_z=True)
+CUMSUM = _accumulating("cumsum", totals.Sum, _SUMS, scans=True)
+CUMPROD = _accumulating("cumprod", products.Product, _PRODUCTS, identity=1, scans=True)
 RECURRENCE = Spec("recurrence", products.Recurrence, result_type=_same, inputs=_PAIR, scans=True)
 
-NORM1 = Spec("norm1", totals.AbsSum, takes=Takes.INITIAL)
-NORM2 = Spec("norm2", totals.Norm2)
-SQUARED_NORM = Spec("squared_norm", totals.SquaredNorm)
-NORM_MAX = Spec("norm_max", extremes.Extreme, Order.ABS_MAX, Takes.BOUND, widens=False)
+NORM1 = Spec("norm1", totals.AbsSum, takes=Takes.INITIAL, variants=_ABS_SUMS)
+NORM2 = Spec("norm2", totals.Norm2, variants=Variants(complexes=complexes.Norm2))
+SQUARED_NORM = Spec(
+    "squared_norm",
+    totals.SquaredNorm,
+    takes=Takes.INITIAL,
+    variants=Variants(None, totals.IntegerSquares, complexes.SquaredNorm),
+)
+NORM_MAX = Spec(
+    "norm_max",
+    extremes.Extreme,
+    Order.ABS_MAX,
+    Takes.BOUND,
+    variants=Variants(complexes=complexes.Extreme),
+    widens=False,
+)
 
-MEAN = Spec("mean", totals.Mean)
-ABS_MEAN = Spec("abs_mean", totals.AbsMean)
-VAR = Spec("var", variance.Variance, takes=Takes.DDOF)
-STD = Spec("std", variance.StandardDeviation, takes=Takes.DDOF)
-SHIFTED_SUM = _accumulating("shifted_sum", totals.ShiftedSum, totals.IntegerShiftedSum, **_SHIFTED)
+MEAN = Spec(
+    "mean",
+    totals.Mean,
+    result_type=float_type,
+    variants=Variants(
+        weighted.Mean, weighted.IntegerMean, complexes.Mean, weighted.IntegerMean, weighted.DateMean
+    ),
+)
+ABS_MEAN = Spec(
+    "abs_mean",
+    totals.AbsMean,
+    variants=Variants(weighted.AbsMean, weighted.IntegerAbsMean, complexes.AbsMean),
+)
+TOTAL_WEIGHT = _of_any_dtype("total_weight", weighted.TotalWeight, None, _count_type, widens=False)
+VAR = _spread("var", variance.Variance, weighted.Variance, complexes.Variance)
+STD = _spread(
+    "std", variance.StandardDeviation, weighted.StandardDeviation, complexes.StandardDeviation
+)
+VAR_ABOUT = _spread(
+    "var_about",
+    weighted.VarianceAbout,
+    weighted.VarianceAbout,
+    complexes.VarianceAbout,
+    inputs=_PAIR,
+)
+STD_ABOUT = _spread(
+    "std_about",
+    weighted.DeviationAbout,
+    weighted.DeviationAbout,
+    complexes.DeviationAbout,
+    inputs=_PAIR,
+)
+SHIFTED_SUM = _accumulating(
+    "shifted_sum", totals.ShiftedSum, Variants(integers=totals.IntegerShiftedSum), **_SHIFTED
+)
 SHIFTED_SQUARES = _accumulating(
-    "shifted_squares", totals.ShiftedSquares, totals.IntegerShiftedSquares, **_SHIFTED
+    "shifted_squares",
+    totals.ShiftedSquares,
+    Variants(integers=totals.IntegerShiftedSquares),
+    **_SHIFTED,
 )
 
 MAX, MIN = _extreme("max", Order.MAX), _extreme("min", Order.MIN)
 ABS_MAX, ABS_MIN = _extreme("abs_max", Order.ABS_MAX), _extreme("abs_min", Order.ABS_MIN)
-ARGMAX = _index("argmax", extremes.ArgExtreme, Order.MAX)
-ARGMIN = _index("argmin", extremes.ArgExtreme, Order.MIN)
-ABS_ARGMAX = _index("abs_argmax", extremes.ArgExtreme, Order.ABS_MAX)
-ABS_ARGMIN = _index("abs_argmin", extremes.ArgExtreme, Order.ABS_MIN)
-FIRST_INDEX = _index("first_index", counts.First, None, Takes.CONDITION)
-LAST_INDEX = _index("last_index", counts.Last, None, Takes.CONDITION)
+PTP = Spec(
+    "ptp",
+    extremes.PeakToPeak,
+    result_type=difference_type,
+    variants=Variants(durations=times.PeakToPeak, dates=times.PeakToPeak),
+    empty=Empty.REFUSED,
+    widens=False,
+)
+ARGMAX, ARGMIN = _arg_extreme("argmax", Order.MAX), _arg_extreme("argmin", Order.MIN)
+ABS_ARGMAX = _arg_extreme("abs_argmax", Order.ABS_MAX)
+ABS_ARGMIN = _arg_extreme("abs_argmin", Order.ABS_MIN)
+FIRST_INDEX = _index("first_index", counts.First, Takes.CONDITION)
+LAST_INDEX = _index("last_index", counts.Last, Takes.CONDITION)
 
 ENTROPY = Spec("entropy", entropies.Entropy)
 SHANNON_ENTROPY = Spec("shannon_entropy", entropies.ShannonEntropy)
 LOG_ENTROPY = Spec("log_entropy", entropies.LogEntropy)
 LOGSUMEXP = Spec("logsumexp", products.LogSumExp)
 
-ANY, ALL = _check("any", counts.Some, Test.nonzero), _check("all", counts.NoneOf, Test.zero)
+ANY = _check("any", counts.Some, Test.nonzero)
+ALL = _check("all", counts.NoneOf, Test.zero)
 ANYNAN = _check("anynan", counts.Some, Test.isNan)
+ALLNAN = _check("allnan", counts.NoneOf, Test.notNan)
 ANYINF = _check("anyinf", counts.Some, Test.isInfinite)
 ALLFINITE = _check("allfinite", counts.NoneOf, Test.notFinite)
-COUNT_NONZERO, COUNT_ZERO = _count("count_nonzero", Test.nonzero), _count("count_zero", Test.zero)
-MATCH_CONDITION = _count("match_condition", None, Takes.CONDITION)
-ZERO_FRACTION = Spec(
-    "zero_fraction", counts.Fraction, Test.zero, nd4j_type=lambda _: FLOAT64, widens=False
+COUNT = _count("count", Test.always, masks_result=False)
+COUNT_NONZERO = _count("count_nonzero", Test.nonzero)
+COUNT_ZERO = _count("count_zero", Test.zero)
+MATCH_CONDITION = Spec("match_condition", counts.Count, None, Takes.CONDITION, lambda _: INT64)
+ZERO_FRACTION = _of_any_dtype(
+    "zero_fraction",
+    counts.Fraction,
+    Test.zero,
+    _count_type,
+    nd4j_type=lambda _: FLOAT64,
+    widens=False,
 )
 
 SUM_PRODUCT = _accumulating(
-    "sum_product", totals.Dot, totals.IntegerDot, inputs=_PAIR, nd4j_type=float_type
+    "sum_product",
+    totals.Dot,
+    Variants(None, totals.IntegerDot, complexes.Dot),
+    inputs=_PAIR,
+    nd4j_type=float_type,
 )
 COSINE_SIMILARITY = Spec("cosine_similarity", totals.Cosine, inputs=_PAIR)
 COSINE_DISTANCE = Spec("cosine_distance", totals.CosineDistance, inputs=_PAIR)
-EUCLIDEAN_DISTANCE = Spec("euclidean_distance", totals.Euclidean, inputs=_PAIR)
-MANHATTAN_DISTANCE = Spec("manhattan_distance", totals.Manhattan, inputs=_PAIR)
-HAMMING_DISTANCE = Spec("hamming_distance", counts.Hamming, inputs=_PAIR)
+EUCLIDEAN_DISTANCE = Spec(
+    "euclidean_distance",
+    totals.Euclidean,
+    variants=Variants(complexes=complexes.Euclidean),
+    inputs=_PAIR,
+)
+MANHATTAN_DISTANCE = Spec(
+    "manhattan_distance",
+    totals.Manhattan,
+    takes=Takes.INITIAL,
+    variants=Variants(None, totals.IntegerManhattan, complexes.Manhattan),
+    inputs=_PAIR,
+)
+HAMMING_DISTANCE = Spec(
+    "hamming_distance", counts.Hamming, variants=Variants(complexes=counts.Hamming), inputs=_PAIR
+)
 JACCARD_DISTANCE = Spec("jaccard_distance", totals.Jaccard, inputs=_PAIR)
 EQUALS_WITH_EPS = Spec("equals_with_eps", counts.Mismatches, takes=Takes.TOLERANCE, inputs=_PAIR)
+
+_BUILT_IN.update(SPECS)

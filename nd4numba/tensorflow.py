@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import os
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from . import importing, ops
 from .arrays import Array
 from .dtypes import BFLOAT16, DType, is_float
 from .importing import UnsupportedOperatorError
+from .ops.extremes import ArgExtreme
 from .ops.reduction import SliceOp
 from .ops.scans import Scan
 from .samediff import SameDiff, glue, views
@@ -51,10 +54,14 @@ def _dtype(number: int) -> DType:
     return np.dtype(_DTYPES[number][0])
 
 
-def _array(name: str, tensor: Any, budget: importing.Budget) -> Array:
+def _size(name: str, tensor: Any) -> int:
+    shape = [dim.size for dim in tensor.tensor_shape.dim]
+    return importing.constant_bytes(name, shape, _dtype(tensor.dtype).itemsize)
+
+
+def _array(tensor: Any) -> Array:
     """A short list of values repeats its last, and an empty one stands for zeros."""
     dtype, shape = _dtype(tensor.dtype), [dim.size for dim in tensor.tensor_shape.dim]
-    budget.charge(name, shape, dtype.itemsize)
     if tensor.tensor_content:
         return np.frombuffer(tensor.tensor_content, dtype).reshape(shape)
     field = _DTYPES[tensor.dtype][1]
@@ -65,7 +72,10 @@ def _array(name: str, tensor: Any, budget: importing.Budget) -> Array:
     return np.pad(values, (0, math.prod(shape) - values.size), "edge").reshape(shape)
 
 
+@dataclasses.dataclass
 class _Node(importing.Node):
+    producer: int = 0  # the version of the format
+
     def flag(self, name: str) -> bool:
         return name in self.attributes and bool(self.attributes[name].b)
 
@@ -84,6 +94,8 @@ class _Node(importing.Node):
         fields = {"x": x, **importing.axes_fields(self.inputs[1], True)}
         if isinstance(op, Scan):
             return fields | {"exclusive": self.flag("exclusive"), "reverse": self.flag("reverse")}
+        if isinstance(op, ArgExtreme) and is_float(x.dtype):  # NaN is passed over
+            fields |= {"skipna": True, "fill": 0}
         return fields | {"keepDims": self.flag("keep_dims")}
 
 
@@ -111,8 +123,6 @@ _ELEMENTWISE = {
     "AddV2": "add",
     "Sub": "subtract",
     "Mul": "multiply",
-    "RealDiv": "divide",
-    "FloorDiv": "floor_divide",
     "FloorMod": "remainder",
     "TruncateMod": "fmod",
     "Pow": "power",
@@ -123,13 +133,8 @@ _ELEMENTWISE = {
     "Log": "log",
     "Sqrt": "sqrt",
     "Tanh": "tanh",
-    "Floor": "floor",
-    "Ceil": "ceil",
-    "Round": "rint",
     "Maximum": "maximum",
     "Minimum": "minimum",
-    "Equal": "equal",
-    "NotEqual": "not_equal",
     "Less": "less",
     "LessEqual": "less_equal",
     "Greater": "greater",
@@ -147,12 +152,54 @@ _ELEMENTWISE = {
 
 
 def _op(node: _Node) -> Var:
-    op = _OPS[node.operator]()
+    op, indices = _OPS[node.operator](), node.operator.startswith("Arg")
+    vars(op).update(importing.fields_of_result(type(op), node.inputs[0].dtype))
     op.initFromTensorFlow(node)
-    indices = node.operator.startswith("Arg")
     return cast(
         op.outputVariable(), node.type("output_type", "i8") if indices else node.inputs[0].dtype
     )
+
+
+def _range(node: _Node) -> Var:
+    """The length is worked out in the dtype of the ends."""
+    start, limit, delta = node.inputs
+    forward = np.where(delta > 0, start <= limit, start >= limit)
+    node.inputs[0] = start = glue.required(start, forward, "delta leads away from the limit")
+    if not is_float(start.dtype):
+        return _op(node)
+    delta = glue.required(delta, delta != 0, "delta must not be 0")
+    length = cast(np.ceil((limit - start) / delta), "i8")
+    return ops.Linspace(start, None, length, step=delta, dataType=start.dtype).outputVariable()
+
+
+def _divide(a: Var, b: Var) -> Var:
+    return glue.apply("divide" if is_float(a.dtype) else "truncated_divide", a, b)
+
+
+def _rounding(kind: str) -> Callable[[_Node], Var]:
+    return lambda n: glue.apply(kind if is_float(n.inputs[0].dtype) else "identity", *n.inputs)
+
+
+def _equality(kind: str) -> Callable[[_Node], Var]:
+    def compare(node: _Node) -> Var:
+        try:
+            return glue.apply(kind, *node.inputs)
+        except ValueError:
+            if "incompatible_shape_error" not in node.attributes or node.flag(
+                "incompatible_shape_error"
+            ):
+                raise
+            return node.graph.constant(kind == "not_equal")
+
+    return compare
+
+
+def _cast(node: _Node) -> Var:
+    (x,), dtype = node.inputs, _dtype(node.attributes["DstT"].type)
+    if node.flag("Truncate") and is_float(x.dtype) and is_float(dtype):
+        lost = ml_dtypes.finfo(x.dtype).nmant - ml_dtypes.finfo(dtype).nmant
+        x = glue.node("chopped", x, bits=lost) if lost > 0 else x
+    return cast(x, dtype)
 
 
 def _select(node: _Node) -> Var:
@@ -189,37 +236,41 @@ def _strided_slice(node: _Node) -> Var:
 
 def _slice(node: _Node) -> Var:
     x, begin, size = node.inputs
+    shape = views.shape_of(x)
+    end = np.where(size == -1, shape, begin + size)
+    inside = (begin >= 0) & (begin <= end) & (end <= shape)
+    x = glue.required(x, inside, "begin and size reach outside the input")
     for axis in range(len(views.entries(begin))):
-        x = views.sliced(
-            x,
-            slice(
-                begin[axis],
-                np.where(size[axis] < 0, views.extent(x, axis), begin[axis] + size[axis]),
-            ),
-            axis,
-        )
+        x = views.sliced(x, slice(begin[axis], end[axis]), axis)
     return x
 
 
 def _matmul(*flags: str) -> Callable[[_Node], Var]:
-    return lambda n: views.matmul(
-        *(
-            views.swap_last(x) if n.flag(flag) else x
-            for x, flag in zip(n.inputs, flags, strict=True)
+    def multiply(node: _Node) -> Var:
+        given = map(importing.matrix, node.inputs) if node.operator == "MatMul" else node.inputs
+        a, b = (
+            views.swap_last(x) if node.flag(f) else x for x, f in zip(given, flags, strict=True)
         )
-    )
+        if any(x.shape is not None and len(x.shape) < 2 for x in (a, b)):
+            raise ValueError(f"it takes matrices, not shapes {a.shape} and {b.shape}")
+        return cast(a @ b, a.dtype)
+
+    return multiply
 
 
 def _gather(node: _Node) -> Var:
     if node.number("batch_dims"):
         raise ValueError("batch_dims is not supported")
-    return views.take(node.inputs[0], node.inputs[1], node.known(2))
+    indices = glue.required(node.inputs[1], node.inputs[1] >= 0, "an index is negative")
+    return views.take(node.inputs[0], indices, node.known(2))
 
 
 def _bias_add(node: _Node) -> Var:
     x, bias = node.inputs
-    first = "data_format" in node.attributes and node.attributes["data_format"].s == b"NCHW"
-    return x + (views.unsqueeze(bias, range(1, x.ndim - 1)) if first else bias)
+    layout = node.attributes["data_format"].s if "data_format" in node.attributes else b"NHWC"
+    if layout not in (b"NHWC", b"NCHW"):
+        raise ValueError(f"data_format {layout!r} is not supported")
+    return x + (views.unsqueeze(bias, range(1, x.ndim - 1)) if layout == b"NCHW" else bias)
 
 
 def _approximately_equal(node: _Node) -> Var:
@@ -237,6 +288,8 @@ def _broadcast_args(node: _Node) -> Var:
 def _placeholder(node: _Node) -> Var:
     given = node.attributes["shape"].shape if "shape" in node.attributes else None
     shape = None if given is None or given.unknown_rank else [dim.size for dim in given.dim]
+    if shape == [] and node.producer < _FIRST_WITH_SCALAR_PLACEHOLDERS:
+        shape = None
     return node.graph.placeHolder(
         node.graph.fresh("input"), _dtype(node.attributes["dtype"].type), shape
     )
@@ -249,19 +302,26 @@ _HANDLERS: dict[str, Callable[[_Node], Var]] = {
     "ApproximateEqual": _approximately_equal,
     "AddN": lambda n: functools.reduce(np.add, n.inputs),
     "BiasAdd": _bias_add,
-    "Div": lambda n: glue.apply(
-        "divide" if is_float(n.inputs[0].dtype) else "truncated_divide", *n.inputs
+    **dict.fromkeys(("Div", "RealDiv"), lambda n: _divide(*n.inputs)),
+    "FloorDiv": lambda n: (
+        np.floor(_divide(*n.inputs)) if is_float(n.inputs[0].dtype) else np.floor_divide(*n.inputs)
     ),
+    "Floor": _rounding("floor"),
+    "Ceil": _rounding("ceil"),
+    "Round": _rounding("rint"),
+    "Equal": _equality("equal"),
+    "NotEqual": _equality("not_equal"),
+    "Range": _range,
     "DivNoNan": lambda n: np.where(n.inputs[1] == 0, 0, n.inputs[0] / n.inputs[1]),
-    "Reciprocal": lambda n: 1 / n.inputs[0],
+    "Reciprocal": lambda n: cast(1 / n.inputs[0], n.inputs[0].dtype),
     "Rsqrt": lambda n: 1 / np.sqrt(n.inputs[0]),
     "Square": lambda n: np.square(n.inputs[0]),
     "SquaredDifference": lambda n: np.square(n.inputs[0] - n.inputs[1]),
     "Relu": lambda n: ops.RectifiedLinear(n.inputs[0]).outputVariable(),
     "Relu6": lambda n: ops.Relu6(n.inputs[0]).outputVariable(),
-    "ClipByValue": lambda n: np.clip(*n.inputs),
+    "ClipByValue": lambda n: np.maximum(np.minimum(n.inputs[0], n.inputs[2]), n.inputs[1]),
     "Select": _select,
-    "Cast": lambda n: cast(n.inputs[0], _dtype(n.attributes["DstT"].type)),
+    "Cast": _cast,
     "Shape": lambda n: cast(views.shape_of(n.inputs[0]), n.type("out_type")),
     "Rank": lambda n: cast(views.extent(views.shape_of(n.inputs[0]), 0), "i4"),
     "Size": lambda n: cast(
@@ -274,7 +334,9 @@ _HANDLERS: dict[str, Callable[[_Node], Var]] = {
         ("squeeze_dims" in n.attributes and list(n.attributes["squeeze_dims"].list.i)) or None,
     ),
     "ExpandDims": lambda n: views.unsqueeze(*n.inputs),
-    "BroadcastTo": lambda n: views.broadcast(*n.inputs),
+    "BroadcastTo": lambda n: importing.broadcast_to(
+        n.inputs[0], n.inputs[1], "the input is larger than the shape"
+    ),
     "BroadcastArgs": _broadcast_args,
     "Fill": lambda n: views.broadcast(n.inputs[1], n.inputs[0]),
     "ZerosLike": lambda n: np.zeros_like(n.inputs[0]),
@@ -289,6 +351,48 @@ _HANDLERS: dict[str, Callable[[_Node], Var]] = {
 }
 
 
+_FIRST_WITH_SCALAR_PLACEHOLDERS = 22  # before it, an empty shape meant any shape
+
+# What each op type honours, apart from dtypes. The grad_ flags only tell a compiler about rounding.
+_ATTRIBUTES = {
+    **dict.fromkeys(
+        ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any", "EuclideanNorm"), "keep_dims"
+    ),
+    **dict.fromkeys(("Cumsum", "Cumprod"), "exclusive reverse"),
+    **dict.fromkeys(("Equal", "NotEqual"), "incompatible_shape_error"),
+    **dict.fromkeys(("AddN", "ConcatV2"), "N"),
+    "ApproximateEqual": "tolerance",
+    "BatchMatMulV2": "adj_x adj_y grad_x grad_y",
+    "BiasAdd": "data_format",
+    "Cast": "Truncate",
+    "Const": "value",
+    "GatherV2": "batch_dims",
+    "MatMul": "transpose_a transpose_b grad_a grad_b",
+    "Pack": "N axis",
+    "Placeholder": "shape",
+    "Squeeze": "squeeze_dims",
+    "StridedSlice": "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask",
+}
+
+
+def _check_attributes(node: Any) -> None:
+    """A name that starts with ``_`` is a note for TensorFlow's runtime."""
+    given = (name for name, a in node.attr.items() if name[:1] != "_" and not a.HasField("type"))
+    importing.refuse_attributes(given, _ATTRIBUTES.get(node.op, "").split())
+
+
+def _check_size(nodes: Any) -> None:
+    """An op type of any number of inputs builds a node or two for each."""
+    importing.check_node_count(len(nodes))
+    importing.check_node_count(sum(1 + 2 * len(node.input) for node in nodes))
+    size = 0
+    for node in nodes:
+        if node.op == "Const":
+            with importing.blaming(node.name, node.op):
+                size += _size(node.name, dict(node.attr)["value"].tensor)
+    importing.check_constant_bytes(size)
+
+
 def _parse(data: bytes) -> Any:
     try:
         graph = _protos.GraphDef.FromString(data)
@@ -301,7 +405,9 @@ def _parse(data: bytes) -> Any:
             raise ValueError(
                 f"it is not binary, and text is limited to {importing.MOST_TEXT_BYTES:,} bytes"
             )
-        return _text_format.Parse(data.decode(), _protos.GraphDef(), allow_unknown_field=True)
+        return _text_format.Parse(
+            data.decode("utf-8-sig"), _protos.GraphDef(), allow_unknown_field=True
+        )
     except (_text_format.ParseError, RecursionError, ValueError) as error:
         raise ValueError(
             f"not a frozen TensorFlow GraphDef, or a truncated one: {str(error)[:200]}"
@@ -320,8 +426,9 @@ def load(model: Any) -> SameDiff:
         model = model.SerializeToString()
     if not isinstance(model, bytes):
         raise TypeError(f"load: expected a GraphDef, bytes or a path, got {type(model).__name__}")
-    listed = _parse(model).node
-    importing.check_node_count(len(listed))
+    parsed = _parse(model)
+    listed, producer = parsed.node, parsed.versions.producer
+    _check_size(listed)
     nodes = {node.name: node for node in listed}
     if not nodes or len(nodes) < len(listed) or not all(node.name and node.op for node in listed):
         raise ValueError(
@@ -335,17 +442,23 @@ def load(model: Any) -> SameDiff:
         for name, node in nodes.items()
         if node.op != "NoOp"
     }
-    graph, budget = SameDiff(), importing.Budget()
+    graph = SameDiff()
     values: dict[str, Var] = {}
     for name in importing.in_order(needs):
         node = nodes[name]
         with importing.blaming(name, node.op):
+            _check_attributes(node)
             if node.op == "Const":
-                values[name] = graph.constant(_array(name, dict(node.attr)["value"].tensor, budget))
+                values[name] = graph.adopt(
+                    graph.fresh("constant"), _array(node.attr["value"].tensor)
+                )
             else:
                 values[name] = _HANDLERS[node.op](
-                    _Node(node.op, [values[i] for i in needs[name]], dict(node.attr), graph)
+                    _Node(
+                        node.op, [values[i] for i in needs[name]], dict(node.attr), graph, producer
+                    )
                 )
+        importing.check_node_count(graph.size())
     importing.adopt_names(graph, values)
     read = {name for names in needs.values() for name in names}
     graph.declared_outputs = [

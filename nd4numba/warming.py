@@ -16,17 +16,30 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, INT64, DType, checked_dtype, is_float, promote
+from .dtypes import (
+    BOOL,
+    DTYPES,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    DType,
+    element_dtype,
+    is_float,
+    is_time,
+    promote,
+)
 from .functions.registry import FUNCTIONS
 from .kernels.compiler import cache, llvm
 from .kernels.loops import microkernels
 from .kernels.loops.copying import Copy, copy_kernel
 from .kernels.runtime import launch
+from .kernels.simd.formats import TIME
 from .ops import REGISTRY, Condition, Op
 from .ops.conditions import MODES
 from .ops.random import RandomOp
 from .ops.reduction import Reduction
 from .ops.scalars import Comparing
+from .spec import Spec
 
 Step = Callable[[], object]
 
@@ -96,20 +109,27 @@ def _class_steps(cls: type[Op], x: Any, everything: bool) -> Iterator[Step]:
 
 def _function_steps(name: str, x: Any, everything: bool) -> Iterator[Step]:
     function, taken = FUNCTIONS[name].function, FUNCTIONS[name].parameters
-    if "x" not in taken:
+    if "x" not in taken or {"include_initial", "returned"} & taken:  # other spellings have these
         return
     if "exclusive" in taken:
         x = np.resize(x, 1 << 17)  # a long scan is cut into segments, whose totals take a kernel
+    start = x.flat[0] if is_time(x.dtype) else 0
     options: list[list[dict[str, Any]]] = [[{"y": x} if "y" in taken else {}]]
     if "keepdims" in taken:
         options.append([{}, {"axis": ()}])
     if "skipna" in taken:
         options.append([{}, {"skipna": True}])
+    if everything and "mean" in taken:
+        options.append([{}, {"mean": x}])
     if everything and "where" in taken:
-        options.append([{}, {"where": x != 0, **({"initial": 0} if "initial" in taken else {})}])
+        options.append(
+            [{}, {"where": x == x, **({"initial": start} if "initial" in taken else {})}]
+        )
     if everything and "weights" in taken:
-        options.append([{}, {"weights": x}])
-    if everything and "dtype" in taken:
+        options.append(
+            [{}, {"weights": np.ones(x.shape, x.dtype if x.dtype in DTYPES else FLOAT64)}]
+        )
+    if everything and "dtype" in taken and x.dtype in DTYPES:
         options.append([{}, {"dtype": FLOAT64}])
     for chosen in itertools.product(*options):
         yield functools.partial(
@@ -117,13 +137,26 @@ def _function_steps(name: str, x: Any, everything: bool) -> Iterator[Step]:
         )
 
 
+def _takes(name: str, dtype: DType) -> bool:
+    source = FUNCTIONS[name].source
+    return (
+        bool(source.reducer_for(dtype, dtype, False))
+        if isinstance(source, Spec)
+        else dtype in DTYPES
+    )
+
+
 def _copy_steps(dtypes: Sequence[DType], everything: bool) -> Iterator[Step]:
     """Staging is per dtype, not per op, and covers either byte order."""
     pairs: set[tuple[DType, DType]] = {(BOOL, BOOL), (INT64, INT64), (FLOAT64, FLOAT64)}
     for dtype in dtypes:
-        wide = {dtype, FLOAT64, *(promote(dtype, other) for other in dtypes)}
+        if is_time(dtype):
+            pairs |= {(TIME, TIME), (TIME.newbyteorder(), TIME), (INT64, TIME)}
+            continue
+        widest = promote(dtype, FLOAT64)
+        wide = {dtype, widest, *(promote(dtype, other) for other in dtypes if not is_time(other))}
         pairs |= {(source, target) for source in (dtype, dtype.newbyteorder()) for target in wide}
-        pairs |= {(source, dtype.newbyteorder()) for source in (dtype, FLOAT64)}
+        pairs |= {(source, dtype.newbyteorder()) for source in (dtype, widest)}
     for pair in sorted(pairs, key=str):
         yield functools.partial(copy_kernel, *pair, Copy.CAST)
     for mode in (Copy.INVERT, Copy.HIDE) if everything else ():
@@ -138,6 +171,8 @@ def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
         key: [cls] for name, cls in REGISTRY.items() for key in (name, cls.__name__)
     }
     known |= {name: [entry.op] for name, entry in FUNCTIONS.items()}
+    known["amax"] += known["max"]  # NumPy's name for one op is ND4J's for another
+    known["amin"] += known["min"]
     known["moments"] += [*known["mean"], *known["var"]]
     known |= {"minmax": [*known["min"], *known["max"]], "aggregate": []}
     if unknown := [name for name in ops if name not in known]:
@@ -154,11 +189,13 @@ def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
 
 def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -> list[Step]:
     functions, classes = _chosen(ops)
-    chosen = [checked_dtype("warmup", name) for name in dtypes]
+    chosen = [element_dtype("warmup", name) for name in dtypes]
     steps: list[Step] = [launch.parallel_entry, *_copy_steps(chosen, everything)]
     for x in (np.ones((2, 2), dtype) for dtype in chosen):
-        steps += [step for name in functions for step in _function_steps(name, x, everything)]
-        steps += [step for cls in classes for step in _class_steps(cls, x, everything)]
+        for name in functions:
+            steps += _function_steps(name, x, everything) if _takes(name, x.dtype) else ()
+        for cls in classes if x.dtype in DTYPES else ():  # the others use the functions' kernels
+            steps += _class_steps(cls, x, everything)
     return steps
 
 
@@ -221,7 +258,7 @@ def warm(
     names = None if ops is None else [ops] if isinstance(ops, str) else list(ops)
     default = DTYPES if everything else (FLOAT32, FLOAT64)
     given = default if dtypes is None else [dtypes] if isinstance(dtypes, str) else dtypes
-    request = names, [checked_dtype("warmup", dtype).name for dtype in given], everything
+    request = names, [element_dtype("warmup", dtype).name for dtype in given], everything
     steps, before, stored = _steps(*request), len(llvm.compiled), set[str]()
     shares = max(1, min(processes, _MOST_PROCESSES, len(steps) // _STEPS_PER_PROCESS))
 

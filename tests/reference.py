@@ -9,7 +9,13 @@ LONG = np.longdouble
 
 
 def wide(x):
+    if x.dtype.kind == "c":
+        return x.astype(np.clongdouble)
     return x.astype("f8").astype(LONG) if x.dtype.kind == "V" else x.astype(LONG)
+
+
+def squares(x):
+    return x.real**2 + x.imag**2
 
 
 def entropy(x):
@@ -22,16 +28,19 @@ def logsumexp(x):
 
 
 def mean(x, weights=None):
-    weights = np.ones_like(x) if weights is None else weights
+    weights = np.ones(x.shape, LONG) if weights is None else weights
+    if x.dtype.kind == "c":  # part by part: a real factor is no complex one, for an infinity
+        parts = np.array([mean(x.real, weights), mean(x.imag, weights)])
+        return parts.view(np.clongdouble)[0]
     return (weights * x).sum() / weights.sum()
 
 
 def var(x, weights=None, ddof=0):
-    weights = np.ones_like(x) if weights is None else weights
+    weights = np.ones(x.shape, LONG) if weights is None else weights
     if weights.sum() <= max(ddof, 0):
         return np.nan
     x = x - x[weights.argmax()]
-    return (weights * (x - mean(x, weights)) ** 2).sum() / (weights.sum() - ddof)
+    return (weights * squares(x - mean(x, weights))).sum() / (weights.sum() - ddof)
 
 
 def cosine(x, y):
@@ -51,8 +60,8 @@ REDUCTIONS = {
     "abs_sum": lambda x, initial=0: abs(x).sum() + initial,
     "prod": lambda x, initial=1: x.prod() * initial,
     "norm1": lambda x: abs(x).sum(),
-    "norm2": lambda x: np.sqrt((x * x).sum()),
-    "squared_norm": lambda x: (x * x).sum(),
+    "norm2": lambda x: np.sqrt(squares(x).sum()),
+    "squared_norm": lambda x: squares(x).sum(),
     "mean": mean,
     "abs_mean": lambda x, weights=None: mean(abs(x), weights),
     "var": var,
@@ -65,6 +74,7 @@ REDUCTIONS = {
     "min": extreme(np.min),
     "abs_max": lambda x, **options: extreme(np.max)(abs(x), **options),
     "abs_min": lambda x, **options: extreme(np.min)(abs(x), **options),
+    "ptp": extreme(lambda x: x.max() - x.min()),
     "norm_max": lambda x: abs(x).max(initial=0),
     "argmax": np.argmax,
     "argmin": np.argmin,
@@ -73,20 +83,23 @@ REDUCTIONS = {
     "any": lambda x: (x != 0).any(),
     "all": lambda x: (x != 0).all(),
     "anynan": lambda x: (x != x).any(),
-    "anyinf": lambda x: (abs(x) == np.inf).any(),
-    "allfinite": lambda x: (abs(x) < np.inf).all(),
+    "allnan": lambda x: (x != x).all(),
+    "anyinf": lambda x: np.isinf(x).any(),
+    "allfinite": lambda x: np.isfinite(x).all(),
+    "count": len,
     "count_nonzero": lambda x: (x != 0).sum(),
     "count_zero": lambda x: (x == 0).sum(),
     "zero_fraction": lambda x: mean((x == 0).astype(LONG)),
     "sum_product": lambda x, y, initial=0: (x * y).sum() + initial,
     "cosine_similarity": cosine,
     "cosine_distance": lambda x, y: 1 - cosine(x, y),
-    "euclidean_distance": lambda x, y: np.sqrt(((x - y) ** 2).sum()),
+    "euclidean_distance": lambda x, y: np.sqrt(squares(x - y).sum()),
     "manhattan_distance": lambda x, y: abs(x - y).sum(),
     "hamming_distance": lambda x, y: mean((x != y).astype(LONG)),
     "jaccard_distance": lambda x, y: abs(x - y).sum() / np.maximum(x, y).sum(),
 }
 SCANS = {"cumsum": (np.cumsum, 0), "cumprod": (np.cumprod, 1)}
+SPELLINGS = {"average": "mean", "cumulative_sum": "cumsum", "cumulative_prod": "cumprod"}
 
 
 def slices(x, axes):
@@ -102,7 +115,9 @@ def reduce(name, inputs, axes, where=True, skipna=False, weights=None, fill=None
     """Apply a formula to what counts in each slice. Integer results wrap, as Python's do not."""
     skipna = (skipna or name.startswith("nan")) and any(x.dtype.kind not in "biu" for x in inputs)
     name = name.removeprefix("nan")
-    exact = name in ("sum", "abs_sum", "prod", "sum_product") and options.pop("integer", False)
+    exact = name in ("sum", "abs_sum", "prod", "sum_product", "ptp") and options.pop(
+        "integer", False
+    )
     options.pop("integer", None)
     inputs = [np.array(x.astype(object) * 1, object) if exact else wide(x) for x in inputs]
     *inputs, where, spread = np.broadcast_arrays(*inputs, where, 1 if weights is None else weights)
@@ -120,13 +135,16 @@ def reduce(name, inputs, axes, where=True, skipna=False, weights=None, fill=None
             if "arg" in name:
                 found = np.flatnonzero(keep)
                 results.append(found[REDUCTIONS[name](*parts)] if found.size else fill)
+            elif exact and name == "ptp" and not keep.any():
+                results.append(0)
             elif name == "norm_max" and skipna and not keep.any():
                 results.append(np.nan)
             else:
                 results.append(REDUCTIONS[name](*parts, **options))
     if exact:
         return np.array([value % 2**64 for value in results], "u8").reshape(shape)
-    return np.array(results, LONG).reshape(shape)
+    is_complex = any(np.iscomplexobj(value) for value in results)
+    return np.array(results, np.clongdouble if is_complex else LONG).reshape(shape)
 
 
 def scan(name, x, axes, where=True, skipna=False, exclusive=False, reverse=False):
@@ -145,7 +163,7 @@ def scan(name, x, axes, where=True, skipna=False, exclusive=False, reverse=False
 
 
 def result_dtype(name, *dtypes):
-    name = name.removeprefix("nan")
+    name = SPELLINGS.get(name, name).removeprefix("nan")
     try:
         dtype = np.result_type(*dtypes)
     except TypeError:
@@ -154,7 +172,9 @@ def result_dtype(name, *dtypes):
         return np.dtype("i8")
     if name.startswith(("any", "all")):
         return np.dtype(bool)
-    if dtype.kind not in "biu" or name in ("max", "min"):
+    if dtype.kind == "c" and name not in ("sum", "prod", "mean", "sum_product", *SCANS):
+        return np.finfo(dtype).dtype
+    if dtype.kind not in "biu" or name in ("max", "min", "ptp"):
         return dtype
     if name in ("abs_max", "abs_min"):
         return np.dtype(dtype.str.replace("i", "u"))
@@ -249,3 +269,25 @@ ARITHMETIC = {
     "ReplaceNans": (lambda x, s: np.where(np.isnan(x), s, x), lambda x, s: x),
     "LogX": (lambda x, s: np.log(x) / np.log(s), None),
 }
+
+
+def on_times(name, x, weights=None, initial=None):
+    """One slice of dates or durations, by Python's integers. ``None`` is NaT."""
+    ticks = [None if np.isnat(value) else int(value.astype("i8")) for value in x]
+    ticks += [] if initial is None else [int(initial.astype("i8"))]
+    if name == "count":
+        return len(ticks)
+    if name in ("anynan", "allnan", "allfinite"):
+        found = [tick is None for tick in ticks]
+        return {"anynan": any(found), "allnan": all(found), "allfinite": not any(found)}[name]
+    if name.startswith("arg"):
+        return ticks.index(None if None in ticks else {"argmax": max, "argmin": min}[name](ticks))
+    if None in ticks or not (ticks or name == "sum"):
+        return None
+    if name != "mean":
+        return {"sum": sum, "max": max, "min": min, "ptp": lambda t: max(t) - min(t)}[name](ticks)
+    weights = [Fraction(w) for w in ([1] * len(ticks) if weights is None else weights.tolist())]
+    if not sum(weights):
+        return None
+    exact = sum(w * tick for w, tick in zip(weights, ticks, strict=True)) / sum(weights)
+    return math.floor(exact) if x.dtype.kind == "M" else math.trunc(exact)

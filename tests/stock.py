@@ -12,11 +12,17 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
+from nd4numba.functions.registry import FUNCTIONS
+
 ROOT = Path(__file__).resolve().parent.parent
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [np.dtype("f8"), np.dtype("f4"), np.dtype("f2"), BFLOAT16]
 INTEGERS = [np.dtype(kind + size) for size in "8142" for kind in "iu"]
 DTYPES = [*FLOATS, *INTEGERS, np.dtype(bool)]
+# The others have rules of their own for axes or weights, and so tests of their own.
+OVER_ANY_AXES = sorted(
+    FUNCTIONS.keys() - {"average", "cumulative_prod", "cumulative_sum", "linspace", "scalar_eps"}
+)
 EXTENTS = [1, 2, 3, 4, 5, 7, 15, 16, 17, 31, 33, 48, 130, 300]
 
 
@@ -29,6 +35,9 @@ def values(rng, shape, dtype, specials=False, positive=False):
     dtype = np.dtype(dtype)
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.6)
+    if dtype.kind == "c":
+        parts = values(rng, (*shape, 2), np.finfo(dtype).dtype, specials, positive)
+        return parts.view(dtype).reshape(shape)
     if is_float(dtype):
         x = np.where(rng.random(shape) < 0.3, rng.integers(-2, 3, shape), rng.normal(size=shape))
         odd = [np.nan, np.nan, np.nan, np.inf, -np.inf]
@@ -80,6 +89,11 @@ def assert_close(got, expected, ulps=4, scale=0):
     """Within some ULP of the larger of ``expected`` and ``scale``; exact unless floating."""
     got = np.asarray(got)
     assert got.shape == np.shape(expected)
+    if got.dtype.kind == "c":
+        size = np.maximum(np.nan_to_num(abs(expected), posinf=0), scale)
+        assert_close(got.real, np.real(expected), ulps, size)
+        assert_close(got.imag, np.imag(expected), ulps, size)
+        return
     if not is_float(got.dtype):
         np.testing.assert_array_equal(got, expected)
         return

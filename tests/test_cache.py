@@ -62,6 +62,7 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
                 for name, entry in FUNCTIONS.items():
                     taken = inspect.signature(entry.function).parameters
                     for axis in (None, 0, -1) if name not in ("linspace", "scalar_eps") else ():
+                        axis = 0 if axis is None and "include_initial" in taken else axis
                         entry.function(x, *[x] * ("y" in taken), axis)
                 nd.aggregate(x, ["mean", "std", "max", "argmin", "anynan"], 0, skipna=True)
                 nd.scalar_eps(x, np.ones(x.shape[1:]), axis=0)
@@ -88,7 +89,7 @@ def test_choosing_what_to_warm(tmp_path):
         print(llvm.compiled)
     """
     assert python(code, NUMBA_CACHE_DIR=tmp_path) == "[]"
-    for words in (["--ops", "median"], ["--dtypes", "complex64"]):
+    for words in (["--ops", "mode"], ["--dtypes", "object"]):
         done = command(tmp_path, "warmup", *words)
         assert (done.returncode, words[1] in done.stderr, "Traceback" in done.stderr) == (
             1,

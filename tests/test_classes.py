@@ -19,7 +19,7 @@ from nd4numba.warming import examples
 FORMULAS = {
     s.op: name
     for name, s in FUNCTIONS.items()
-    if name in reference.REDUCTIONS and name != "allfinite"
+    if name in reference.REDUCTIONS and s.op in ops.REGISTRY.values()
 }
 # Each of these has a test of its own, here or beside this file, with its formula.
 OTHERS = """EqualsWithEps Moments SufficientStatistics NormalizeMoments CumSum CumProd PRelu

@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster
-from stock import assert_close, values
+from stock import OVER_ANY_AXES, assert_close, python, values
 
 import nd4numba as nd
 from nd4numba import ops
-from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.warming import examples
 
 SHAPE, CHUNKS = (7, 5, 20), ((2, 0, 4, 1), (3, 2), (17, 3, 0))
@@ -46,7 +45,7 @@ def cluster():
             yield client
 
 
-@pytest.mark.parametrize("name", sorted(FUNCTIONS.keys() - {"linspace", "scalar_eps"}))
+@pytest.mark.parametrize("name", OVER_ANY_AXES)
 def test_function(name):
     rng, function = np.random.default_rng(0), getattr(nd, name)
     taken = inspect.signature(function).parameters
@@ -180,3 +179,52 @@ def test_xarray(chunks):
         )
         assert (got.chunks is not None) == bool(chunks)
         xr.testing.assert_allclose(got.compute(), job(plain, np.var))
+
+
+LAZY = da.arange(6, chunks=4)
+
+
+@pytest.mark.parametrize("function", [nd.sum, nd.cumsum, nd.scalar_eps])
+def test_a_chunk_is_read_by_its_real_dtype(function):
+    with pytest.raises(TypeError, match="dtype object"):
+        function(LAZY.map_blocks(lambda block: block.astype(object), dtype="i8")).compute()
+    swapped = LAZY.map_blocks(lambda block: block.astype(">i2"), dtype="i8")
+    agree(function(swapped), function(np.arange(6)))
+
+
+def test_chunks_that_disagree_are_refused():
+    mixed = LAZY.map_blocks(lambda block: block / 2 if len(block) == 2 else block, dtype="i8")
+    for function in (nd.max, nd.cumsum):
+        with pytest.raises(TypeError, match="some chunks of x have dtype"):
+            function(mixed).compute()
+
+
+@pytest.mark.parametrize("function", [nd.max, nd.nanmin, nd.abs_max, nd.ptp])
+def test_slices_that_turn_out_empty(function):
+    with pytest.raises(ValueError, match="zero-size"):
+        function(LAZY[LAZY > 9]).compute()
+    assert function(LAZY[LAZY > 3]).compute() == function([4, 5])
+
+
+def test_the_same_call_has_the_same_key():
+    calls = [
+        lambda: nd.sum(LAZY, where=np.ones(6, bool)),
+        lambda: nd.sum(LAZY, where=np.zeros(6, bool)),
+        lambda: nd.var(LAZY, weights=[1] * 6),
+        lambda: nd.var(LAZY, weights=[1] * 6, ddof=1),
+        lambda: nd.cumsum(LAZY, where=np.ones(6, bool)),
+        lambda: nd.scalar_eps(LAZY, 1),
+        lambda: nd.scalar_eps(LAZY, 2),
+    ]
+    first, second = ([call().name for call in calls] for _ in range(2))
+    assert first == second and len(set(first)) == len(calls)
+
+
+def test_a_result_without_axes_is_a_scalar():
+    for lazy in (nd.sum(LAZY), nd.argmax(LAZY), nd.scalar_eps(LAZY[0]), *nd.moments(LAZY)):
+        assert isinstance(lazy.compute(), np.generic)
+
+
+def test_query_planning_is_refused_by_name():
+    code = "import dask.array as da\ntry: nd.sum(da.ones(2))\nexcept Exception as e: print(e)"
+    assert "query-planning is not supported" in python(code, DASK_ARRAY__QUERY_PLANNING=True)

@@ -6,12 +6,20 @@ import numpy as np
 import pytest
 import reference
 from hypothesis import given
-from stock import DTYPES, FLOATS, assert_close, is_float, relaid, shapes_and_axes, values
+from stock import (
+    DTYPES,
+    FLOATS,
+    OVER_ANY_AXES,
+    assert_close,
+    is_float,
+    relaid,
+    shapes_and_axes,
+    values,
+)
 
 import nd4numba as nd
-from nd4numba.functions.registry import FUNCTIONS
 
-REDUCTIONS = sorted(FUNCTIONS.keys() - {"cumsum", "cumprod", "linspace", "scalar_eps"})
+REDUCTIONS = [name for name in OVER_ANY_AXES if "cum" not in name]
 
 
 def pick(rng, items):
@@ -30,7 +38,8 @@ def narrowed(rng, shape):
 def check(name, inputs, axes, got, where=True, **options):
     """Compare with the reference, allowing for what cancels in the data."""
     with np.errstate(all="ignore"):
-        common = reference.result_dtype("max", *(x.dtype for x in inputs))
+        widest = "sum" if any(x.dtype.kind == "c" for x in inputs) else "max"
+        common = reference.result_dtype(widest, *(x.dtype for x in inputs))
         if any(is_float(x.dtype) for x in inputs):
             inputs = [x.astype(common) for x in inputs]
         integer = not is_float(got.dtype)
@@ -59,10 +68,14 @@ def check(name, inputs, axes, got, where=True, **options):
 @pytest.mark.parametrize("name", REDUCTIONS)
 @given(case=shapes_and_axes(empty=True))
 def test_reduction(name, case):
+    check_with_options(name, case, pick_dtype)
+
+
+def check_with_options(name, case, pick_dtype, special_share=0.4):
     rng, shape, axes = case
     function = getattr(nd, name)
     taken = inspect.signature(function).parameters
-    dtype, specials = pick_dtype(rng), rng.random() < 0.4
+    dtype, specials = pick_dtype(rng), rng.random() < special_share
     positive = ("entropy" in name and rng.random() < 0.9) or "jaccard" in name
     specials = specials and "jaccard" not in name
     inputs = [values(rng, shape, dtype, specials, positive)]
@@ -99,8 +112,12 @@ def test_reduction(name, case):
 
     kept = tuple(n for axis, n in enumerate(shape) if axis not in axes)
     assert got.shape == (np.empty(shape, bool).any(axes, keepdims=True).shape if keepdims else kept)
-    if masked and "fill" not in options:
+    if masked and "fill" not in options and name != "count" and "ddof" not in taken:
         np.testing.assert_array_equal(np.ma.getmaskarray(got).reshape(kept), mask.all(axes))
+    if masked and "ddof" in taken:  # it is also masked where no degrees of freedom remain
+        hidden = np.ma.getmaskarray(got).reshape(kept)
+        assert (hidden >= mask.all(axes)).all()
+        assert got is np.ma.masked or np.isnan(np.asarray(got).reshape(kept)[hidden]).all()
     if got is np.ma.masked:
         return
     types = [x.dtype for x in inputs] + ([weights.dtype] if "weights" in options else [])

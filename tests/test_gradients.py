@@ -6,19 +6,14 @@ import numpy as np
 import pytest
 import reference
 import scipy.optimize
-from stock import assert_close
+from stock import OVER_ANY_AXES, assert_close
 
 import nd4numba as nd
 from nd4numba import ops
-from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.samediff import stop_gradient
 
 SHAPE = (3, 2, 4)
-SMOOTH = [
-    name
-    for name in sorted(FUNCTIONS.keys() - {"linspace", "scalar_eps"})
-    if reference.result_dtype(name, np.dtype("f8")) == "f8"
-]
+SMOOTH = [name for name in OVER_ANY_AXES if reference.result_dtype(name, np.dtype("f8")) == "f8"]
 
 
 def along(function, args, directions, step=1e-6):
@@ -232,3 +227,45 @@ def test_refusals():
         nd.grad(nd.mean)(np.arange(3))
     with pytest.raises(TypeError, match="argnums=1"):
         nd.grad(nd.sum, 1)(np.ones(2))
+
+
+@pytest.mark.parametrize("size", [3, 65])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda v, buffer: nd.sum(v * buffer),
+        lambda v, buffer: nd.sum_product(v, buffer),
+        lambda v, buffer: nd.sum(v, where=np.ones(len(buffer), bool)) * buffer[:1][0],
+        lambda v, buffer: v @ np.ma.MaskedArray(buffer).data,
+    ],
+)
+def test_a_constant_is_what_it_was_when_used(use, size):
+    def loss(v):
+        buffer, total = np.empty(size), 0
+        for value in (1, 2, 3):
+            buffer[:] = value
+            total = total + use(v, buffer)
+        return total
+
+    assert nd.grad(loss)(np.ones(size)).tolist() == [6] * size
+
+
+def test_many_uses_are_summed_in_full():
+    one = np.ones(1, "f2")
+    assert nd.grad(lambda v: nd.sum(v[np.zeros(5000, int)]))(one) == 5000
+    assert nd.grad(lambda v: nd.sum(np.broadcast_to(v, 5000)))(one) == 5000
+    assert nd.grad(lambda v: nd.sum(np.stack([v] * 4 + [v * 2048] + [v] * 4)))(one) == 2056
+
+
+def test_a_product_s_gradient_has_no_needless_nan():
+    assert nd.grad(nd.prod)(np.array([1e200, 1e200, 0, 0])).tolist() == [0] * 4
+    assert nd.grad(nd.prod)(np.array([1e200, 1e200, 0])).tolist() == [0, 0, np.inf]
+    assert_close(nd.grad(nd.prod)(np.array([1e200, 1e200, 0, 1e-200])), [0, 0, 1e200, 0])
+
+
+@pytest.mark.parametrize("function", [nd.sum, nd.mean, nd.max, nd.prod, nd.norm2, nd.logsumexp])
+def test_a_high_rank(function):
+    x = np.array([3.0, 4])
+    got = nd.grad(function)(x.reshape([1] * 32 + [2]))
+    assert got.ndim == 33
+    assert_close(got.ravel(), nd.grad(function)(x))

@@ -36,12 +36,6 @@ def test_array_likes(value):
     assert nd.sum(value) == 6
 
 
-def test_tensors():
-    torch = pytest.importorskip("torch")
-    assert nd.sum(torch.ones(1000, dtype=torch.bfloat16, requires_grad=True)) == 1000
-    assert nd.max(torch.arange(6.0).reshape(2, 3).T, axis=0).tolist() == [2, 5]
-
-
 def test_a_read_only_memory_map(tmp_path):
     X.astype(">f4").tofile(tmp_path / "data")
     got = nd.sum(np.memmap(tmp_path / "data", ">f4", "r", shape=(2, 3)), axis=0)
@@ -69,10 +63,10 @@ def test_an_output_may_overlap_the_input():
     np.testing.assert_array_equal(ops.ScalarAdd(x, 1, z=x[::-1]).exec(), np.arange(1.0, 101))
 
 
-@pytest.mark.parametrize("dtype", ["c8", "M8[s]", "m8[s]", "U3", "O", np.longdouble, "f4,f4"])
+@pytest.mark.parametrize("dtype", ["U3", "O", np.longdouble, np.clongdouble, "f4,f4"])
 def test_unsupported_dtypes(dtype):
     x = np.zeros(3, dtype)
-    if x.dtype == np.float64:
+    if x.dtype in (np.float64, np.complex128):
         pytest.skip("long double is float64 here")
     for name in ("var", "anynan", "cumsum", "scalar_eps"):
         with pytest.raises(
@@ -105,7 +99,7 @@ def test_unsupported_dtypes(dtype):
             "mean: weights of shape",
         ),
         (lambda out: nd.sum(X, 0, out=out, dtype="i8"), TypeError, "sum: cannot reduce float64"),
-        (lambda out: nd.sum(X, 0, out=out, dtype="c8"), TypeError, "sum: dtype complex64"),
+        (lambda out: nd.sum(X, 0, out=out, dtype="c8"), TypeError, "sum: out has dtype float64"),
         (lambda out: nd.sum(X, 0, out=out.view("i8")), TypeError, "sum: out has dtype int64"),
         (lambda out: nd.sum(X, 0, out=[0, 0, 0]), TypeError, "sum: out must be a NumPy array"),
         (

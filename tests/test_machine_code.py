@@ -14,6 +14,8 @@ LOOPS = """
     import functools, re
     from nd4numba.kernels.compiler import llvm
     from nd4numba.kernels.loops import microkernels
+    from nd4numba.kernels.runtime import launch
+    launch.serial_entry = lambda: lambda *arguments: launch.DONE  # this CPU may not run the code
     for name in "sum var max argmax anynan entropy logsumexp norm2 nanmean".split():
         for dtype in ("f4", "f8"):
             getattr(nd, name)(np.ones(2, dtype))

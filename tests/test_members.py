@@ -94,3 +94,62 @@ def test_an_instance_gets_an_id_once():
     name = first.ownName
     first.setInstanceId()
     assert name == first.ownName != second.ownName and first.ownNameSetWithDefault
+
+
+def test_members_of_whole_families():
+    for cls in (ops.Entropy, ops.Variance, ops.IsNaN, ops.Sum, ops.ArgMax, ops.CountZero):
+        op = cls(X)
+        assert (op.isComplex, op.isComplexAccumulation(), op.scalarValue) == (False, False, None)
+    for op in (ops.Linspace(0, 1, 5), ops.Range(0, 5, 1), ops.UniformDistribution(shape=(5,))):
+        assert (op.shape, op.isTripleArgRngOp()) == ((5,), False)
+        assert op.dimensions is op.scalarValue is None
+        op.defineDimensions(0)
+        assert (op.dimensions, op.exec().shape) == ((0,), (5,))
+
+
+def test_java_s_blank_variance():
+    for cls, expected in ((ops.Variance, 4), (ops.StandardDeviation, 2)):
+        op = cls(False)
+        op.setX([1.0, 5.0])
+        assert (op.isBiasCorrected(), op.exec()) == (False, expected)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda sd, z: ops.Entropy(X, z, 1),
+        lambda sd, z: ops.Entropy(X, z),
+        lambda sd, z: ops.Entropy(sd, sd.var("v", X)),
+        lambda sd, z: ops.Sum(X, True, 1),
+        lambda sd, z: ops.Dot(X, X, z, 1),
+        lambda sd, z: ops.Linspace(sd, 0, 1, 5),
+    ],
+)
+def test_java_s_overloads_get_the_python_spelling(make):
+    with pytest.raises(TypeError, match=r"the Python spelling is \w+\((x|from_), "):
+        make(nd.SameDiff(), np.empty(2))
+
+
+def test_linspace_takes_from_to_and_length():
+    assert ops.Linspace(0.0, 5, 2).exec().tolist() == [0, 5]
+
+
+def test_a_cell_may_be_run_twice():
+    def cell(name):
+        class Mine(ops.Sum, name=name):
+            pass
+
+        return Mine
+
+    cell("mine")
+    second = cell("mine")
+    assert ops.REGISTRY.pop("mine") is second and second(X).exec() == 11
+    with pytest.raises(ValueError, match="already exists"):
+        cell("var")
+
+
+def test_a_shift_keeps_sufficient_statistics_accurate():
+    x, shift = np.float32([4096, 4097, 4098]), np.float32(4096)
+    sums = ops.SufficientStatistics(x, shift=shift).exec()
+    expected = pytest.approx((4097, 2 / 3))
+    assert ops.NormalizeMoments(*sums, shift=shift).exec() == nd.moments(x) == expected

@@ -10,13 +10,13 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
-from stock import ROOT, values
+from stock import OVER_ANY_AXES, ROOT, values
 
 import nd4numba as nd
 from nd4numba import importing, ops
-from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.onnx import Backend, load, save
 from nd4numba.onnx.operators import HANDLERS
+from nd4numba.onnx.survey import Survey
 from nd4numba.warming import examples
 
 MODELS = ROOT / "tests" / "models"
@@ -44,6 +44,7 @@ def test_onnx_node_cases():
         ordinary &= operator != "Slice" or len(graph.input) == 3  # axes and steps must be constants
         if operator.startswith(NAMED) or (operator in HANDLERS and ordinary):
             named += operator.startswith(NAMED)
+            assert load(case.model).size() - len(graph.input) <= Survey(case.model).check().nodes
             for inputs, expected in case.data_sets:
                 got = Backend.run_model(case.model, list(map(as_array, inputs)))
                 for a, b in zip(got, map(as_array, expected), strict=True):
@@ -127,7 +128,7 @@ def test_export_a_class(cls, dtype, tmp_path):
     assert all(type(loaded.getVariable(output.name).op) is cls for output in outputs)
 
 
-@pytest.mark.parametrize("name", sorted(FUNCTIONS.keys() - {"linspace", "scalar_eps"}))
+@pytest.mark.parametrize("name", OVER_ANY_AXES)
 def test_export_a_function_with_options(name, tmp_path):
     sd, rng, function = nd.SameDiff(), np.random.default_rng(0), getattr(nd, name)
     taken = inspect.signature(function).parameters

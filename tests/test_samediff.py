@@ -152,3 +152,11 @@ def test_extras_load_on_demand():
                 print(f'pip install "nd4numba[{name}]"' in str(error))
     """
     assert python(code).split() == ["[]", "True", "True"]
+
+
+@pytest.mark.parametrize(
+    "step", [lambda v: v[:], lambda v: v[...], lambda v: v.astype("f8"), lambda v: v.reshape(2)]
+)
+def test_a_step_that_changes_nothing_gives_a_new_variable(step):
+    v = nd.SameDiff().var("v", np.ones(2))
+    assert (step(v).rename("w").name, v.name) == ("w", "v")

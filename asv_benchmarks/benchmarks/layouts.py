@@ -8,6 +8,7 @@ import numpy as np
 
 OPS = ["sum", "var", "max", "argmax", "anynan", "entropy", "logsumexp", "norm2", "nanmean"]
 DTYPES = ["float32", "float64"]
+KINDS = {"sum": "complex64", "mean": "complex64", "var": "complex64", "max": "datetime64[ns]"}
 
 
 class Layout(NamedTuple):
@@ -45,7 +46,11 @@ LAYOUTS = {
 
 def data(shape, dtype, gaps=False):
     """Seeded values in (0, 1]; with ``gaps``, one in twenty is NaN."""
-    rng = np.random.default_rng(0)
+    rng, kind = np.random.default_rng(0), np.dtype(dtype).kind
+    if kind == "c":
+        return (rng.random(shape) + 1j * rng.random(shape)).astype(dtype)
+    if kind == "M":
+        return rng.integers(0, 2**60, shape).view(dtype)
     x = 1 - rng.random(shape, "f8" if np.dtype(dtype) == "f8" else "f4")
     if gaps:
         x[rng.random(shape, "f4") < 0.05] = np.nan

@@ -12,7 +12,7 @@ from nd4numba.ops import REGISTRY
 from nd4numba.warming import examples
 
 from .calls import SMALL_CALLS, TRIVIAL_OPS, small_call, trivial
-from .layouts import DTYPES, LAYOUTS, OPS, data, memory
+from .layouts import DTYPES, KINDS, LAYOUTS, OPS, data, memory
 
 # asv's own hash does not see shared helpers. Raise this when a benchmark's meaning changes.
 VERSION = "1"
@@ -54,6 +54,17 @@ class Layouts(Timed):
 
     def prepare(self, name, layout, dtype):
         x = LAYOUTS[layout].view(memory(layout, dtype, 100 << 20))
+        return lambda: getattr(nd, name)(x, LAYOUTS[layout].axis)
+
+
+class Kinds(Timed):
+    """Complex numbers and dates."""
+
+    params = (list(KINDS), ["rows", "columns"])
+    param_names = ("op", "layout")
+
+    def prepare(self, name, layout):
+        x = memory(layout, KINDS[name], 100 << 20)
         return lambda: getattr(nd, name)(x, LAYOUTS[layout].axis)
 
 

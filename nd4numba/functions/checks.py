@@ -17,9 +17,9 @@ from .registry import Axis, Result, function
 def any(
     x: Any,
     axis: Axis = None,
-    *,
     out: Array | None = None,
     keepdims: bool = False,
+    *,
     where: Any = True,
     skipna: bool = False,
 ) -> Result:
@@ -31,9 +31,9 @@ def any(
 def all(
     x: Any,
     axis: Axis = None,
-    *,
     out: Array | None = None,
     keepdims: bool = False,
+    *,
     where: Any = True,
     skipna: bool = False,
 ) -> Result:
@@ -56,6 +56,19 @@ def anynan(
     array([False,  True])
     """
     return reduce(spec.ANYNAN, "anynan", x, axis, None, out, keepdims, where, False)
+
+
+@function(spec.ALLNAN)
+def allnan(
+    x: Any,
+    axis: Axis = None,
+    *,
+    out: Array | None = None,
+    keepdims: bool = False,
+    where: Any = True,
+) -> Result:
+    """Whether every element is NaN; true for an empty slice."""
+    return reduce(spec.ALLNAN, "allnan", x, axis, None, out, keepdims, where, False)
 
 
 @function(spec.ANYINF)
@@ -84,6 +97,24 @@ def allfinite(
 ) -> Result:
     """Whether no element is infinite or NaN."""
     return reduce(spec.ALLFINITE, "allfinite", x, axis, None, out, keepdims, where, skipna)
+
+
+@function(spec.COUNT)
+def count(
+    x: Any,
+    axis: Axis = None,
+    *,
+    out: Array | None = None,
+    keepdims: bool = False,
+    where: Any = True,
+    skipna: bool = False,
+) -> Result:
+    """How many elements are not masked, excluded or skipped, as int64. It is never masked.
+
+    >>> int(count([1, float("nan"), 3], skipna=True))
+    2
+    """
+    return reduce(spec.COUNT, "count", x, axis, None, out, keepdims, where, skipna)
 
 
 @function(spec.COUNT_NONZERO)

@@ -8,8 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from nd4numba import arrays
 from nd4numba.arrays import Array, Symbol, operand
-from nd4numba.dtypes import checked_dtype, float_type, promote
+from nd4numba.dtypes import (
+    COMPLEX64,
+    COMPLEX128,
+    element_dtype,
+    float_type,
+    is_complex,
+    promote,
+    real_type,
+)
+from nd4numba.foreign import units
 from nd4numba.ops import Linspace, ScalarEps
 from nd4numba.shape import normalize_axes
 
@@ -28,9 +38,9 @@ def scalar_eps(
     """
     op = ScalarEps(None, None, eps=eps, z=out)
     op.called_as("scalar_eps")
-    op.x, op.scalarValue = operand("scalar_eps", x), scalar
+    op.x, op.scalarValue = x, scalar
     if axis is not None:
-        op.dimensions = axes = normalize_axes(op.label, axis, op.x.ndim)
+        op.dimensions = axes = normalize_axes(op.label, axis, operand(op.label, x).ndim)
         op._each = not axes
     result = op.exec()
     return (
@@ -46,11 +56,13 @@ def linspace(
     stop: Any,
     num: int | None = None,
     endpoint: bool = True,
-    *,
     retstep: bool = False,
     dtype: DTypeLike | None = None,
+    axis: int = 0,
+    *,
+    device: str | None = None,
     out: Array | None = None,
-) -> Array | tuple[Array, np.float64]:
+) -> Array | tuple[Array, np.inexact[Any]]:
     """``num`` evenly spaced values: 50, or as many as ``out`` holds. Both ends are exact.
 
     Integer dtypes are exact too, and round down.
@@ -58,18 +70,57 @@ def linspace(
     >>> linspace(0, 1, 5, dtype="float32")
     array([0.  , 0.25, 0.5 , 0.75, 1.  ], dtype=float32)
     """
+    if start is None or stop is None:
+        raise TypeError("linspace: start and stop must be numbers, not None")
+    if device not in (None, "cpu"):
+        raise ValueError(f"linspace: arrays are made on the CPU, not on {device!r}")
+    normalize_axes("linspace", axis, 1)
+    units.check("linspace", {"start": start, "stop": stop, "out": out})
+    typed = [e.dtype for e in (start, stop) if isinstance(e, np.generic | np.ndarray | Symbol)]
+    typed = [element_dtype("linspace", given) for given in typed]
+    if isinstance(start, complex) or isinstance(stop, complex):
+        typed.append(COMPLEX64 if typed else COMPLEX128)
+    wanted: Any = getattr(out, "dtype", None) if dtype is None else element_dtype("linspace", dtype)
+    if wanted is None and typed:
+        wanted = float_type(promote(*typed))
+    length = getattr(out, "size", 50) if num is None else num
+    spaced = _complex if wanted is not None and is_complex(wanted) else _real
+    result, step = spaced(start, stop, length, bool(endpoint), wanted, out)
+    return (result, step()) if retstep else result
+
+
+def _op(start: Any, stop: Any, length: Any, endpoint: bool, dtype: Any, out: Any) -> Linspace:
     op = Linspace(dataType=dtype, z=out)
     op.called_as("linspace")
-    op.endpoint = bool(endpoint)
-    if start is None or stop is None:
-        raise TypeError("linspace: start and stop must be real numbers, not None")
-    typed = [
-        end.dtype for end in (start, stop) if isinstance(end, np.generic | np.ndarray | Symbol)
-    ]
-    if dtype is None and out is None and typed:
-        op.dataType = float_type(promote(*(checked_dtype(op.label, t) for t in typed)))
-    op.update(from_=start, to=stop, length=getattr(out, "size", 50) if num is None else num)
-    result = op.exec()
-    if not retstep:
-        return result
-    return result, np.float64(op.spacing(op.length) if op.length > op.endpoint else math.nan)
+    op.endpoint = endpoint
+    op.update(from_=start, to=stop, length=length)
+    return op
+
+
+def _step(op: Linspace) -> np.float64:
+    return np.float64(op.spacing(op.length) if op.length > op.endpoint else math.nan)
+
+
+def _real(start: Any, stop: Any, length: Any, endpoint: bool, dtype: Any, out: Any) -> Any:
+    """The values, and a function that gives their step, which a graph does not know."""
+    op = _op(start, stop, length, endpoint, dtype, out)
+    return op.exec(), lambda: _step(op)
+
+
+def _complex(start: Any, stop: Any, length: Any, endpoint: bool, dtype: Any, out: Any) -> Any:
+    """Each part is spaced on its own."""
+    start, stop = (arrays.scalar("linspace", *end) for end in (("start", start), ("stop", stop)))
+    real = _op(start.real, stop.real, length, endpoint, real_type(dtype), None)
+    imag = _op(start.imag, stop.imag, length, endpoint, real_type(dtype), None)
+    (shape,), steps = real.output_shapes(), []
+    for op in (real, imag):  # any error comes before anything is written
+        op.spacing(length)
+        steps.append(_step(op))
+    if out is not None:
+        arrays.check_output("linspace", "out", out, shape)
+        if out.dtype.type != dtype.type:
+            raise TypeError(f"linspace: out has dtype {out.dtype}, expected {dtype}")
+    result = arrays.allocate("linspace", shape, dtype) if out is None else arrays.data_of(out)
+    real.detached(z=result.real).exec()
+    imag.detached(z=result.imag).exec()
+    return arrays.deliver(result, out), lambda: np.complex128(*steps)

@@ -17,12 +17,12 @@ from .registry import Axis, Result, function
 def max(
     x: Any,
     axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
+    *,
+    dtype: DTypeLike | None = None,
     skipna: bool = False,
 ) -> Result:
     """The largest element; NaN if there is one. An empty slice needs ``initial``."""
@@ -33,27 +33,28 @@ def max(
 def nanmax(
     x: Any,
     axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
+    *,
+    dtype: DTypeLike | None = None,
+    skipna: bool = True,
 ) -> Result:
     """:func:`max` with ``skipna=True``."""
-    return reduce(spec.MAX, "nanmax", x, axis, dtype, out, keepdims, where, True, initial)
+    return reduce(spec.MAX, "nanmax", x, axis, dtype, out, keepdims, where, skipna, initial)
 
 
 @function(spec.MIN)
 def min(
     x: Any,
     axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
+    *,
+    dtype: DTypeLike | None = None,
     skipna: bool = False,
 ) -> Result:
     """The smallest element; NaN if there is one. An empty slice needs ``initial``."""
@@ -64,27 +65,54 @@ def min(
 def nanmin(
     x: Any,
     axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
+    *,
+    dtype: DTypeLike | None = None,
+    skipna: bool = True,
 ) -> Result:
     """:func:`min` with ``skipna=True``."""
-    return reduce(spec.MIN, "nanmin", x, axis, dtype, out, keepdims, where, True, initial)
+    return reduce(spec.MIN, "nanmin", x, axis, dtype, out, keepdims, where, skipna, initial)
+
+
+amax, amin = max, min  # NumPy's older names
+
+
+@function(spec.PTP)
+def ptp(
+    x: Any,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    where: Any = True,
+    skipna: bool = False,
+) -> Result:
+    """``max(x) - min(x)``, in one pass; a duration for dates.
+
+    As in NumPy the result has the dtype of ``x``, where a signed integer can wrap. With a wider
+    ``dtype`` it is right.
+
+    >>> import numpy as np
+    >>> int(ptp(np.int8([-100, 100]), dtype="int16"))
+    200
+    """
+    return reduce(spec.PTP, "ptp", x, axis, dtype, out, keepdims, where, skipna)
 
 
 @function(spec.ABS_MAX)
 def abs_max(
     x: Any,
     axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
+    *,
+    dtype: DTypeLike | None = None,
     skipna: bool = False,
 ) -> Result:
     """``max(abs(x))``; unsigned for signed integers, so that it always fits."""
@@ -95,12 +123,12 @@ def abs_max(
 def abs_min(
     x: Any,
     axis: Axis = None,
-    *,
-    dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
+    *,
+    dtype: DTypeLike | None = None,
     skipna: bool = False,
 ) -> Result:
     """``min(abs(x))``; unsigned for signed integers."""
@@ -126,8 +154,8 @@ def norm_max(
 def argmax(
     x: Any,
     axis: Axis = None,
-    *,
     out: Array | None = None,
+    *,
     keepdims: bool = False,
     where: Any = True,
     skipna: bool = False,
@@ -147,22 +175,23 @@ def argmax(
 def nanargmax(
     x: Any,
     axis: Axis = None,
-    *,
     out: Array | None = None,
+    *,
     keepdims: bool = False,
     where: Any = True,
+    skipna: bool = True,
     fill: int | None = None,
 ) -> Result:
     """:func:`argmax` with ``skipna=True``."""
-    return reduce(spec.ARGMAX, "nanargmax", x, axis, None, out, keepdims, where, True, fill=fill)
+    return reduce(spec.ARGMAX, "nanargmax", x, axis, None, out, keepdims, where, skipna, fill=fill)
 
 
 @function(spec.ARGMIN)
 def argmin(
     x: Any,
     axis: Axis = None,
-    *,
     out: Array | None = None,
+    *,
     keepdims: bool = False,
     where: Any = True,
     skipna: bool = False,
@@ -176,22 +205,23 @@ def argmin(
 def nanargmin(
     x: Any,
     axis: Axis = None,
-    *,
     out: Array | None = None,
+    *,
     keepdims: bool = False,
     where: Any = True,
+    skipna: bool = True,
     fill: int | None = None,
 ) -> Result:
     """:func:`argmin` with ``skipna=True``."""
-    return reduce(spec.ARGMIN, "nanargmin", x, axis, None, out, keepdims, where, True, fill=fill)
+    return reduce(spec.ARGMIN, "nanargmin", x, axis, None, out, keepdims, where, skipna, fill=fill)
 
 
 @function(spec.ABS_ARGMAX)
 def abs_argmax(
     x: Any,
     axis: Axis = None,
-    *,
     out: Array | None = None,
+    *,
     keepdims: bool = False,
     where: Any = True,
     skipna: bool = False,
@@ -207,8 +237,8 @@ def abs_argmax(
 def abs_argmin(
     x: Any,
     axis: Axis = None,
-    *,
     out: Array | None = None,
+    *,
     keepdims: bool = False,
     where: Any = True,
     skipna: bool = False,

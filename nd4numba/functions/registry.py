@@ -16,7 +16,7 @@ from nd4numba.ops.reduction import CLASSES
 from nd4numba.spec import Spec
 
 Axis: TypeAlias = int | Sequence[int] | None
-Result: TypeAlias = "Array | np.number[Any] | np.bool_"  # for arrays in memory
+Result: TypeAlias = "Array | np.generic"  # for arrays in memory
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +34,8 @@ class Function:
     def aggregates(self) -> bool:
         """Whether ``aggregate`` takes it: it reduces one array to one output."""
         source = self.source
-        return isinstance(source, Spec) and source.inputs == ("x",) and not source.scans
+        plain = "returned" not in self.parameters
+        return plain and isinstance(source, Spec) and source.inputs == ("x",) and not source.scans
 
 
 FUNCTIONS: dict[str, Function] = {}

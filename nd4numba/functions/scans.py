@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from nd4numba import spec
+from nd4numba import arrays, spec
 from nd4numba.arrays import Array
-from nd4numba.dispatch import reduce
+from nd4numba.call import Convention, describe
+from nd4numba.dispatch import reduce, take_in
+from nd4numba.shape import normalize_axis
 
 from .registry import Axis, Result, function
 
@@ -17,9 +20,9 @@ from .registry import Axis, Result, function
 def cumsum(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
+    *,
     exclusive: bool = False,
     reverse: bool = False,
     where: Any = True,
@@ -33,27 +36,37 @@ def cumsum(
     array([0, 1, 3])
     """
     return reduce(
-        spec.CUMSUM,
-        "cumsum",
-        x,
-        axis,
-        dtype,
-        out,
-        False,
-        where,
-        skipna,
-        exclusive=exclusive,
-        reverse=reverse,
-    )
+        spec.CUMSUM, "cumsum", x, axis, dtype, out, False, where, skipna,
+        exclusive=exclusive, reverse=reverse,
+    )  # fmt: skip
+
+
+@function(spec.CUMSUM, skipna=True)
+def nancumsum(
+    x: Any,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    where: Any = True,
+    skipna: bool = True,
+) -> Result:
+    """:func:`cumsum` with ``skipna=True``."""
+    return reduce(
+        spec.CUMSUM, "nancumsum", x, axis, dtype, out, False, where, skipna,
+        exclusive=exclusive, reverse=reverse,
+    )  # fmt: skip
 
 
 @function(spec.CUMPROD)
 def cumprod(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
+    *,
     exclusive: bool = False,
     reverse: bool = False,
     where: Any = True,
@@ -61,15 +74,99 @@ def cumprod(
 ) -> Result:
     """The running product; see :func:`cumsum`."""
     return reduce(
-        spec.CUMPROD,
-        "cumprod",
-        x,
-        axis,
-        dtype,
-        out,
-        False,
-        where,
-        skipna,
-        exclusive=exclusive,
-        reverse=reverse,
+        spec.CUMPROD, "cumprod", x, axis, dtype, out, False, where, skipna,
+        exclusive=exclusive, reverse=reverse,
+    )  # fmt: skip
+
+
+@function(spec.CUMPROD, skipna=True)
+def nancumprod(
+    x: Any,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    where: Any = True,
+    skipna: bool = True,
+) -> Result:
+    """:func:`cumprod` with ``skipna=True``."""
+    return reduce(
+        spec.CUMPROD, "nancumprod", x, axis, dtype, out, False, where, skipna,
+        exclusive=exclusive, reverse=reverse,
+    )  # fmt: skip
+
+
+@function(spec.CUMSUM)
+def cumulative_sum(
+    x: Any,
+    axis: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    include_initial: bool = False,
+    where: Any = True,
+    skipna: bool = False,
+) -> Result:
+    """The array API's :func:`cumsum`, along one axis. ``include_initial`` puts a 0 first.
+
+    >>> cumulative_sum([1, 2, 3], include_initial=True)
+    array([0, 1, 3, 6])
+    """
+    return _cumulative(
+        spec.CUMSUM, "cumulative_sum", x, axis, dtype, out, include_initial, where, skipna
     )
+
+
+@function(spec.CUMPROD)
+def cumulative_prod(
+    x: Any,
+    axis: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    include_initial: bool = False,
+    where: Any = True,
+    skipna: bool = False,
+) -> Result:
+    """The array API's :func:`cumprod`, along one axis. ``include_initial`` puts a 1 first."""
+    return _cumulative(
+        spec.CUMPROD, "cumulative_prod", x, axis, dtype, out, include_initial, where, skipna
+    )
+
+
+def _cumulative(
+    source: spec.Spec, name: str, x: Any, axis: Any, dtype: Any, out: Any, include_initial: bool,
+    where: Any, skipna: bool,
+) -> Any:  # fmt: skip
+    call = describe(
+        source, name, Convention.NUMPY, None, False, dtype, skipna, False, 0, None, None
+    )
+    found = take_in(call, x, None, None, where, None, out)
+    x, where = found["x"] if found["x"].ndim else found["x"][None], found.get("where", True)
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"{name}: x has {x.ndim} axes, so axis= is required")
+    axis = normalize_axis(name, axis or 0, x.ndim)
+    in_memory = all(isinstance(array, np.ndarray) for array in found.values())
+    if not include_initial or not in_memory:
+        running = reduce(source, name, x, axis, dtype, out, False, where, skipna)
+        if not include_initial:
+            return running
+        nothing = running[(*[slice(None)] * axis, slice(0))]
+        total = spec.PROD if source is spec.CUMPROD else spec.SUM
+        start = reduce(total, name, nothing, axis, running.dtype, None, True, True, False)
+        return np.concatenate([start, running], axis)
+
+    shape = (*x.shape[:axis], x.shape[axis] + 1, *x.shape[axis + 1 :])
+    declared = call.output_type(call.input_types(found))
+    if out is not None:
+        call.check_out(out, shape, declared)
+    whole = arrays.allocate(name, shape, declared) if out is None else arrays.data_of(out)
+    first, rest = ((*[slice(None)] * axis, part) for part in (slice(1), slice(1, None)))
+    running = reduce(source, name, x, axis, dtype, whole[rest], False, where, skipna)
+    whole[first], mask = source.identity, None
+    if arrays.is_masked([running]):
+        mask = np.zeros(shape, bool)
+        mask[rest] = running.mask
+    return arrays.deliver(whole, out, mask)

@@ -42,30 +42,34 @@ def _run(
     outs: Sequence[Any],
     keywords: Mapping[str, Any],
 ) -> list[Result]:
-    x = arrays.operand(caller, x)
+    keywords = {key: value for key, value in keywords.items() if value is not arrays.NO_VALUE}
+    is_matrix = isinstance(x, np.matrix)
+    if is_matrix:
+        keywords["keepdims"] = dispatch.keeps_two_axes(axis, keywords.get("keepdims"))
     calls = tuple([_call(caller, name, axis, keywords) for name in names])
     if keywords:
         taken = frozenset().union(*(FUNCTIONS[name].parameters for name in names))
-        unused = keywords.keys() - (taken - {"x", "correction"})
+        unused = keywords.keys() - (taken - {"x", "correction", "mean"})
         if unused - {"skipna"}:
             raise TypeError(f"{caller}: none of {list(names)} takes {', '.join(sorted(unused))}")
     if wanted := dispatch.given(outs):
-        given = [out for out in outs if isinstance(out, np.ndarray)]
+        given = [np.asarray(out) for out in outs if isinstance(out, np.ndarray)]
         if any(np.shares_memory(a, b) for index, a in enumerate(given) for b in given[:index]):
             raise ValueError(f"{caller}: two of the out arrays share memory; pass separate ones")
     weights, where = keywords.get("weights"), keywords.get("where", True)
-    if (
-        weights is not None
-        and np.ma.is_masked(weights)
-        and not all(call.weighted for call in calls)
-    ):
+    found = dispatch.take_in(calls[0], x, None, weights, where, keywords.get("initial"), wanted)
+    if np.ma.is_masked(found.get("weights")) and not all(call.weighted for call in calls):
         raise ValueError(
             f"{caller}: masked weights would hide elements from members that take no weights; "
             "pass weights.filled(0)"
         )
-    found = dispatch.take_in(calls[0], x, None, weights, where)
     results = dispatch.route(calls, found, wanted).run(found, wanted)
-    return list(map(dispatch.unwrapped, results, outs))
+    results = list(map(dispatch.unwrapped, results, outs))
+    if is_matrix:
+        return [
+            r if r is out else arrays.as_matrix(r) for r, out in zip(results, outs, strict=True)
+        ]
+    return results
 
 
 def _pair(caller: str, out: Any) -> Sequence[Any]:

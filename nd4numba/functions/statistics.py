@@ -7,16 +7,16 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from nd4numba import spec
-from nd4numba.arrays import Array
+from nd4numba.arrays import NO_VALUE, Array
 from nd4numba.dispatch import reduce
 
 from .registry import Axis, Result, function
 
 
 def _ddof(name: str, ddof: float | None, correction: float | None) -> float:
-    if correction is None:
+    if correction is None or correction is NO_VALUE:
         return 1 if ddof is None else ddof  # None asks for the class's default
-    if ddof != 0:
+    if ddof != 0 and ddof is not NO_VALUE:
         raise ValueError(f"{name}: ddof and correction mean the same; pass only one")
     return correction
 
@@ -25,10 +25,10 @@ def _ddof(name: str, ddof: float | None, correction: float | None) -> float:
 def mean(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
+    *,
     where: Any = True,
     skipna: bool = False,
     weights: Any = None,
@@ -45,25 +45,28 @@ def mean(
 def nanmean(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
+    *,
     where: Any = True,
+    skipna: bool = True,
     weights: Any = None,
 ) -> Result:
     """:func:`mean` with ``skipna=True``."""
-    return reduce(spec.MEAN, "nanmean", x, axis, dtype, out, keepdims, where, True, weights=weights)
+    return reduce(
+        spec.MEAN, "nanmean", x, axis, dtype, out, keepdims, where, skipna, weights=weights
+    )
 
 
 @function(spec.ABS_MEAN)
 def abs_mean(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
+    *,
     where: Any = True,
     skipna: bool = False,
     weights: Any = None,
@@ -78,35 +81,29 @@ def abs_mean(
 def var(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
     where: Any = True,
     skipna: bool = False,
     weights: Any = None,
+    mean: Any = None,
     correction: float | None = None,
 ) -> Result:
     """``sum((x - mean)**2) / (n - ddof)``; NaN with no degrees of freedom left.
 
-    Weights are frequencies, so ``n`` is their sum. Constant data gives exactly 0.
+    Weights are frequencies, so ``n`` is their sum. Constant data gives exactly 0. A ``mean``
+    that is given broadcasts to ``x``, so it should have its axes kept.
 
     >>> var([[1, 10], [3, 10]], axis=0, ddof=1)
     array([2., 0.])
     """
+    source, mean = (spec.VAR, None) if mean is None or mean is NO_VALUE else (spec.VAR_ABOUT, mean)
+    ddof = _ddof("var", ddof, correction)
     return reduce(
-        spec.VAR,
-        "var",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        skipna,
-        ddof=_ddof("var", ddof, correction),
-        weights=weights,
+        source, "var", x, axis, dtype, out, keepdims, where, skipna, None, ddof, weights, y=mean
     )
 
 
@@ -114,28 +111,22 @@ def var(
 def nanvar(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
     where: Any = True,
+    skipna: bool = True,
     weights: Any = None,
+    mean: Any = None,
     correction: float | None = None,
 ) -> Result:
     """:func:`var` with ``skipna=True``."""
+    source, mean = (spec.VAR, None) if mean is None or mean is NO_VALUE else (spec.VAR_ABOUT, mean)
+    ddof = _ddof("nanvar", ddof, correction)
     return reduce(
-        spec.VAR,
-        "nanvar",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        True,
-        ddof=_ddof("nanvar", ddof, correction),
-        weights=weights,
+        source, "nanvar", x, axis, dtype, out, keepdims, where, skipna, None, ddof, weights, y=mean
     )
 
 
@@ -143,29 +134,22 @@ def nanvar(
 def std(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
     where: Any = True,
     skipna: bool = False,
     weights: Any = None,
+    mean: Any = None,
     correction: float | None = None,
 ) -> Result:
     """The square root of :func:`var`, right even where that would overflow."""
+    source, mean = (spec.STD, None) if mean is None or mean is NO_VALUE else (spec.STD_ABOUT, mean)
+    ddof = _ddof("std", ddof, correction)
     return reduce(
-        spec.STD,
-        "std",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        skipna,
-        ddof=_ddof("std", ddof, correction),
-        weights=weights,
+        source, "std", x, axis, dtype, out, keepdims, where, skipna, None, ddof, weights, y=mean
     )
 
 
@@ -173,26 +157,20 @@ def std(
 def nanstd(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
     where: Any = True,
+    skipna: bool = True,
     weights: Any = None,
+    mean: Any = None,
     correction: float | None = None,
 ) -> Result:
     """:func:`std` with ``skipna=True``."""
+    source, mean = (spec.STD, None) if mean is None or mean is NO_VALUE else (spec.STD_ABOUT, mean)
+    ddof = _ddof("nanstd", ddof, correction)
     return reduce(
-        spec.STD,
-        "nanstd",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        True,
-        ddof=_ddof("nanstd", ddof, correction),
-        weights=weights,
+        source, "nanstd", x, axis, dtype, out, keepdims, where, skipna, None, ddof, weights, y=mean
     )

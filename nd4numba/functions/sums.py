@@ -17,12 +17,12 @@ from .registry import Axis, Result, function
 def sum(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
+    *,
     skipna: bool = False,
 ) -> Result:
     """The sum of each slice; 0 if it is empty. Small integers widen to 64 bits.
@@ -37,27 +37,28 @@ def sum(
 def nansum(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
+    *,
+    skipna: bool = True,
 ) -> Result:
     """:func:`sum` with ``skipna=True``."""
-    return reduce(spec.SUM, "nansum", x, axis, dtype, out, keepdims, where, True, initial)
+    return reduce(spec.SUM, "nansum", x, axis, dtype, out, keepdims, where, skipna, initial)
 
 
 @function(spec.ABS_SUM)
 def abs_sum(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
+    *,
     skipna: bool = False,
 ) -> Result:
     """``sum(abs(x))``, with the dtype of :func:`sum`."""
@@ -68,12 +69,12 @@ def abs_sum(
 def prod(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
+    *,
     skipna: bool = False,
 ) -> Result:
     """The product of each slice; 1 if it is empty. Only the result can overflow."""
@@ -84,15 +85,16 @@ def prod(
 def nanprod(
     x: Any,
     axis: Axis = None,
-    *,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
+    *,
+    skipna: bool = True,
 ) -> Result:
     """:func:`prod` with ``skipna=True``."""
-    return reduce(spec.PROD, "nanprod", x, axis, dtype, out, keepdims, where, True, initial)
+    return reduce(spec.PROD, "nanprod", x, axis, dtype, out, keepdims, where, skipna, initial)
 
 
 @function(spec.NORM1)

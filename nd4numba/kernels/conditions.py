@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from .simd.control import Variable, when
 from .simd.maths import comparable, difference, is_finite, is_infinite, is_nan
-from .simd.vector import F32, I32, Value, tied
+from .simd.vector import BOOL, F32, I32, Value, constant, tied
 
 Predicate = Callable[[Value, Value, Value], Value]
 
@@ -41,6 +41,8 @@ class Test(enum.IntEnum):
     both = 102
     either = 103
     differ = 104
+    notNan = 105
+    always = 106
 
 
 def _compare(relation: Callable[[Value, Value], Value]) -> Predicate:
@@ -88,4 +90,6 @@ TESTS: dict[Test, Predicate] = {
     Test.both: lambda x, value, eps: (x != 0) & (value != 0),
     Test.either: lambda x, value, eps: (x != 0) | (value != 0),
     Test.differ: lambda x, value, eps: (x != 0) ^ (value != 0),
+    Test.notNan: lambda x, value, eps: ~is_nan(x),
+    Test.always: lambda x, value, eps: constant(True, BOOL, x.lanes),
 }

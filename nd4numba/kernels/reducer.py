@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from .records import LANES
 from .simd.control import Fields, Variable, Variables
-from .simd.formats import arithmetic_type, type_name
+from .simd.formats import arithmetic_type, is_missing, type_name
 from .simd.maths import count_to_float, is_finite, is_nan, multiply_add
 from .simd.vector import (
     BOOL,
@@ -112,6 +112,14 @@ class Rows(ABC):
         """Whether a lane passes. Lanes past the block's edge hold noise, and are left out."""
         return test.any()
 
+    def unskipped(self, row: Row) -> Value:
+        """The valid lanes that ``skipna`` leaves."""
+        valid = row.valid
+        if self.specialization.skipna:
+            for x, dtype in zip(row.inputs, self.specialization.inputs, strict=True):
+                valid = valid & ~is_missing(x, dtype)
+        return valid
+
     def accumulate(
         self,
         update: Callable[[_Carried, Row], _Carried],
@@ -128,12 +136,11 @@ class Rows(ABC):
         counter = Variable(constant(0, unsigned(self.dtype), LANES))
 
         def body(row: Row) -> None:
-            valid = row.valid
-            if self.specialization.skipna:
-                for x in row.inputs:
-                    valid = valid & ~is_nan(x)
+            valid = self.unskipped(row)
             if row.weight is not None:  # weight 0 removes an element, but hides no NaN
-                valid = valid & ((row.weight != 0) | ~is_finite(row.x))
+                dtype = self.specialization.inputs[0]
+                odd = ~is_finite(row.x) if row.x.floating else is_missing(row.x, dtype)
+                valid = valid & ((row.weight != 0) | odd)
             weight = None if row.weight is None else where(valid, row.weight, 0)
             inputs = [where(valid, x, fill) for x in row.inputs]
             carried.set(update(carried.get(), Row(inputs, weight, valid, row.number)))

@@ -2,7 +2,8 @@
 
 from nd4numba.importing import UnsupportedOperatorError, require
 
-require("onnx", "onnx")
+if [int(part) for part in require("onnx", "onnx").__version__.split(".")[:2]] < [1, 19]:
+    raise ImportError("nd4numba.onnx needs onnx 1.19 or later: earlier ones misread bfloat16")
 
 from .backend import Backend
 from .reading import load

@@ -10,7 +10,6 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
-from nd4numba.importing import UnsupportedOperatorError
 from nd4numba.samediff import SameDiff
 
 from .reading import load
@@ -44,7 +43,7 @@ class Backend(base.Backend):
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
         try:
             load(model)
-        except UnsupportedOperatorError:
+        except ValueError:
             return False
         return cls.supports_device(device)
 

@@ -1,8 +1,8 @@
 """The saved format: an op's class and settings, as JSON on the node that calls its function.
 
 Other runtimes run the function's body and ignore this; we rebuild the op and ignore the body.
-``ops/schema.py`` names the fields. A change needs a new ``VERSION``,
-and every earlier one must still be read.
+``ops/schema.py`` names the fields. A change to those needs a new ``VERSION``, and every earlier one
+must still be read.
 """
 
 from __future__ import annotations
@@ -16,14 +16,30 @@ import numpy as np
 
 from nd4numba import arrays, ops
 from nd4numba.ops import schema
-from nd4numba.ops.checks import AllFinite
+from nd4numba.ops.checks import AllFinite, AllNaN, Count
+from nd4numba.ops.extremes import PeakToPeak
 from nd4numba.ops.several import ShiftedSum
+from nd4numba.ops.statistics import DeviationAbout, TotalWeight, VarianceAbout
 from nd4numba.samediff.glue import Var
 from nd4numba.samediff.slices import Recurrence, Slope
 
 DOMAIN, VERSION, ATTRIBUTE = "org.nd4numba", 1, "op"
 
-_UNLISTED = {cls.opName(): cls for cls in (AllFinite, Recurrence, ShiftedSum, Slope)}
+_UNLISTED = {
+    cls.opName(): cls
+    for cls in (
+        AllFinite,
+        AllNaN,
+        Count,
+        DeviationAbout,
+        PeakToPeak,
+        Recurrence,
+        ShiftedSum,
+        Slope,
+        TotalWeight,
+        VarianceAbout,
+    )
+}
 
 
 def _plain(value: Any) -> Any:

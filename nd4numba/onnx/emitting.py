@@ -20,6 +20,7 @@ from nd4numba.samediff.expansions import expand
 from nd4numba.samediff.glue import Glue, Var
 from nd4numba.samediff.order import ops_behind
 from nd4numba.samediff.slices import Recurrence
+from nd4numba.samediff.views import END
 
 from .operators import ELEMENTWISE, STANDARD
 
@@ -160,7 +161,8 @@ class Emitter:
 
     def recurrence(self, op: Any) -> str:
         """The pinned opset has no running product, so loop along axis 0."""
-        inputs, dtype = [self.read(x) for x in op.args()], op.x.dtype
+        dtype, direction = op.x.dtype, int(op.reverse)
+        inputs = [self.padded(self.read(x), dtype, op.reverse) for x in op.args()]
         before, after, shown, product, *items = (self.fresh() for _ in range(4 + len(inputs)))
         steps = [
             helper.make_node("Mul", [before, items[0]], [product]),
@@ -176,7 +178,6 @@ class Emitter:
             self.constant(isinstance(op, ops.CumProd), dtype),
             self.add("Shape", inputs[0], start=1),
         )
-        direction = int(op.reverse)
         self.nodes.append(
             helper.make_node(
                 "Scan",
@@ -188,7 +189,14 @@ class Emitter:
                 scan_output_directions=[direction],
             )
         )
-        return self.nodes[-1].output[1]
+        bounds = (1, END) if op.reverse else (0, -1)
+        return self.add("Slice", self.nodes[-1].output[1], *(self.constant([n]) for n in bounds))
+
+    def padded(self, name: str, dtype: DType, in_front: bool) -> str:
+        """With one more row, for the end of a scan: onnxruntime cannot scan none."""
+        shape = self.add("Concat", self.constant([1]), self.add("Shape", name, start=1), axis=0)
+        row = self.add("Expand", self.constant(1, dtype), shape)
+        return self.add("Concat", *((row, name) if in_front else (name, row)), axis=0)
 
     def glue(self, op: Glue) -> str:
         inputs, out = op.args(), op.outputVariable()
@@ -269,6 +277,15 @@ def _squeezing(operator: str) -> Callable[..., str]:
     return write
 
 
+def _slice(e: Emitter, out: Var, x: Var, start: Var, stop: Var, step: int, axis: int) -> str:
+    first, last = _vector(e, start), _vector(e, stop)
+    if step < 0 and (start.known is None or start.known.item() < -1):
+        # From before the first element Python takes nothing, where ONNX takes that element.
+        extent = e.add("Gather", e.add("Shape", e.read(x)), e.constant([axis]))
+        last = e.add("Where", e.add("Less", first, e.add("Neg", extent)), e.constant([0]), last)
+    return e.add("Slice", e.read(x), first, last, e.constant([axis]), e.constant([step]))
+
+
 _VIEWS: dict[str, Callable[..., str]] = {
     **dict.fromkeys(("identity", "stop_gradient"), lambda e, out, x: e.add("Identity", e.read(x))),
     "cast": lambda e, out, x, dtype: e.read(x, dtype),
@@ -288,14 +305,8 @@ _VIEWS: dict[str, Callable[..., str]] = {
     "concatenate": lambda e, out, *parts, axis: e.add(
         "Concat", *(e.read(part, out.dtype) for part in parts), axis=axis
     ),
-    "slice": lambda e, out, x, start, stop, step, axis: e.add(
-        "Slice",
-        e.read(x),
-        _vector(e, start),
-        _vector(e, stop),
-        e.constant([axis]),
-        e.constant([step]),
-    ),
+    "slice": _slice,
+    "required": lambda e, out, x, condition, message: e.add("Identity", e.read(x)),
     "take": lambda e, out, x, indices, axis: e.add(
         "Gather", e.read(x), e.read(indices, INT64), axis=axis
     ),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from onnx import helper
 
 from nd4numba import importing, ops
-from nd4numba.dtypes import FLOAT32, FLOAT64, INT64, DType, checked_dtype, is_float
+from nd4numba.dtypes import FLOAT32, FLOAT64, INT64, DType, checked_dtype, is_float, promote
 from nd4numba.ops.extremes import ArgExtreme
 from nd4numba.ops.reduction import Reduction
 from nd4numba.ops.scans import Scan
@@ -68,6 +69,8 @@ ELEMENTWISE = {
     "Identity": "identity",
 }
 
+_FIRST_WITH_BATCHED_GEMM = 29
+
 
 def dtype_of(name: str, element: int) -> DType:
     try:
@@ -79,7 +82,10 @@ def dtype_of(name: str, element: int) -> DType:
         ) from error
 
 
+@dataclasses.dataclass
 class Node(importing.Node):
+    opset: int
+
     def listed(self, name: str, index: int) -> Any:
         """What was an attribute in early opsets and is an input in later ones."""
         return self.attributes.get(name, self.input(index))
@@ -113,9 +119,7 @@ class Node(importing.Node):
 
 def _reduce(node: Node) -> Var:
     x, cls = node.inputs[0], STANDARD[node.operator]
-    if not is_float(x.dtype) and cls is ops.Norm1:
-        cls = ops.ASum
-    return cast(node.build(cls), x.dtype)
+    return cast(node.build(cls, **importing.fields_of_result(cls, x.dtype)), x.dtype)
 
 
 def _arg_extreme(node: Node) -> Var:
@@ -146,10 +150,11 @@ def _elementwise(node: Node) -> Var:
 
 
 def _constant(node: Node) -> Var:
+    if len(node.attributes) != 1:
+        raise ValueError(f"it must have one value, not {sorted(node.attributes)}")
     ((name, value),) = node.attributes.items()
-    return node.graph.constant(
-        value if name == "value" else np.array(value, INT64 if "int" in name else FLOAT32)
-    )
+    array = value if name == "value" else np.asarray(value, INT64 if "int" in name else FLOAT32)
+    return node.graph.adopt(node.graph.fresh("constant"), array)
 
 
 def _shape(node: Node) -> Var:
@@ -163,29 +168,46 @@ def _slice(node: Node) -> Var:
     x, starts, ends = node.inputs[:3]
     axes = range(len(views.entries(starts))) if node.input(3) is None else node.known(3)
     steps = [1] * len(axes) if node.input(4) is None else node.known(4)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"it names an axis twice in {axes}")
     for index, (axis, step) in enumerate(zip(axes, steps, strict=True)):
-        x = views.sliced(x, slice(starts[index], ends[index], step), axis)
+        start = views.take(starts, index)
+        if step < 0:  # a start before the first element means that element, unlike in Python
+            start = np.maximum(start, -views.extent(x, axis))
+        x = views.sliced(x, slice(start, views.take(ends, index), step), axis)
     return x
 
 
 def _flatten(node: Node) -> Var:
-    shape, axis = views.shape_of(node.inputs[0]), node.attributes.get("axis", 1)
-    return node.inputs[0].reshape(
-        [ops.Prod(part).outputVariable() for part in (shape[:axis], shape[axis:])]
-    )
+    (x,), axis = node.inputs, node.attributes.get("axis", 1)
+    if x.shape is not None and abs(axis) > len(x.shape):
+        raise ValueError(f"axis {axis} does not fit shape {x.shape}")
+    shape = views.shape_of(x)
+    return x.reshape([ops.Prod(part).outputVariable() for part in (shape[:axis], shape[axis:])])
 
 
 def _gemm(node: Node) -> Var:
-    a, b = (
-        views.swap_last(x) if node.attributes.get(flag) else x
-        for x, flag in zip(node.inputs, ("transA", "transB"), strict=False)
-    )
-    product = a @ b * node.attributes.get("alpha", 1)
-    return (
-        product
-        if node.input(2) is None
-        else product + node.inputs[2] * node.attributes.get("beta", 1)
-    )
+    dtype, flag = node.inputs[0].dtype, node.attributes.get
+
+    def times(x: Var, factor: float) -> Var:
+        return x if factor == 1 else x * (int(factor) if factor.is_integer() else factor)
+
+    a, b = node.inputs[0], importing.matrix(node.inputs[1])
+    a = a if node.opset >= _FIRST_WITH_BATCHED_GEMM else importing.matrix(a)
+    a = views.swap_last(a) if flag("transA") and a.ndim > 1 else a
+    b = b.T if flag("transB") else b
+    work = promote(dtype, FLOAT32) if is_float(dtype) else dtype  # so that halves round once
+    result = times(cast(a, work) @ cast(b, work), flag("alpha", 1))
+    if node.input(2) is not None and flag("beta", 1) != 0:
+        term = times(cast(node.inputs[2], work), flag("beta", 1))
+        result += importing.broadcast_to(term, views.shape_of(result), "C is larger than A @ B")
+    return cast(result, dtype)
+
+
+def _prelu(node: Node) -> Var:
+    x, slope = node.inputs
+    slope = importing.broadcast_to(slope, views.shape_of(x), "the slope is larger than X")
+    return np.where(x < 0, x * slope, x)
 
 
 HANDLERS: dict[str, Callable[[Node], Var]] = {
@@ -197,13 +219,13 @@ HANDLERS: dict[str, Callable[[Node], Var]] = {
     "IsInf": _is_inf,
     "Relu": lambda n: n.build(ops.RectifiedLinear),
     "LeakyRelu": lambda n: n.build(ops.LeakyReLU),
-    "PRelu": lambda n: np.where(n.inputs[0] < 0, n.inputs[0] * n.inputs[1], n.inputs[0]),
+    "PRelu": _prelu,
     "Sum": lambda n: functools.reduce(np.add, n.inputs),
     "Div": lambda n: glue.apply(
         "divide" if is_float(n.inputs[0].dtype) else "truncated_divide", *n.inputs
     ),
     "Mod": lambda n: glue.apply("fmod" if n.attributes.get("fmod") else "remainder", *n.inputs),
-    "Pow": lambda n: cast(np.power(*n.inputs), n.inputs[0].dtype),
+    "Pow": lambda n: cast(glue.power(*n.inputs), n.inputs[0].dtype),
     "Reciprocal": lambda n: 1 / n.inputs[0],
     "Clip": lambda n: np.clip(n.inputs[0], n.input(1), n.input(2)),
     "Cast": lambda n: cast(n.inputs[0], dtype_of("to", n.attributes["to"])),
@@ -223,6 +245,6 @@ HANDLERS: dict[str, Callable[[Node], Var]] = {
     "Concat": lambda n: views.concatenate(n.inputs, n.attributes["axis"]),
     "Gather": lambda n: views.take(n.inputs[0], n.inputs[1], n.attributes.get("axis", 0)),
     "Slice": _slice,
-    "MatMul": lambda n: views.matmul(*n.inputs),
+    "MatMul": lambda n: cast(views.matmul(*n.inputs), n.inputs[0].dtype),
     "Gemm": _gemm,
 }

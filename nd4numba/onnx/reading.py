@@ -18,12 +18,14 @@ from nd4numba.arrays import Array
 from nd4numba.dtypes import is_float
 from nd4numba.samediff import SameDiff
 from nd4numba.samediff.glue import Var
+from nd4numba.samediff.variable import KNOWN_SIZE
 
-from . import description
+from . import description, signatures
 from .operators import HANDLERS, Node, dtype_of
+from .survey import Survey
 
-_OLDEST_OPSET = 11
-_STANDARD_DOMAINS = ("", "ai.onnx")
+_LISTS = {onnx.AttributeProto.INTS: np.int64, onnx.AttributeProto.FLOATS: np.float32}
+_FIRST_IR_WITH_DEFAULTS = 4  # before it, every initializer had to be listed as an input
 
 
 def load(model: onnx.ModelProto | bytes | str | os.PathLike[str]) -> SameDiff:
@@ -45,97 +47,54 @@ def load(model: onnx.ModelProto | bytes | str | os.PathLike[str]) -> SameDiff:
     return _Reader(model, folder).read()
 
 
+def _shape(given: onnx.ValueInfoProto) -> Any:
+    kind = given.type.tensor_type
+    shape = (d.dim_value if d.HasField("dim_value") else None for d in kind.shape.dim)
+    return tuple(None if n == -1 else n for n in shape) if kind.HasField("shape") else None
+
+
+def _fits(shape: Sequence[int], declared: Any) -> bool:
+    if declared is None or len(declared) != len(shape):
+        return False
+    return all(n in (None, m) for n, m in zip(declared, shape, strict=True))
+
+
 class _Reader:
     def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
         self.model, self.folder = model, folder
-        self.graph, self.budget = SameDiff(), importing.Budget()
-        self.opsets = {
-            "" if o.domain in _STANDARD_DOMAINS else o.domain: o.version for o in model.opset_import
-        }
-        self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self.graph, self.survey = SameDiff(), Survey(model)
+        # What a function's nodes hold is read once, and shared by all of its calls.
+        self._parsed: dict[Any, dict[str, Any]] = {}
 
     def read(self) -> SameDiff:
         body = self.model.graph
-        if not body.output or not self.opsets:
-            raise ValueError("not an ONNX model, or a truncated one: it has no outputs or no opset")
-        if self.opsets.get("", _OLDEST_OPSET) < _OLDEST_OPSET:
-            raise ValueError(
-                f"opset {self.opsets['']} is too old; convert the model to {_OLDEST_OPSET} or "
-                "later with onnx.version_converter"
-            )
-        self.survey()
+        self.survey.check()
+        declared = {given.name: given for given in body.input}
         values: dict[str, Var] = {}
         for tensor in body.initializer:
-            array = self.array(tensor)
-            values[tensor.name] = (
-                self.graph.var if is_float(array.dtype) else self.graph.constant
-            )(tensor.name, array)
-        for given in body.input:
-            if given.name not in values:
-                kind = given.type.tensor_type
-                shape = [d.dim_value if d.HasField("dim_value") else None for d in kind.shape.dim]
-                values[given.name] = self.graph.placeHolder(
-                    given.name,
-                    dtype_of(given.name, kind.elem_type),
-                    shape if kind.HasField("shape") else None,
-                )
-        self.add_nodes(body.node, values, {})
+            array, name = self.array(tensor), tensor.name
+            is_default = name in declared and self.model.ir_version >= _FIRST_IR_WITH_DEFAULTS
+            make = self.graph.var if is_default or is_float(array.dtype) else self.graph.adopt
+            values[name] = make(name, array)
+            if is_default and _fits(array.shape, shape := _shape(declared[name])):
+                values[name].shape = shape
+        for name, given in declared.items():
+            if name not in values:
+                dtype = dtype_of(name, given.type.tensor_type.elem_type)
+                values[name] = self.graph.placeHolder(name, dtype, _shape(given))
+        self.add_nodes((), body.node, values, {})
         self.graph.declared_outputs = [output.name for output in body.output]
         if missing := set(self.graph.declared_outputs) - values.keys():
             raise ValueError(f"nothing in the model produces its output(s) {sorted(missing)}")
         importing.adopt_names(self.graph, values)
         return self.graph
 
-    def is_ours(self, node: onnx.NodeProto) -> bool:
-        """A later version of our domain is read like anyone's functions, by their bodies."""
-        described = any(attribute.name == description.ATTRIBUTE for attribute in node.attribute)
-        return (
-            described
-            and node.domain == description.DOMAIN
-            and self.opsets.get(node.domain, 0) <= description.VERSION
-        )
-
-    def called(self, node: onnx.NodeProto) -> Any:
-        key = (node.domain, node.op_type, node.overload)
-        return key if key in self.functions and not self.is_ours(node) else None
-
-    def survey(self) -> None:
-        """Check operators, size and nesting before anything is built."""
-        importing.check_node_count(len(self.model.graph.node))
-        bodies: dict[Any, Any] = {(): self.model.graph.node}
-        pending: list[Any] = [()]
-        calls = {}
-        while pending:
-            key = pending.pop()
-            calls[key] = [callee for callee in map(self.called, bodies[key]) if callee]
-            for callee in calls[key]:
-                if callee not in bodies:
-                    bodies[callee] = self.functions[callee].node
-                    pending.append(callee)
-        sizes: dict[Any, int] = {}
-        depths: dict[Any, int] = {}
-        for key in importing.in_order(calls, lambda key: key[1]):
-            sizes[key] = len(bodies[key]) + sum(sizes[callee] for callee in calls[key])
-            depths[key] = max((depths[callee] + 1 for callee in calls[key]), default=0)
-            importing.check_node_count(sizes[key])
-            if depths[key] > importing.MOST_NESTING:
-                raise ValueError(
-                    "the model's functions are nested deeper than the limit of "
-                    f"{importing.MOST_NESTING}"
-                )
-        importing.refuse_unsupported(
-            node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
-            for body in bodies.values()
-            for node in body
-            if not (
-                self.is_ours(node)
-                or self.called(node)
-                or (node.domain in _STANDARD_DOMAINS and node.op_type in HANDLERS)
-            )
-        )
-
     def add_nodes(
-        self, nodes: Sequence[onnx.NodeProto], values: dict[str, Var], outer: Mapping[str, Any]
+        self,
+        owner: Any,
+        nodes: Sequence[onnx.NodeProto],
+        values: dict[str, Var],
+        outer: Mapping[str, Any],
     ) -> None:
         makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
         needs = {
@@ -147,9 +106,9 @@ class _Reader:
             with importing.blaming(node.name or "".join(node.output[:1]), node.op_type):
                 if clash := [name for name in node.output if name in values]:
                     raise ValueError(f"{clash[0]!r} is produced twice")
-                outputs = self.add_node(
-                    node, [values[name] if name else None for name in node.input], outer
-                )
+                inputs = [values[name] if name else None for name in node.input]
+                attributes = self.attributes((owner, index), node.attribute, outer)
+                outputs = self.add_node(node, inputs, attributes)
                 if len(outputs) < len(node.output):
                     raise ValueError(f"it has {len(outputs)} output(s), not {len(node.output)}")
                 values.update(
@@ -159,37 +118,37 @@ class _Reader:
                 )
 
     def add_node(
-        self, node: onnx.NodeProto, inputs: list[Var], outer: Mapping[str, Any]
+        self, node: onnx.NodeProto, inputs: list[Var], attributes: dict[str, Any]
     ) -> Sequence[Var]:
-        attributes = self.attributes(node.attribute, outer)
-        if self.is_ours(node):
+        if self.survey.is_ours(node):
+            importing.refuse_attributes(attributes, [description.ATTRIBUTE])
             return self.graph.addOp(description.rebuild(attributes[description.ATTRIBUTE], inputs))
-        if key := self.called(node):
-            function = self.functions[key]
+        if key := self.survey.called(node):
+            function = self.survey.functions[key]
             values = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
-            self.add_nodes(
-                function.node, values, self.attributes(function.attribute_proto, {}) | attributes
-            )
+            defaults = self.attributes((key, "defaults"), function.attribute_proto, {})
+            self.add_nodes(key, function.node, values, defaults | attributes)
             return [values[name] for name in function.output]
-        return [HANDLERS[node.op_type](Node(node.op_type, inputs, attributes, self.graph))]
+        signatures.check(node.op_type, inputs, attributes)
+        resolved = Node(node.op_type, inputs, attributes, self.graph, self.survey.opset)
+        return [HANDLERS[node.op_type](resolved)]
 
     def attributes(
-        self, given: Sequence[onnx.AttributeProto], outer: Mapping[str, Any]
+        self, place: Any, given: Sequence[onnx.AttributeProto], outer: Mapping[str, Any]
     ) -> dict[str, Any]:
-        found = {}
-        for attribute in given:
-            if not attribute.ref_attr_name:
-                value = helper.get_attribute_value(attribute)
-                found[attribute.name] = (
-                    self.array(value) if isinstance(value, onnx.TensorProto) else value
-                )
-            elif attribute.ref_attr_name in outer:
-                found[attribute.name] = outer[attribute.ref_attr_name]
-        return found
+        if place not in self._parsed:
+            self._parsed[place] = {a.name: self.value(a) for a in given if not a.ref_attr_name}
+        passed = {a.name: outer[a.ref_attr_name] for a in given if a.ref_attr_name in outer}
+        return self._parsed[place] | passed
+
+    def value(self, attribute: onnx.AttributeProto) -> Any:
+        value = helper.get_attribute_value(attribute)
+        if isinstance(value, list) and len(value) > KNOWN_SIZE and attribute.type in _LISTS:
+            return np.array(value, _LISTS[attribute.type])  # only a constant is so long
+        return self.array(value) if isinstance(value, onnx.TensorProto) else value
 
     def array(self, tensor: onnx.TensorProto) -> Array:
         dtype = dtype_of(tensor.name, tensor.data_type)
-        self.budget.charge(tensor.name, tensor.dims, dtype.itemsize)
         try:
             if tensor.data_location != onnx.TensorProto.EXTERNAL:
                 return np.array(numpy_helper.to_array(tensor))
@@ -199,6 +158,11 @@ class _Reader:
                 int(entries.get("offset", 0)),
             )
             count = math.prod(tensor.dims)
+            if int(entries.get("length", count * dtype.itemsize)) != count * dtype.itemsize:
+                raise ValueError(
+                    f"its external data has the length {entries['length']}, but its shape needs "
+                    f"{count * dtype.itemsize} bytes"
+                )
             if not 0 <= offset <= path.stat().st_size - count * dtype.itemsize:
                 raise ValueError(f"{path.name} is too short")
             return np.fromfile(path, dtype, count, offset=offset).reshape(tensor.dims)

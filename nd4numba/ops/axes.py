@@ -21,7 +21,10 @@ class AxisOp(Op):
     _dimensions: Shape | None = None
 
     def rank(self) -> int | None:
-        shape = None if self.x is None else operand(self.label, self.x).shape
+        x = self.x
+        if x is not None and not hasattr(type(x), "ndim"):  # a file's variable need not be read
+            x = operand(self.label, x)
+        shape = None if x is None else x.shape
         return None if shape is None else len(shape)
 
     @property

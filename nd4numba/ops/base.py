@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nd4numba import dispatch
-from nd4numba.arrays import Symbol, is_chunked, operand
+from nd4numba import arrays, dispatch
+from nd4numba.arrays import Symbol, is_chunked
 from nd4numba.call import Convention
-from nd4numba.dtypes import DType, checked_dtype
+from nd4numba.dtypes import DType, checked_dtype, element_dtype
 
-from . import schema
+from . import java, schema
 from .custom import CustomOp
 from .descriptors import LongShapeDescriptor, OpType
 from .nodes import Node
@@ -34,6 +34,15 @@ def lookup(opName: str) -> type[Op]:
     return REGISTRY[opName]
 
 
+def is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("nd4numba.")
+
+
+def redefines(new: type, old: type) -> bool:
+    """Whether a user has run their definition again, as a notebook's cell or a reload does."""
+    return new.__module__ == old.__module__ and not is_ours(old)
+
+
 class Op(Node):
     """An op's descriptor: what it reads, what it will produce, and how to run it."""
 
@@ -42,7 +51,10 @@ class Op(Node):
     output_count: ClassVar[int] = 1
     _names: ClassVar[tuple[str, int | None, str | None, str | None]]
 
+    takes_dtype = staticmethod(checked_dtype)
+
     z: Any = None
+    scalarValue: Any = None
     inPlace = False
     convention = Convention.ND4J
     _caller: str | None = None
@@ -58,8 +70,12 @@ class Op(Node):
     ) -> None:
         if name:
             cls._names = (name, num, onnx, tensorflow)
-            if listed and REGISTRY.setdefault(name, cls) is not cls:
+            if listed and name in REGISTRY and not redefines(cls, REGISTRY[name]):
                 raise ValueError(f"{cls.__name__}: an op named {name!r} already exists")
+            if listed:
+                REGISTRY[name] = cls
+        if "__init__" in vars(cls) and is_ours(cls):
+            cls.__init__ = java.explaining(cls.__init__)  # type: ignore[method-assign]
 
     # Names
 
@@ -145,7 +161,7 @@ class Op(Node):
         """The outputs' dtypes from the inputs'. Needs no array."""
         if isinstance(dataTypes, str) or not isinstance(dataTypes, Sequence):
             raise TypeError(f"{self.label}: expected a list of dtypes, got {dataTypes!r}")
-        dtypes = [checked_dtype(self.label, dtype) for dtype in dataTypes]
+        dtypes = [self.takes_dtype(self.label, dtype) for dtype in dataTypes]
         fewest = min(1, self.operand_names.count("x"))
         if not fewest <= len(dtypes) <= len(self.operand_names):
             raise ValueError(f"{self.label}: expected one dtype for each input, got {len(dtypes)}")
@@ -162,7 +178,7 @@ class Op(Node):
             self.targets(), self.calculateOutputDataTypes(self.input_types()), strict=True
         ):
             if out is not None:
-                self.check_target_type(checked_dtype(self.label, out.dtype), dtype)
+                self.check_target_type(element_dtype(self.label, out.dtype), dtype)
         return True
 
     def check_target_type(self, given: DType, declared: DType) -> None:
@@ -232,9 +248,11 @@ class Op(Node):
     def operands(self) -> dict[str, Any]:
         """The inputs that are set, by attribute, each checked and in array form."""
         given = {name: getattr(self, name) for name in self.operand_names}
-        return {
-            name: operand(self.label, value) for name, value in given.items() if value is not None
-        }
+        return arrays.operands(self.label, given, self.numbers())
+
+    def numbers(self) -> dict[str, Any]:
+        """What is no operand, but must share the operands' unit."""
+        return {} if self.z is None or self.z is self._own_z else {self.target_label: self.z}
 
     def setX(self, x: Any) -> None:
         self.update(x=x)

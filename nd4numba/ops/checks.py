@@ -49,8 +49,20 @@ class AllFinite(BoolReduction, name="allfinite", listed=False):
     spec = specs.ALLFINITE
 
 
+class AllNaN(BoolReduction, name="allnan", listed=False):
+    """every ``x`` is NaN"""
+
+    spec = specs.ALLNAN
+
+
 class LongReduction(Reduction):
     op_type = OpType["REDUCE_LONG"]
+
+
+class Count(LongReduction, name="count", listed=False):
+    """``n``"""
+
+    spec = specs.COUNT
 
 
 class CountNonZero(LongReduction, name="countNonZero", num=0):

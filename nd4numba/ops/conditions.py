@@ -132,6 +132,10 @@ class Conditional(Reduction):
         self.condition, self.eps = condition, eps
         super().__init__(x, dimensions, keepDims=keepDims, isEmptyReduce=isEmptyReduce, z=z)
 
+    def numbers(self) -> dict[str, Any]:
+        value, eps, _ = self.extraArgs or (None,) * 3
+        return {"the value to compare with": value, "eps": eps}
+
     def is_blank(self) -> bool:
         return self.x is None or self.condition is None
 

@@ -43,6 +43,12 @@ class NormMax(Extreme, name="reduce_normmax", num=4):
     spec = specs.NORM_MAX
 
 
+class PeakToPeak(Reduction, name="ptp", listed=False):
+    """``max(x) - min(x)``"""
+
+    spec = specs.PTP
+
+
 class ArgExtreme(Reduction):
     """The result is a flat C-order index within the reduced axes."""
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from nd4numba import arrays
 from nd4numba import spec as specs
 from nd4numba.call import Call, Comparison, Convention
-from nd4numba.dtypes import checked_dtype
+from nd4numba.dtypes import element_dtype
+from nd4numba.foreign import labels, units
 from nd4numba.shape import Shape, broadcast_shapes, known_size
 
 from .descriptors import OpType
@@ -39,9 +41,26 @@ class Reduce3(Reduction):
         self.y, self.allDistances = y, allDistances
         super().__init__(x, dimensions, keepDims=keepDims, isEmptyReduce=isEmptyReduce, z=z)
 
-    def isComplexAccumulation(self) -> bool:
-        """ND4J's name for ``allDistances``."""
-        return self.allDistances
+    def operands(self) -> dict[str, Any]:
+        """Labelled arrays pair up by name, where bare ones would by position or by length."""
+        x, y = self.x, self.y
+        if not labels.is_labelled(y):
+            return super().operands()
+        if not self.allDistances:
+            found = super().operands()
+            if found["y"].ndim == found["x"].ndim:
+                found["y"] = arrays.broadcast(found["y"], found["x"].shape)
+            return found
+        if labels.is_labelled(x):
+            reduced = [x.dims[axis] for axis in self.call().axes(x.ndim)]
+            if [y.dims[axis] for axis in self._axes_of(y)] != reduced:
+                raise ValueError(
+                    f"{self.label}: x is reduced over {reduced}, which are not the same axes of y, "
+                    f"with {y.dims}; transpose it"
+                )
+            y = labels.in_order_of(self.label, "y", y, x, reduced)
+        units.check(self.label, {"x": x, "y": y})
+        return self.detached(y=arrays.operand(self.label, y)).operands()
 
     def is_blank(self) -> bool:
         return self.x is None or self.y is None
@@ -55,7 +74,7 @@ class Reduce3(Reduction):
     def validateDataTypes(self) -> bool:
         """As in ND4J, ``y`` must have the dtype of ``x``. Execution promotes them regardless."""
         super().validateDataTypes()
-        x, y = (checked_dtype(self.label, dtype) for dtype in self.input_types())
+        x, y = (element_dtype(self.label, dtype) for dtype in self.input_types())
         if x != y:
             raise TypeError(f"{self.label}: x has dtype {x} and y has {y}; convert one of them")
         return True

@@ -49,7 +49,6 @@ class RandomOp(Generator):
             )
 
     def isTripleArgRngOp(self) -> bool:
-        """Whether ND4J's kernel for this op takes three arrays."""
         return issubclass(self.kind, draws.Gaussian | draws.TruncatedNormal | draws.Binomial)
 
     def isInPlace(self) -> bool:

@@ -10,11 +10,12 @@ import numpy as np
 from nd4numba import arrays, dispatch
 from nd4numba.arrays import Symbol
 from nd4numba.call import Aligned, Call, Comparison, Convention, describe
-from nd4numba.dtypes import DType, is_float
+from nd4numba.dtypes import DType, element_dtype, is_integer
 from nd4numba.shape import slice_length
-from nd4numba.spec import Spec
+from nd4numba.spec import Spec, Takes
 
 from .axes import AxisOp
+from .base import redefines
 
 CLASSES: dict[Spec, type[SliceOp]] = {}
 
@@ -29,6 +30,8 @@ class SliceOp(AxisOp):
     inputs: ClassVar[tuple[str, ...]]
     operand_names: ClassVar[tuple[str, ...]] = ("x", "weights", "where", "axesInput")
 
+    takes_dtype = staticmethod(element_dtype)
+
     keepDims = isEmptyReduce = exclusive = reverse = False
     axesInput: Any = None  # a graph may supply the axes at run time
     # A function's options, which a graph's node keeps.
@@ -42,7 +45,8 @@ class SliceOp(AxisOp):
     def __init_subclass__(cls, **names: Any) -> None:
         super().__init_subclass__(**names)
         if "spec" in vars(cls):
-            CLASSES.setdefault(cls.spec, cls)
+            if cls.spec not in CLASSES or redefines(cls, CLASSES[cls.spec]):
+                CLASSES[cls.spec] = cls
             cls.inputs = cls.spec.inputs
 
     def lost_degrees(self) -> float:
@@ -61,7 +65,19 @@ class SliceOp(AxisOp):
         )  # fmt: skip
 
     def operands(self) -> dict[str, Any]:
-        return arrays.operands(self.label, self.operand_names, vars(self))
+        given = {name: vars(self).get(name) for name in self.operand_names}
+        return arrays.operands(self.label, given, self.numbers())
+
+    def getValue(self, name: str) -> Any:
+        """A field that this op would ignore is no property of it."""
+        fills = name == "fill" and self.spec.takes is Takes.FILL
+        if (
+            name in ("keepDims", "exclusive", "reverse", "fill")
+            and name not in vars(self)
+            and not fills
+        ):
+            raise AttributeError(f"{self.label} has no property {name!r}")
+        return super().getValue(name)
 
     def described(self) -> tuple[Call, dict[str, Any]]:
         """The call, and the operands to send with it."""
@@ -104,7 +120,7 @@ class SliceOp(AxisOp):
 
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
         count = len(self.inputs) + (self.weights is not None)
-        if len(dtypes) > count + 1 or any(map(is_float, dtypes[count:])):
+        if len(dtypes) > count + 1 or not all(map(is_integer, dtypes[count:])):
             raise ValueError(
                 f"{self.label}: expected {count} input dtype(s) and perhaps an integer one for "
                 f"axes, got {dtypes}"
@@ -142,6 +158,14 @@ class Reduction(SliceOp):
         self.dimensions, self.keepDims, self.isEmptyReduce = dimensions, keepDims, isEmptyReduce
         if type(x) is not np.ndarray or self.operand_names is not SliceOp.operand_names:
             self.attach()
+
+    @property
+    def isComplex(self) -> bool:
+        """ND4J's name for ``allDistances``. It has nothing to do with complex numbers."""
+        return bool(getattr(self, "allDistances", False))
+
+    def isComplexAccumulation(self) -> bool:
+        return self.isComplex
 
     def isKeepDims(self) -> bool:
         return self.keepDims

@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nd4numba import arrays
-from nd4numba.arrays import operand
 from nd4numba.call import Convention
 from nd4numba.dtypes import BOOL, FLOAT64, DType, checked_dtype, is_float, sum_type
 from nd4numba.kernels.conditions import Test
@@ -59,10 +58,13 @@ class ScalarOp(Elementwise, AxisOp):
     setDimension = AxisOp.setDimensions
 
     def operands(self) -> dict[str, Any]:
-        found = {} if self.x is None else {"x": operand(self.label, self.x)}
-        if not isinstance(self.scalar(), int | float | np.generic):
-            found["scalarValue" if self.y is None else "y"] = operand(self.label, self.scalar())
-        return found
+        scalar, given = self.scalar(), {"x": self.x}
+        if not isinstance(scalar, int | float | np.generic):
+            given["scalarValue" if self.y is None else "y"] = scalar
+        return arrays.operands(self.label, given, self.numbers())
+
+    def numbers(self) -> dict[str, Any]:
+        return {} if self.op_type is OpType["SCALAR_BOOL"] else super().numbers()
 
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
         return [dtypes[0]]

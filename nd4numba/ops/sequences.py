@@ -14,20 +14,27 @@ from nd4numba import arrays
 from nd4numba.arrays import Symbol
 from nd4numba.call import Convention
 from nd4numba.dtypes import BOOL, FLOAT64, DType, checked_dtype, is_float
+from nd4numba.foreign import units
 from nd4numba.kernels.elementwise import sequences
 from nd4numba.kernels.runtime import engine
 from nd4numba.kernels.runtime.engine import Bound
 from nd4numba.shape import Shape
 
+from .axes import AxisOp
 from .descriptors import OpType
 from .elementwise import Elementwise
 
 
-class Generator(Elementwise):
-    """An op whose dtype is asked for, or is that of ``z``."""
+class Generator(Elementwise, AxisOp):
+    """An op whose dtype is asked for, or is that of ``z``. As in ND4J it has ``dimensions``, which
+    it does not use."""
 
     op_type = OpType["RANDOM"]
     dataType: Any = None
+
+    def isTripleArgRngOp(self) -> bool:
+        """Whether ND4J's kernel for this op takes three arrays."""
+        return False
 
     def default_type(self, dtypes: Sequence[DType]) -> DType:
         return FLOAT64
@@ -54,7 +61,13 @@ class Progression(Generator):
     to: Any
     step: Any
 
+    @property
+    def shape(self) -> Any:
+        """Of the result, or ``None`` while it is unknown."""
+        return None if self.is_blank() else self.calculateOutputShape()[0].shape
+
     def operands(self) -> dict[str, Any]:
+        units.check(self.label, {name: getattr(self, name) for name in self.extra_names})
         return {name: getattr(self, name) for name in self.arg_fields()}
 
     def sources(self) -> list[Any]:

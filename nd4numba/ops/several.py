@@ -11,7 +11,7 @@ from nd4numba import arrays, dispatch
 from nd4numba import spec as specs
 from nd4numba.arrays import Array
 from nd4numba.call import Call
-from nd4numba.dtypes import DType
+from nd4numba.dtypes import DType, checked_dtype, real_type
 from nd4numba.shape import slice_length
 
 from .reduction import Reduction
@@ -50,7 +50,8 @@ class Moments(Compound, name="moments"):
     output_count = 2
 
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
-        return super().output_types(dtypes) * 2
+        (mean,) = super().output_types(dtypes)
+        return [mean, real_type(mean)]
 
     def members(self) -> Sequence[Reduction]:
         mean, variance = self.targets()
@@ -74,6 +75,7 @@ class SufficientStatistics(Compound, name="sufficient_statistics"):
     """``n``, ``sum(x - shift)`` and ``sum((x - shift)**2)``"""
 
     spec = specs.SUM  # for the shape
+    takes_dtype = staticmethod(checked_dtype)
     output_count = 3
     operand_names = ("x", "shift", "axesInput")
 

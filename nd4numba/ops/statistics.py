@@ -42,6 +42,8 @@ class Variance(Reduction, name="var", num=0):
         isEmptyReduce: bool = False,
         z: Any = None,
     ) -> None:
+        if isinstance(x, bool) and dimensions is None:  # Java's blank Variance(biasCorrected)
+            x, biasCorrected = None, x
         self.biasCorrected = biasCorrected
         super().__init__(x, dimensions, keepDims=keepDims, isEmptyReduce=isEmptyReduce, z=z)
 
@@ -73,3 +75,22 @@ class StandardDeviation(Variance, name="std", num=1):
 
     op_type = OpType["SUMMARYSTATS"]
     spec = specs.STD
+
+
+class VarianceAbout(Variance, name="var_about", listed=False):
+    """``Variance`` about the mean ``y``"""
+
+    spec = specs.VAR_ABOUT
+    operand_names = ("x", "y", "weights", "where", "axesInput")
+
+
+class DeviationAbout(VarianceAbout, name="std_about", listed=False):
+    """the square root of ``VarianceAbout``"""
+
+    spec = specs.STD_ABOUT
+
+
+class TotalWeight(Reduction, name="total_weight", listed=False):
+    """the sum of the weights of the elements that count"""
+
+    spec = specs.TOTAL_WEIGHT

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -69,27 +70,39 @@ def _propagate(
     seeds: Iterable[tuple[Var, Var]], inputs: Sequence[Var], through: bool = False
 ) -> list[Var]:
     """Carry gradients back to ``inputs``; with ``through``, on past one input to another."""
-    totals: dict[Var, Var] = {}
+    terms: dict[Var, list[Var]] = {}
 
     def add(variable: Var, gradient: Var) -> None:
-        totals[variable] = totals[variable] + gradient if variable in totals else gradient
+        terms.setdefault(variable, []).append(gradient)
+
+    def total(variable: Var) -> Var:
+        if variable in terms:
+            terms[variable] = [_sum(terms[variable])]
+        return terms.get(variable, [None])[0]
 
     for variable, gradient in seeds:
         add(variable, gradient)
     reached = {variable for variable in inputs if is_float(variable.dtype)}
     leaves = set() if through else set(inputs)
     ordered = []
-    for op in ops_behind(list(totals), leaves.__contains__):
+    for op in ops_behind(list(terms), leaves.__contains__):
         if not reached.isdisjoint(op.args()):
             reached.update(out for out in op.outputVariables() if is_float(out.dtype))
             ordered.append(op)
     for op in reversed(ordered):
-        incoming = [totals.get(output) for output in op.outputVariables()]
+        incoming = [total(output) for output in op.outputVariables()]
         if any(gradient is not None for gradient in incoming):
             for argument, gradient in zip(op.args(), _vjp(op, incoming, reached), strict=True):
                 if gradient is not None and argument in reached:
                     add(argument, gradient)
-    return [totals.get(variable) for variable in inputs]
+    return [total(variable) for variable in inputs]
+
+
+def _sum(terms: Sequence[Var]) -> Var:
+    """Rounded once, however often a variable was used."""
+    if len(terms) <= 2:
+        return functools.reduce(np.add, terms)
+    return glue.cast(functools.reduce(np.add, map(wide, terms)), terms[0].dtype)
 
 
 def _vjp(op: Any, incoming: Sequence[Var], needed: set[Var] | None = None) -> list[Var]:

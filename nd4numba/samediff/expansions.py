@@ -15,22 +15,23 @@ from typing import Any
 import numpy as np
 
 from nd4numba import arrays, ops
-from nd4numba.dtypes import FLOAT64, INT64, is_float
+from nd4numba.dtypes import BOOL, FLOAT64, INT64, is_float
 from nd4numba.kernels.conditions import Test
 from nd4numba.kernels.elementwise.derivatives import Curve
 from nd4numba.kernels.elementwise.scalars import Formula
 from nd4numba.kernels.reductions.extremes import Order
-from nd4numba.ops.checks import BoolReduction
+from nd4numba.ops.checks import BoolReduction, Count
 from nd4numba.ops.conditions import Conditional
-from nd4numba.ops.extremes import ArgExtreme, Extreme
+from nd4numba.ops.extremes import ArgExtreme, Extreme, PeakToPeak
 from nd4numba.ops.reduction import Reduction
 from nd4numba.ops.scalars import Comparing, ScalarOp
 from nd4numba.ops.scans import Scan
 from nd4numba.ops.sequences import Progression
 from nd4numba.ops.several import Compound, ShiftedSum
+from nd4numba.ops.statistics import DeviationAbout, TotalWeight, VarianceAbout
 
 from . import glue, views
-from .glue import Var, cast, graph_of, stop_gradient
+from .glue import Var, cast, graph_of, power, stop_gradient
 from .slices import Slices, Slope, wide
 
 
@@ -70,6 +71,7 @@ TESTS: dict[Test, Callable[[Var, Var, float], Var]] = {
     Test.isNan: lambda x, c, eps: np.isnan(x),
     Test.isFinite: lambda x, c, eps: np.isfinite(x),
     Test.notFinite: lambda x, c, eps: ~np.isfinite(x),
+    Test.notNan: lambda x, c, eps: ~np.isnan(x),
     Test.zero: lambda x, c, eps: x == 0,
     Test.nonzero: lambda x, c, eps: x != 0,
     Test.both: lambda x, c, eps: (x != 0) & (c != 0),
@@ -95,10 +97,6 @@ def _remainder(x: Var, s: Var) -> Var:
     return np.where(over, rest - np.sign(rest) * abs(s), rest)
 
 
-def _power(x: Var, s: Var) -> Var:
-    return x**s if is_float(x.dtype) else np.where((s < 0) & (abs(x) != 1), 0, x ** abs(s))
-
-
 def _floor_at(x: Var, s: Var) -> Var:
     return np.where((x <= s) | np.isnan(s), s, x)
 
@@ -112,8 +110,8 @@ _FORMULAS: dict[Formula, Callable[[Var, Var], Var]] = {
     Formula.REVERSE_DIVIDE: lambda x, s: _divide(s, x),
     Formula.FMOD: _fmod,
     Formula.REMAINDER: _remainder,
-    Formula.POWER: _power,
-    Formula.POWER_DERIVATIVE: lambda x, s: s * _power(x, np.where((s == 0) & (x == 0), 1, s - 1)),
+    Formula.POWER: power,
+    Formula.POWER_DERIVATIVE: lambda x, s: s * power(x, np.where((s == 0) & (x == 0), 1, s - 1)),
     Formula.LOGARITHM: lambda x, s: np.log(wide(x)) / np.log(wide(s)),
     Formula.MAXIMUM: _floor_at,
     Formula.MINIMUM: lambda x, s: np.where((x >= s) | np.isnan(s), s, x),
@@ -312,7 +310,18 @@ def _mismatches(s: Slices, x: Var, y: Var) -> Var:
 
 
 def _accumulated(s: Slices, x: Var) -> Var:
+    x = x != 0 if s.op.resultType() == BOOL else x
     return cast(x, FLOAT64 if is_float(s.op.resultType()) else INT64)
+
+
+def _any_mean(s: Slices, x: Var) -> Var:
+    """For an integer result, quotients and remainders are summed apart, so that neither wraps."""
+    if is_float(s.op.resultType()) or s.weights is not None:
+        return _mean(s, wide(x))
+    x, count = cast(x, INT64), np.maximum(cast(s.count(), INT64), 1)
+    rest = s.total(x % count)
+    floor = s.total(x // count) + rest // count
+    return floor + cast((floor < 0) & (rest % count != 0), INT64)
 
 
 def _initial(s: Slices) -> Any:
@@ -330,15 +339,17 @@ KEPT: dict[type, Callable[..., Var]] = {
     ops.Dot: lambda s, x, y: s.total(_accumulated(s, x) * _accumulated(s, y)) + _initial(s),
     ops.Prod: lambda s, x: s.along(ops.Prod, s.only(_accumulated(s, x), 1)) * _initial(s),
     ShiftedSum: lambda s, x, y: s.total((_roomy(x) - _roomy(y)) ** s.op.power),
-    ops.Mean: lambda s, x: _mean(s, wide(x)),
-    ops.AMean: lambda s, x: _mean(s, abs(wide(x))),
-    ops.Norm1: lambda s, x: s.total(abs(wide(x))),
+    ops.Mean: _any_mean,
+    ops.AMean: lambda s, x: _any_mean(s, abs(_accumulated(s, x))),
+    ops.Norm1: lambda s, x: s.total(abs(_accumulated(s, x))),
     ops.Norm2: _norm,
-    ops.SquaredNorm: lambda s, x: s.total(np.square(wide(x))),
+    ops.SquaredNorm: lambda s, x: s.total(np.square(_accumulated(s, x))),
     ops.Entropy: _entropy,
     ops.ShannonEntropy: lambda s, x: _entropy(s, x) / math.log(2),
     ops.LogEntropy: lambda s, x: np.log(_entropy(s, x)),
     ops.LogSumExp: _logsumexp,
+    Count: lambda s, x: s.count(),
+    TotalWeight: lambda s, x: s.count(),
     ops.CountZero: lambda s, x: _count(s, x == 0),
     ops.CountNonZero: lambda s, x: _count(s, x != 0),
     ops.ZeroFraction: lambda s, x: _count(s, x == 0) / s.count(),
@@ -359,17 +370,19 @@ def _kept(op: Reduction, s: Slices, *inputs: Var) -> Var:
 
 
 @_kept.register
-def _variance(op: ops.Variance, s: Slices, x: Var) -> Var:
-    scale = scale_for(s, x)
+def _variance(op: ops.Variance, s: Slices, x: Var, *given: Var) -> Var:
+    scale = scale_for(s, x, *given)
     centred = wide(x) * scale
-    for _ in range(2):  # the second pass takes out what rounding left of the mean
+    if isinstance(op, VarianceAbout):
+        centred = s.only(centred - wide(given[0]) * scale)
+    for _ in range(0 if given else 2):  # the second pass takes out what rounding left of the mean
         centred = centred - _mean(s, centred)
     freedom = s.count() - op.lost_degrees()
     squares = s.total(centred * centred * (1 if s.weights is None else s.weights))
     variance = np.where(freedom > 0, squares / freedom, squares * 0 + op.call().exhausted)
     return (
         np.sqrt(variance) / scale
-        if isinstance(op, ops.StandardDeviation)
+        if isinstance(op, ops.StandardDeviation | DeviationAbout)
         else variance / scale / scale
     )
 
@@ -394,9 +407,16 @@ def _best(s: Slices, x: Var, order: Order) -> tuple[Var, Var]:
 @_kept.register
 def _extreme(op: Extreme, s: Slices, x: Var) -> Var:
     _, best = _best(s, x, op.spec.formula)
-    start = _roomy(s.graph.lift(op.call().bound(x.dtype, 0 in (x.shape or ()))))
+    (seen,) = op.call().seen_types([x.dtype], op.resultType())
+    start = _roomy(s.graph.lift(op.call().bound(seen, 0 in (x.shape or ()))))
     better = (start > best) if op.spec.formula.largest else (start < best)
     return np.where(better | (s.count() == 0), start, best)
+
+
+@_kept.register
+def _peak_to_peak(op: PeakToPeak, s: Slices, x: Var) -> Var:
+    most, least = (_best(s, x, order)[1] for order in (Order.MAX, Order.MIN))
+    return np.where(s.count() == 0, math.nan if is_float(x.dtype) else 0, most - least)
 
 
 def _first(s: Slices, test: Var, nothing: int, last: bool = False) -> Var:

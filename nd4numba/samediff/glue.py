@@ -10,7 +10,7 @@ import numpy as np
 
 from nd4numba import arrays
 from nd4numba.arrays import Symbol
-from nd4numba.dtypes import DType, checked_dtype, promote
+from nd4numba.dtypes import INT64, DType, checked_dtype, is_float, promote
 from nd4numba.ops.base import Op
 from nd4numba.ops.descriptors import LongShapeDescriptor
 from nd4numba.shape import broadcast_shapes
@@ -114,6 +114,28 @@ def chain(gradient: Var, slope: Var) -> Var:
     return apply("chain", gradient, slope)
 
 
+def power(x: Var, exponent: Var) -> Var:
+    """An integer to a negative integer power is 0, as in C, unless it is 1 or -1."""
+    if is_float(x.dtype) or is_float(exponent.dtype):
+        return x**exponent
+    x, exponent = cast(x, INT64), cast(exponent, INT64)
+    return np.where((exponent < 0) & (abs(x) != 1), 0, x ** abs(exponent))
+
+
+def required(x: Var, condition: Var, message: str) -> Var:
+    """``x``, but a ``ValueError`` unless ``condition`` holds everywhere: at once, if known."""
+    if condition.known is None:
+        return node("required", x, condition, message=message)
+    _required(None, condition.known, message)
+    return x
+
+
+def _required(x: Any, condition: Any, message: str) -> Any:
+    if not condition.all():
+        raise ValueError(message)
+    return x
+
+
 def _chain(gradient: Any, slope: Any) -> Any:
     product = np.asarray(gradient * slope)
     np.copyto(product, np.zeros((), product.dtype), where=gradient == 0)
@@ -184,4 +206,18 @@ KINDS["cast"] = Kind(
     lambda x, dtype: (x.shape, dtype),
     lambda g, out, x, dtype: [g],
     True,
+)
+KINDS["required"] = Kind(_required, lambda x, *_, **__: (x.shape, x.dtype), lambda g, *_, **__: [g])
+
+
+def _chopped(x: Any, bits: int) -> Any:
+    """Floats with so many of their last bits cleared."""
+    words = x.astype(x.dtype.newbyteorder("=")).view(f"u{x.itemsize}")
+    return np.where(
+        np.isnan(x), x, np.asarray(words >> bits << bits).view(x.dtype.newbyteorder("="))
+    )
+
+
+KINDS["chopped"] = Kind(
+    _chopped, lambda x, bits: (x.shape, x.dtype), lambda g, out, x, bits: [g], True
 )

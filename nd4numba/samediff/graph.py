@@ -21,10 +21,8 @@ from nd4numba.ops.descriptors import LongShapeDescriptor
 from . import backward, masks
 from .glue import Glue, Var
 from .order import ops_behind
-from .variable import ARRAY, CONSTANT, PLACEHOLDER, VARIABLE, SDVariable
+from .variable import ARRAY, CONSTANT, KNOWN_SIZE, PLACEHOLDER, VARIABLE, SDVariable
 from .views import is_static
-
-_KNOWN_SIZE = 64  # values this small are worked out as the graph is built: shapes and axes
 
 
 class SameDiff:
@@ -66,12 +64,17 @@ class SameDiff:
         return self._holding(name, VARIABLE, array)
 
     def constant(self, name: Any, array: Any = None) -> SDVariable:
-        """A fixed value, with or without a name."""
+        """A fixed value, with or without a name: a copy of the array as it is now."""
         name, array = (self.fresh("constant"), name) if array is None else (name, array)
+        variable = self.adopt(name, array)
+        if variable.known is None and variable.array is not None:
+            variable.array = arrays.snapshot(variable.array)
+        return variable
+
+    def adopt(self, name: str, array: Any) -> SDVariable:
+        """A constant from an array that nothing will change, and so needs no copy."""
         variable = self._holding(name, CONSTANT, array)
-        assert variable.array is not None
-        if variable.array.size <= _KNOWN_SIZE:
-            variable.array = variable.known = variable.array.copy()
+        variable.freeze()
         return variable
 
     def lift(self, value: Any) -> SDVariable:
@@ -131,6 +134,10 @@ class SameDiff:
 
     def variables(self) -> list[SDVariable]:
         return list(self._variables.values())
+
+    def size(self) -> int:
+        """How many variables there are."""
+        return len(self._variables)
 
     def inputs(self) -> list[str]:
         """The placeholders' names."""
@@ -440,7 +447,7 @@ def _fold_constants(output: SDVariable) -> None:
     if not (
         isinstance(op, Glue | Range)
         and is_static(output.shape)
-        and math.prod(output.shape) <= _KNOWN_SIZE
+        and math.prod(output.shape) <= KNOWN_SIZE
     ):
         return
     arguments = op.args() or []

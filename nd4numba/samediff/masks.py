@@ -14,6 +14,7 @@ from nd4numba.ops.elementwise import Elementwise
 from nd4numba.ops.extremes import ArgExtreme, Extreme
 from nd4numba.ops.reduction import Reduction, SliceOp
 from nd4numba.ops.scans import Scan
+from nd4numba.ops.statistics import TotalWeight
 
 from . import glue, views
 from .glue import Glue, Var
@@ -60,9 +61,14 @@ def honour(op: Any, masked: list[Var]) -> Var:
     if isinstance(op, ArgExtreme) and op.fill is None:
         op.fill = -1
     assert isinstance(op, Reduction)
-    return All(
-        hidden, op.dimensions, keepDims=op.keepDims, isEmptyReduce=op.isEmptyReduce
-    ).outputVariable()
+    if not op.spec.masks_result:
+        return None
+    along = {"keepDims": op.keepDims, "isEmptyReduce": op.isEmptyReduce}
+    if not op.call().masks_exhausted:
+        return All(hidden, op.dimensions, **along).outputVariable()
+    count = TotalWeight(None, op.dimensions, **along)
+    count.update(x=_bare(op.x), where=op.where, weights=op.weights, skipna=op.skipna, dataType="f8")
+    return count.outputVariable() <= max(op.lost_degrees(), 0)
 
 
 def _bare(x: Var) -> Var:

@@ -92,6 +92,8 @@ def _cosine(s: Slices, g: Var, x: Var, y: Var) -> Sequence[Var]:
 
 def _extreme(s: Slices, g: Var, x: Var) -> Sequence[Var]:
     op = s.op
+    if op.initial is not None and op.dataType is not None:  # which may hold more than x can
+        x = wide(x)
     key = abs(x) if op.spec.formula.absolute else x
     best = s.along(
         ops.Max if op.spec.formula.largest else ops.Min,
@@ -119,10 +121,26 @@ def _entropy(s: Slices, g: Var, x: Var) -> Sequence[Var]:
     return [_slope(x, "entropy", c=-g, dataType=float_type(x.dtype))]
 
 
+def _times_power_of_two(x: Var, n: Var) -> Var:
+    """Each factor is finite, so a zero stays one."""
+    n = np.clip(n, -3000.0, 3000.0)
+    third = np.floor(n / 3)
+    factor = 2.0**third
+    return x * factor * factor * 2.0 ** (n - 2 * third)
+
+
 def _product(s: Slices, g: Var, x: Var) -> Sequence[Var]:
+    """The product of the other elements. Each first gives up a power of two, chosen so that every
+    running product stays near 1."""
     x = s.only(wide(x), 1)
+    size = abs(stop_gradient(x))
+    bits = np.log(np.where((size > 0) & np.isfinite(size), size, 1)) / math.log(2)
+    through, until = (np.rint(s.along(ops.CumSum, bits, exclusive=e)) for e in (False, True))
+    x = _times_power_of_two(x, until - through)
     before, after = (s.along(ops.CumProd, x, exclusive=True, reverse=end) for end in (False, True))
-    return [chain(g * (1.0 if s.op.initial is None else float(s.op.initial)), before * after)]
+    power = s.along(ops.Sum, through - until) - (through - until)
+    factor = g * (1.0 if s.op.initial is None else float(s.op.initial))
+    return [chain(factor, _times_power_of_two(before * after, power))]
 
 
 def _backwards(s: Slices, x: Var, g: Var) -> Var:
@@ -132,7 +150,10 @@ def _backwards(s: Slices, x: Var, g: Var) -> Var:
 def _running_product(s: Slices, g: Var, x: Var) -> Sequence[Var]:
     x = s.only(wide(x), 1)
     before = s.along(ops.CumProd, x, exclusive=True, reverse=s.op.reverse)
-    return [before * (_backwards(s, x, g) if s.op.exclusive else g + _backwards(s, x, g * x))]
+    after = _backwards(s, x, g) if s.op.exclusive else g + _backwards(s, x, g * x)
+    # A zero on one side cancels a product that overflowed on the other.
+    before = np.where(np.isinf(before) & (after == 0), 0, before)
+    return [before * np.where(np.isinf(after) & (before == 0), 0, after)]
 
 
 def _recurrence(s: Slices, g: Var, x: Var, y: Var) -> Sequence[Var]:

@@ -17,6 +17,7 @@ from . import glue, views
 from .glue import Var
 
 PLACEHOLDER, VARIABLE, CONSTANT, ARRAY = "PLACEHOLDER", "VARIABLE", "CONSTANT", "ARRAY"
+KNOWN_SIZE = 64  # values this small are worked out as the graph is built: shapes and axes
 
 
 def _operator(kind: str, swap: bool = False) -> Callable[..., SDVariable]:
@@ -76,6 +77,13 @@ class SDVariable(Symbol):
             )
         self.array = self.sameDiff.checked_value(self, array)
 
+    def freeze(self) -> None:
+        """Make the array that it holds a constant."""
+        assert self.array is not None
+        self.variableType, self.shape = CONSTANT, self.array.shape
+        if self.array.size <= KNOWN_SIZE:
+            self.array = self.known = self.array.copy()
+
     def rename(self, name: str) -> SDVariable:
         self.sameDiff.renameVariable(self, name)
         return self
@@ -97,8 +105,13 @@ class SDVariable(Symbol):
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __neg__, __abs__, __invert__ = map(_operator, ("negative", "absolute", "logical_not"))
-    __matmul__, __getitem__ = views.matmul, views.index
-    astype, squeeze = glue.cast, views.squeeze
+    __matmul__, squeeze = views.matmul, views.squeeze
+
+    def __getitem__(self, key: Any) -> Var:
+        return _apart(views.index(self, key), [self])
+
+    def astype(self, dtype: Any) -> Var:
+        return _apart(glue.cast(self, dtype), [self])
 
     def __eq__(self, other: object) -> Any:
         return NotImplemented if isinstance(other, str | None) else glue.apply("equal", self, other)
@@ -163,9 +176,17 @@ class SDVariable(Symbol):
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         name = function.__name__
+        name = {"amax": "max", "amin": "min"}.get(name, name)
         if name in FUNCTIONS:
             return FUNCTIONS[name].function(*args, **keywords)
-        return _FUNCTIONS[name](*args, **keywords) if name in _FUNCTIONS else NotImplemented
+        if name not in _FUNCTIONS:
+            return NotImplemented
+        return _apart(_FUNCTIONS[name](*args, **keywords), args)
+
+
+def _apart(result: Var, inputs: Any) -> Var:
+    """A step that changes nothing still gives a new variable, with a name of its own."""
+    return glue.identity(result) if any(result is given for given in inputs) else result
 
 
 def _clip(x: Var, a_min: Var = None, a_max: Var = None) -> Var:

@@ -20,7 +20,7 @@ from nd4numba.shape import broadcast_shapes, normalize_axes, normalize_axis
 
 from .glue import KINDS, Kind, Var, cast, graph_of, node
 
-_END = 2**63 - 1
+END = 2**63 - 1
 
 
 def is_static(shape: Any) -> bool:
@@ -191,7 +191,7 @@ def _infer_broadcast(x: Var, shape: Var) -> tuple[Any, DType]:
 
 
 KINDS["broadcast"] = Kind(
-    lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, _tuple(shape))),
+    lambda x, shape: np.broadcast_to(x, broadcast_shapes("broadcast_to", [x.shape, _tuple(shape)])),
     _infer_broadcast,
     lambda g, out, x, shape: [g],
 )
@@ -272,7 +272,7 @@ def sliced(x: Var, key: slice, axis: int) -> Var:
     step = 1 if key.step is None else operator.index(key.step)
     if step == 0:
         raise ValueError("a slice's step cannot be 0")
-    start, stop = (0, _END) if step > 0 else (_END, -_END)
+    start, stop = (0, END) if step > 0 else (END, -END)
     bounds = [start if key.start is None else key.start, stop if key.stop is None else key.stop]
     return node("slice", x, *map(_integers, bounds), step=step, axis=axis)
 
@@ -338,9 +338,10 @@ def _infer_take(x: Var, indices: Var, axis: int) -> tuple[Any, DType]:
 
 
 def _untake(g: Any, indices: Any, like: Any, axis: int) -> Any:
-    total = np.zeros(like.shape, g.dtype)
-    np.add.at(total, _along(total, axis, indices), g)
-    return total
+    """Repeated indices add up in float64, as any sum does."""
+    total = np.zeros(like.shape)
+    np.add.at(total, _along(total, axis, indices), g.astype(total.dtype, copy=False))
+    return total.astype(g.dtype, copy=False)
 
 
 KINDS["take"] = Kind(

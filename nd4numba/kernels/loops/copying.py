@@ -86,7 +86,7 @@ class _Copier:
         self.start, self.end = start, end
         self.inner, self.middle, self.outer = loops
         self.bits, self.size = bits_type(source), source.itemsize
-        self.side = 2 if self.size == 8 else 4  # of the squares in which a block is transposed
+        self.side = 2 if self.size >= 8 else 4  # of the squares in which a block is transposed
 
     def write(self) -> None:
         inner, middle, size = self.inner, self.middle, self.size

@@ -8,6 +8,7 @@ import operator
 from ..conditions import TESTS
 from ..reducer import Reducer, Row, Rows
 from ..simd.control import Fields
+from ..simd.formats import NAT, TIME
 from ..simd.maths import comparable, difference, is_finite, small_to_integer
 from ..simd.vector import F64, U8, Value, constant, larger, signed, smaller, unsigned, where
 
@@ -16,8 +17,11 @@ class _Tested(Reducer):
     """Takes the value to compare with and the tolerance, if the test has them."""
 
     def test(self, row: Row) -> Value:
-        value, eps = self.params or (row.x, row.x)
-        return TESTS[self.formula](row.x, value, eps)
+        x = row.x
+        if self.specialization.inputs[0] == TIME:  # a float that is zero or NaN when the time is
+            x = where(x == NAT, math.nan, where(x == 0, x.like(0, F64), 1))
+        value, eps = self.params or (x, x)
+        return TESTS[self.formula](x, value, eps)
 
 
 class Some(_Tested):

@@ -8,7 +8,7 @@ import math
 from ..reducer import Alarm, Reducer, Row, Rows
 from ..simd.control import Fields, Variables, chosen, when
 from ..simd.maths import highest, is_nan, lowest, small_to_integer
-from ..simd.vector import Value, constant, signed, unsigned, where
+from ..simd.vector import F64, Value, constant, larger, signed, smaller, unsigned, where
 
 
 class Order(enum.Enum):
@@ -23,7 +23,7 @@ class Order(enum.Enum):
         self.largest, self.absolute = largest, absolute
 
 
-class _Ordered(Reducer):
+class Ordered(Reducer):
     formula: Order
 
     def key(self, x: Value) -> Value:
@@ -37,7 +37,7 @@ class _Ordered(Reducer):
         return constant(lowest(dtype) if self.formula.largest else highest(dtype), dtype)
 
 
-class Extreme(_Ordered):
+class Extreme(Ordered):
     """Takes ``initial``. With ``skipna``, NaN stands for a slice with nothing in it."""
 
     def init(self, rows: Rows) -> Fields:
@@ -63,7 +63,36 @@ class Extreme(_Ordered):
         return self.combine(accumulator, Fields(best=initial)).best
 
 
-class ArgExtreme(_Ordered):
+class PeakToPeak(Reducer):
+    """The largest element minus the smallest: unsigned for integers, so that it always fits."""
+
+    def init(self, rows: Rows) -> Fields:
+        low, high = (constant(end(rows.dtype), rows.dtype) for end in (lowest, highest))
+
+        def update(seen: Fields, row: Row) -> Fields:
+            return Fields(
+                least=smaller(where(row.valid, row.x, high), seen.least),
+                most=larger(where(row.valid, row.x, low), seen.most),
+                nans=rows.flag(seen.nans, is_nan(row.x)),
+            )
+
+        start = Fields(least=high, most=low, nans=constant(0, signed(rows.dtype)))
+        seen = rows.accumulate(update, start)
+        most = where(seen.nans != 0, math.nan, seen.most) if low.floating else seen.most
+        return Fields(least=seen.least, most=most)
+
+    def combine(self, a: Fields, b: Fields) -> Fields:
+        most = where(is_nan(a.most), a.most, larger(a.most, b.most))
+        return Fields(least=smaller(a.least, b.least), most=most)
+
+    def finalize(self, accumulator: Fields) -> Value:
+        least, most = accumulator.least, accumulator.most
+        if most.floating:
+            return where(most < least, math.nan, most.to(F64) - least.to(F64))
+        return where(most < least, 0, most - least).view(unsigned(most.dtype))
+
+
+class ArgExtreme(Ordered):
     """The first extreme, or the first NaN. Takes the answer for a slice with nothing in it."""
 
     indexed = True

@@ -13,22 +13,22 @@ from ..simd.maths import (
     difference,
     exp_factors,
     exp_parts,
-    exponent_of,
     is_finite,
+    is_infinite,
     is_nan,
     log1p,
     lowest,
     multiply_add,
-    power_of_two,
+    normalized,
+    times_power_of_two,
     two_sum,
 )
-from ..simd.vector import F64, I64, Value, constant, intrinsic, larger, smaller, unsigned, where
+from ..simd.vector import F64, I64, Value, constant, larger, smaller, unsigned, where
 
 
 def _normalized(x: Value) -> Fields:
-    """``x`` as a factor in [2**-52, 4) and a power of two. Zero, infinity and NaN stay."""
-    exponent = smaller(exponent_of(x), 1022)
-    return Fields(factor=x * power_of_two(-exponent), exponent=exponent)
+    factor, exponent = normalized(x)
+    return Fields(factor=factor, exponent=exponent)
 
 
 class Product(Reducer):
@@ -75,9 +75,7 @@ class Product(Reducer):
 
     def finalize(self, accumulator: Fields) -> Value:
         product = self.combine(accumulator, _normalized(self.params[0].splat()))
-        exponent = larger(smaller(product.exponent, 2000), -2000)
-        half = intrinsic("floor", exponent * 0.5)
-        return product.factor * power_of_two(half) * power_of_two(exponent - half)
+        return times_power_of_two(product.factor, product.exponent)
 
 
 class IntegerProduct(Reducer):
@@ -106,7 +104,9 @@ class Recurrence(Reducer):
         )
 
     def combine(self, a: Fields, b: Fields) -> Fields:
-        return Fields(factor=a.factor * b.factor, term=multiply_add(b.factor, a.term, b.term))
+        # An infinity here is a product that overflowed, so a zero still cancels it.
+        before = where((b.factor == 0) & is_infinite(a.term), 0, a.term)
+        return Fields(factor=a.factor * b.factor, term=multiply_add(b.factor, before, b.term))
 
     def finalize(self, accumulator: Fields) -> Value:
         return accumulator.term

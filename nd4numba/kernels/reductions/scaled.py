@@ -13,8 +13,8 @@ from ..simd.control import Fields, Variables, chosen, when
 from ..simd.maths import exponent_of, power_of_two
 from ..simd.vector import F64, I64, Value, constant, larger, smaller
 
-# Data is brought within 2**200 of 1, so that a weight times a square, or a product of two sums
-# of squares, can neither overflow nor vanish.
+# Data is brought within 2**200 of 1, so that a product of two sums of squares can neither
+# overflow nor vanish.
 _RANGE = 200
 LARGEST_SQUARE = 2.0 ** (2 * _RANGE + 8)
 
@@ -24,7 +24,6 @@ class Scales(NamedTuple):
 
     x: Value | None = None
     y: Value | None = None
-    weight: Value | None = None
 
 
 class Powers(NamedTuple):
@@ -32,7 +31,6 @@ class Powers(NamedTuple):
 
     x: int = 0
     y: int = 0
-    weight: int = 0
 
 
 def scaled(x: Value, scale: Value | None) -> Value:
@@ -67,11 +65,10 @@ class Scaled(Reducer):
 
     @abstractmethod
     def trusted(self, fields: Fields) -> Value:
-        """The lanes in which unweighted, unscaled fields show that they stayed in range."""
+        """The lanes in which unscaled fields show that they stayed in range."""
 
     def scaled_operands(self) -> Sequence[str]:
-        wide = [name for name, dtype in zip("xy", self.dtypes, strict=False) if dtype == F64]
-        return wide + ["weight"] * self.weighted
+        return [name for name, dtype in zip("xy", self.dtypes, strict=False) if dtype == F64]
 
     def size(self, row: Row, operand: str) -> Value:
         """The value that sets an operand's scale."""
@@ -90,8 +87,6 @@ class Scaled(Reducer):
     def init(self, rows: Rows) -> Fields:
         if not self.scaled_operands():
             return self.scaled_init(rows, Scales())
-        if self.weighted:
-            return self._careful_init(rows)
         quick = self.scaled_init(rows, Scales())
         trusted = self.trusted(quick)
         accumulator = Variables(self._joined(quick, self._each_operand(1)))

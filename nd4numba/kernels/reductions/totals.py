@@ -24,7 +24,7 @@ class Total(Scaled):
     """
 
     term_powers: ClassVar[Mapping[str, Powers]] = {}  # empty if no operand needs a scale
-    counted: ClassVar[bool] = False  # without weights, there is a ``count`` of the elements
+    counted: ClassVar[bool] = False  # there is a ``count`` of the elements
 
     @abstractmethod
     def terms(self, row: Row, scales: Scales) -> Terms:
@@ -55,7 +55,7 @@ class Total(Scaled):
     def scaled_init(self, rows: Rows, scales: Scales) -> Fields:
         totals = self.group_totals(rows, scales).map(lambda total: total.to(F64))
         lows = {f"{name}_low": x.like(-0.0) for name, x in vars(totals).items() if self.precise}
-        count = rows.count() if self.counted and not self.weighted else None
+        count = rows.count() if self.counted else None
         return totals.replace(**lows, count=count)
 
     def scaled_combine(self, a: Fields, b: Fields) -> Fields:
@@ -81,8 +81,7 @@ class _Linear(Total):
 
     @property
     def depth(self) -> int:
-        exact = self.dtypes[0].itemsize <= 2 and not self.weighted
-        return 128 if exact else super().depth
+        return 128 if self.dtypes[0].itemsize <= 2 else super().depth
 
     def exact_terms(self, x: Value) -> Terms:
         if x.dtype in (I64, U64):
@@ -139,6 +138,18 @@ class IntegerDot(IntegerSum):
         return (row.x, row.y)
 
 
+class IntegerSquares(IntegerSum):
+    def term(self, row: Row) -> Term:
+        return (row.x, row.x)
+
+
+class IntegerManhattan(IntegerSum):
+    def term(self, row: Row) -> Term:
+        left, right = comparable(row.x, row.y)
+        gap = row.x.to(I64) - row.y.to(I64)
+        return where(left < right, -gap, gap)
+
+
 class ShiftedSum(Total):
     """The sum of ``x - y``."""
 
@@ -162,7 +173,7 @@ class IntegerShiftedSquares(IntegerSum):
 
 
 class Mean(_Linear):
-    term_powers: ClassVar = {"sum": Powers(x=1, weight=1), "weight": Powers(weight=1)}
+    term_powers: ClassVar = {"sum": Powers(x=1)}
     counted = True
 
     def element(self, x: Value) -> Value:
@@ -172,15 +183,11 @@ class Mean(_Linear):
         return abs(fields.sum) < 2.0**900  # any number of these can still be added
 
     def terms(self, row: Row, scales: Scales) -> Terms:
-        x = scaled(self.element(row.x), scales.x)
-        if row.weight is None:
-            return self.exact_terms(x)
-        weight = scaled(row.weight, scales.weight)
-        return {"sum": (x.to(F64), weight), "weight": weight}
+        return self.exact_terms(scaled(self.element(row.x), scales.x))
 
     def result(self, totals: Fields, scales: Scales) -> Value:
-        count = totals.weight if self.weighted else totals.count
-        return where(count == 0, math.nan, unscaled(self.whole(totals) / count, scales.x))
+        mean = unscaled(self.whole(totals) / totals.count, scales.x)
+        return where(totals.count == 0, math.nan, mean)
 
 
 class AbsMean(Mean):

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
 
 from ..reducer import Row, Rows, Term
 from ..simd.control import Fields
 from ..simd.maths import difference, multiply_add, settle, sqrt, two_sum
-from ..simd.vector import F64, Value, constant, larger, where
+from ..simd.vector import F64, Value, larger, where
 from .scaled import LARGEST_SQUARE, Powers, Scaled, Scales, moderate, scaled, unscaled
 
 
@@ -18,6 +17,7 @@ def _with_square(gap: Value) -> dict[str, Term]:
 
 class Variance(Scaled):
     """Takes ``ddof``, and the answer when elements remain but no degrees of freedom do.
+    That answer may be ``-inf``, which no variance is, to mark a slice for masking.
 
     The accumulator is a ``count``, a ``shift``, the ``mean`` of ``x - shift``, and ``m2``, the sum
     of squares about the mean. The shift starts as one of the elements, so constant data gives
@@ -27,7 +27,7 @@ class Variance(Scaled):
     @property
     def one_pass(self) -> bool:
         """Sums about the shift cancel by at most a group's depth, which narrow data can afford."""
-        return not self.precise or (self.dtypes[0].itemsize <= 2 and not self.weighted)
+        return not self.precise or self.dtypes[0].itemsize <= 2
 
     @property
     def depth(self) -> int:
@@ -35,9 +35,8 @@ class Variance(Scaled):
 
     def powers(self) -> Mapping[str, Powers]:
         return {
-            **dict.fromkeys(("count", "count_low"), Powers(weight=1)),
             **dict.fromkeys(("shift", "mean"), Powers(x=1)),
-            **dict.fromkeys(("m2", "m2_low"), Powers(x=2, weight=1)),
+            **dict.fromkeys(("m2", "m2_low"), Powers(x=2)),
         }
 
     def trusted(self, fields: Fields) -> Value:
@@ -50,36 +49,18 @@ class Variance(Scaled):
         def offset(row: Row) -> Value:
             return difference(scaled(row.x, scales.x), shift)
 
-        def weight(row: Row) -> Value:
-            assert row.weight is not None
-            return scaled(row.weight, scales.weight)
-
         if self.one_pass:
             sums = rows.total(lambda row: _with_square(offset(row)), sample)
             count = rows.count()
             share = 1 / larger(count, 1)
             mean = sums.first * share
             m2 = multiply_add(count, sums.second, -sums.first * sums.first) * share
-        elif not self.weighted:
+        else:
             sums = rows.total(lambda row: {"first": offset(row)}, sample, prefetch=False)
             count = rows.count()
             mean = sums.first / larger(count, 1)
             m2 = rows.total(
                 lambda row: {"m2": ((gap := where(row.valid, offset(row) - mean, 0)), gap)}, sample
-            ).m2
-        else:
-
-            def update(sums: Fields, row: Row) -> Fields:
-                count, lost = two_sum(sums.count, weight(row))  # ddof may cancel most of it
-                first = multiply_add(weight(row), offset(row), sums.first)
-                return Fields(count=count, low=sums.low + lost, first=first)
-
-            zero = constant(0, F64)
-            start = Fields(count=zero, low=zero, first=zero)
-            sums = rows.accumulate(update, start, sample, prefetch=False)
-            count, mean = sums.count, where(sums.count == 0, sums.first, sums.first / sums.count)
-            m2 = rows.total(
-                lambda row: {"m2": ((gap := offset(row) - mean) * weight(row), gap)}, sample
             ).m2
         return Fields(
             count=count,
@@ -87,12 +68,11 @@ class Variance(Scaled):
             mean=mean,
             m2=m2,
             m2_low=m2.like(-0.0) if self.precise else None,
-            count_low=sums.low if self.weighted else None,
         )
 
     def step(self, load: Callable[[], Fields], rows: Rows) -> tuple[Fields, Value] | None:
         """One pass about the mean so far, which cannot cancel much if that has the more weight."""
-        if self.dtypes[0].kind != "f" or self.weighted:
+        if self.dtypes[0].kind != "f":
             return None
         before = load()
         centre = before.shift.to(F64) + before.mean
@@ -122,7 +102,7 @@ class Variance(Scaled):
         ), failed
 
     def scaled_combine(self, a: Fields, b: Fields) -> Fields:
-        count, count_lost = two_sum(a.count, b.count)
+        count = a.count + b.count
         # The heavier side's shift is kept; an empty side's is noise.
         swap = b.count > a.count
         light, heavy = where(swap, a.count, b.count), where(swap, b.count, a.count)
@@ -135,22 +115,20 @@ class Variance(Scaled):
             mean=where(swap, b.mean - change, a.mean + change),
             m2=m2,
             m2_low=a.m2_low + b.m2_low + lost if self.precise else None,
-            count_low=a.count_low + b.count_low + count_lost if self.weighted else None,
         )
 
-    def variance(self, fields: Fields, scales: Scales) -> Value:
+    def variance(self, fields: Fields) -> Value:
         ddof, exhausted = self.params
         m2 = settle(fields.m2, fields.m2_low) if self.precise else fields.m2
-        count, freedom = fields.count, fields.count - scaled(ddof.to(F64), scales.weight)
-        if self.weighted:
-            freedom = settle(freedom, fields.count_low)
+        freedom = fields.count - ddof
         answer = where(freedom > 0, m2 / freedom, exhausted + m2 * 0)
-        return where(count == 0, math.nan if self.weighted else exhausted, answer)
+        return where(fields.count == 0, exhausted, answer)
 
     def scaled_finalize(self, accumulator: Fields, scales: Scales) -> Value:
-        return unscaled(unscaled(self.variance(accumulator, scales), scales.x), scales.x)
+        return unscaled(unscaled(self.variance(accumulator), scales.x), scales.x)
 
 
 class StandardDeviation(Variance):
     def scaled_finalize(self, accumulator: Fields, scales: Scales) -> Value:
-        return unscaled(sqrt(self.variance(accumulator, scales)), scales.x)
+        variance = self.variance(accumulator)
+        return where(variance < 0, variance, unscaled(sqrt(variance), scales.x))

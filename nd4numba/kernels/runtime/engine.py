@@ -14,6 +14,7 @@ from ..loops.copying import Copy
 from ..loops.microkernels import kernel
 from ..records import AFTER_BLOCK, AFTER_TILE, MASK, OUTPUT, WEIGHTS
 from ..reducer import Arithmetic, Mode, Specialization
+from ..simd.formats import kernel_type
 from ..simd.vector import BOOL, F64, DType
 from .job import Job
 from .launch import Array
@@ -68,6 +69,8 @@ class Bound(NamedTuple):
     cost: int = 1  # how many times as long as usual an element takes
 
     def specialized(self, **changes: Any) -> Bound:
+        if "output" in changes:
+            changes["output"] = kernel_type(changes["output"])
         return self._replace(specialization=self.specialization._replace(**changes))
 
 
@@ -86,7 +89,8 @@ def bind(
     if options.get("skipna"):
         options["skipna"] = any(dtype.kind not in "biu" for dtype in inputs)
     dtypes = tuple(value.dtype for value in params)
-    return Bound(Specialization(arithmetic, tuple(inputs), dtypes, **options), tuple(params))
+    seen = tuple(map(kernel_type, inputs))
+    return Bound(Specialization(arithmetic, seen, dtypes, **options), tuple(params))
 
 
 def pack(ops: Sequence[Bound]) -> Array:
@@ -97,9 +101,9 @@ def pack(ops: Sequence[Bound]) -> Array:
 def _streamed(
     array: Array, shape: Shape, slot: int, seen: DType, copy: Copy | None = None
 ) -> Operand:
-    copy = copy or (None if array.dtype == seen else Copy.CAST)
-    strides = broadcast_strides(array, len(shape))
-    return Operand(strides, array.dtype, slot=slot, seen_as=seen, copy=copy)
+    dtype, strides = kernel_type(array.dtype), broadcast_strides(array, len(shape))
+    copy = copy or (None if dtype == seen else Copy.CAST)
+    return Operand(strides, dtype, slot=slot, seen_as=seen, copy=copy)
 
 
 def per_slice(
@@ -110,7 +114,7 @@ def per_slice(
     for axis in axes if array.ndim < len(shape) else ():
         strides.insert(axis, 0)
     assert len(strides) == len(shape)
-    return Operand(tuple(strides), array.dtype, moment, **role)
+    return Operand(tuple(strides), kernel_type(array.dtype), moment, **role)
 
 
 def job_for(

@@ -1,15 +1,18 @@
-"""Reading and writing each dtype: byte order, half floats and bools."""
+"""Reading and writing each dtype: byte order, half floats, bools, complex numbers and times."""
 
 from __future__ import annotations
 
+import numpy as np
 from llvmlite import ir
 
 from ..compiler import llvm
 from .vector import (
     BOOL,
+    C128,
     F32,
     F64,
     I32,
+    I64,
     U8,
     U16,
     U32,
@@ -24,6 +27,19 @@ from .vector import (
     where,
 )
 
+# Dates and durations of every unit share their kernels, which see each as a count of its unit.
+TIME = np.dtype("m8[ns]")
+NAT = -(2**63)
+
+
+def kernel_type(dtype: DType) -> DType:
+    return dtype if dtype.kind not in "mM" else TIME if dtype.isnative else TIME.newbyteorder()
+
+
+def is_missing(x: Value, dtype: DType) -> Value:
+    """Whether elements that were read from ``dtype`` are NaN or NaT."""
+    return x == NAT if dtype == TIME else x != x
+
 
 def type_name(dtype: DType) -> str:
     return dtype.name if dtype.isnative else f"swapped_{dtype.name}"
@@ -33,17 +49,29 @@ def arithmetic_type(dtype: DType) -> DType:
     """The type in which a kernel sees elements of ``dtype``."""
     if dtype.name in ("float16", "bfloat16"):
         return F32
+    if dtype.kind == "m":
+        return I64
     return U8 if dtype == BOOL else dtype.newbyteorder("=")
 
 
 def bits_type(dtype: DType) -> DType:
     """The type in which elements are moved. Floats stay floats, to keep to one vector unit."""
+    if dtype.itemsize == C128.itemsize:
+        return C128
     return dtype if dtype in (F32, F64) else unsigned(dtype)
+
+
+def _swapped(bits: Value, dtype: DType) -> Value:
+    if dtype.kind != "c":
+        return intrinsic("bswap", bits)
+    parts = bits.view(arithmetic_type(dtype)).parts
+    swapped = intrinsic("bswap", parts.view(unsigned(parts.dtype))).view(parts.dtype)
+    return Value(swapped.raw, arithmetic_type(dtype)).view(bits.dtype)
 
 
 def decode(bits: Value, dtype: DType) -> Value:
     if not dtype.isnative:
-        bits = intrinsic("bswap", bits)
+        bits = _swapped(bits, dtype)
     if dtype == BOOL:
         return (bits != 0).to(U8)
     if dtype.name == "bfloat16":
@@ -64,7 +92,7 @@ def encode(value: Value, dtype: DType) -> Value:
         bits = _to_half(_to_odd_single(value))
     else:
         bits = value.to(arithmetic_type(dtype)).view(bits_type(dtype))
-    return bits if dtype.isnative else intrinsic("bswap", bits)
+    return bits if dtype.isnative else _swapped(bits, dtype)
 
 
 def read_elements(address: Value, dtype: DType, lanes: int = 0) -> Value:

@@ -92,10 +92,14 @@ def is_nan(x: Value) -> Value:
 
 
 def is_finite(x: Value) -> Value:
+    if x.dtype.kind == "c":
+        return is_finite(x.real) & is_finite(x.imag)
     return abs(x) < math.inf if x.floating else x == x
 
 
 def is_infinite(x: Value) -> Value:
+    if x.dtype.kind == "c":
+        return is_infinite(x.real) | is_infinite(x.imag)
     return abs(x) == math.inf if x.floating else x != x
 
 
@@ -285,3 +289,28 @@ def power_of_two(n: Value) -> Value:
 def exponent_of(x: Value) -> Value:
     """The binary exponent of a float64, as float64; -1023 for zero and subnormals."""
     return small_to_float(abs(x).view(U64) >> 52) - 1023
+
+
+def normalized(x: Value) -> tuple[Value, Value]:
+    """A float64 as a factor in [2**-52, 4) and a power of two. Zero, infinity and NaN stay."""
+    exponent = smaller(exponent_of(x), 1022)
+    return x * power_of_two(-exponent), exponent
+
+
+def times_power_of_two(x: Value, n: Value) -> Value:
+    """``x * 2**n`` for any whole float64 ``n``, if ``x`` is far from the ends of the range."""
+    n = larger(smaller(n, 2044), -2044)
+    half = intrinsic("floor", n * 0.5)
+    return x * power_of_two(half) * power_of_two(n - half)
+
+
+def hypot(a: Value, b: Value) -> Value:
+    """``sqrt(a**2 + b**2)`` in float64, with no overflow. An infinity outranks a NaN."""
+    if a.dtype == F32:
+        wide_a, wide_b = a.to(F64), b.to(F64)
+        size = sqrt(multiply_add(wide_a, wide_a, wide_b * wide_b))
+    else:
+        exponent = smaller(larger(exponent_of(larger(abs(a), abs(b))), -1022), 1022)
+        near_a, near_b = a * power_of_two(-exponent), b * power_of_two(-exponent)
+        size = sqrt(near_a * near_a + near_b * near_b) * power_of_two(exponent)
+    return where(is_infinite(a) | is_infinite(b), math.inf, size)

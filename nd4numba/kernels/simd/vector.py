@@ -2,6 +2,9 @@
 
 Microkernels are ordinary Python run once, at compile time, on these values. What they write is
 vector code by construction, in strict IEEE arithmetic: no auto-vectoriser, and no fastmath.
+
+A complex value lies as it does in memory, each real part beside its imaginary one. It can be moved,
+converted and tested for equality; arithmetic is done on its ``real`` and ``imag``.
 """
 
 from __future__ import annotations
@@ -21,20 +24,28 @@ ValueLike: TypeAlias = "Value | float"
 
 BOOL, U8, U16, U32, U64 = (np.dtype(code) for code in ("?", "u1", "u2", "u4", "u8"))
 I32, I64, F32, F64 = (np.dtype(code) for code in ("i4", "i8", "f4", "f8"))
+C128 = np.dtype("c16")
 
 # The function being written is the last. Compiling holds a lock, so one stack is enough.
 builders: list[ir.IRBuilder] = []
 
 
 def unsigned(dtype: DType) -> DType:
-    return np.dtype(f"u{dtype.itemsize}")
+    return np.dtype(f"u{min(dtype.itemsize, 8)}")
 
 
 def signed(dtype: DType) -> DType:
-    return np.dtype(f"i{dtype.itemsize}")
+    return np.dtype(f"i{min(dtype.itemsize, 8)}")
+
+
+def part_type(dtype: DType) -> DType:
+    """Of the real part, and of the imaginary one."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
 def llvm_type(dtype: DType, lanes: int = 0) -> ir.Type:
+    if dtype.kind == "c":
+        return llvm_type(part_type(dtype), 2 * max(lanes, 1))
     if dtype.kind == "f":
         element = ir.DoubleType() if dtype == F64 else ir.FloatType()
     else:
@@ -58,6 +69,9 @@ def _binary(
 def _comparison(symbol: str) -> Callable[[Value, Any], Any]:
     def method(self: Value, other: ValueLike) -> Value:
         a, b = match(self, other)
+        if a.dtype.kind == "c":
+            real, imag = method(a.real, b.real), method(a.imag, b.imag)
+            return {"==": real & imag, "!=": real | imag}[symbol]
         floating = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
         name = {"f": floating, "i": "icmp_signed"}.get(a.dtype.kind, "icmp_unsigned")
         result = Value(getattr(builders[-1], name)(symbol, a.raw, b.raw), BOOL)
@@ -75,6 +89,8 @@ class Value:
     def __init__(self, raw: ir.Value, dtype: DType) -> None:
         self._raw, self.dtype = raw, dtype
         self.lanes: int = getattr(raw.type, "count", 0)
+        if dtype.kind == "c":
+            self.lanes = self.lanes // 2 if self.lanes > 2 else 0
 
     @property
     def raw(self) -> ir.Value:
@@ -96,6 +112,24 @@ class Value:
     @property
     def floating(self) -> bool:
         return self.dtype.kind == "f"
+
+    @property
+    def parts(self) -> Value:
+        """A complex value as a real one with twice the lanes."""
+        return Value(self.raw, part_type(self.dtype))
+
+    def _part(self, first: int) -> Value:
+        if not self.lanes:
+            return self.parts[first]
+        return shuffle(self.parts, None, range(first, 2 * self.lanes, 2))
+
+    @property
+    def real(self) -> Value:
+        return self._part(0)
+
+    @property
+    def imag(self) -> Value:
+        return self._part(1)
 
     __add__ = __radd__ = _binary("fadd", "add")
     __mul__ = __rmul__ = _binary("fmul", "mul")
@@ -128,6 +162,9 @@ class Value:
         return Value(builders[-1].extract_element(self.raw, index.raw), self.dtype)
 
     def replace(self, lane: Value | int, value: Value) -> Value:
+        if self.dtype.kind == "c":
+            parts = self.parts.replace(2 * lane, value.real).replace(2 * lane + 1, value.imag)
+            return Value(parts.raw, self.dtype)
         index = lane if isinstance(lane, Value) else constant(lane, I32)
         return Value(builders[-1].insert_element(self.raw, value.raw, index.raw), self.dtype)
 
@@ -144,6 +181,11 @@ class Value:
             return self
         if dtype == BOOL:
             return self != 0
+        if source.kind == "c":
+            assert dtype.kind == "c", "the imaginary part would be lost"
+            return Value(self.parts.to(part_type(dtype)).raw, dtype)
+        if dtype.kind == "c":
+            return complex_of(self.to(part_type(dtype)), 0)
         if self.floating and dtype.kind != "f":
             name = f"llvm.fpto{'s' if dtype.kind == 'i' else 'u'}i.sat"
             return Value(
@@ -162,7 +204,8 @@ class Value:
     def splat(self, lanes: int = LANES) -> Value:
         if self.lanes == lanes:
             return self
-        return shuffle(constant(0, self.dtype, 1).replace(0, self), None, [0] * lanes)
+        vector = self if self.dtype.kind == "c" else constant(0, self.dtype, 1).replace(0, self)
+        return shuffle(vector, None, [0] * lanes)
 
     def any(self) -> Value:
         return self.bits() != 0
@@ -219,8 +262,21 @@ def _logic(name: str, a: Value, b: Value) -> Value:
 
 
 def constant(number: float, dtype: DType = I64, lanes: int = 0) -> Value:
+    if dtype.kind == "c":
+        return Value(
+            ir.Constant(llvm_type(dtype, lanes), [float(number), 0.0] * (lanes or 1)), dtype
+        )
     scalar = ir.Constant(llvm_type(dtype), float(number) if dtype.kind == "f" else int(number))
     return Value(ir.Constant(llvm_type(dtype, lanes), [scalar] * lanes) if lanes else scalar, dtype)
+
+
+def complex_of(real: ValueLike, imag: ValueLike) -> Value:
+    real, imag = match(real, imag)
+    if lanes := real.lanes:
+        parts = shuffle(real, imag, (i + side for i in range(lanes) for side in (0, lanes)))
+    else:
+        parts = constant(0, real.dtype, 2).replace(0, real).replace(1, imag)
+    return Value(parts.raw, np.dtype(f"c{2 * real.dtype.itemsize}"))
 
 
 def opaque(vector: Value) -> Value:
@@ -262,6 +318,8 @@ def match(*operands: ValueLike, lanes: int = 0) -> list[Value]:
 
 def where(condition: Value, yes: ValueLike, no: ValueLike) -> Value:
     a, b = match(yes, no, lanes=condition.lanes)
+    if a.dtype.kind == "c":
+        return complex_of(where(condition, a.real, b.real), where(condition, a.imag, b.imag))
     return Value(builders[-1].select(condition.test(), a.raw, b.raw), a.dtype)
 
 
@@ -286,6 +344,8 @@ def smaller(a: ValueLike, b: ValueLike) -> Value:
 def shuffle(a: Value, b: Value | None, lanes: Iterable[int]) -> Value:
     """Pick lanes from ``a`` followed by ``b``."""
     picks = list(lanes)
+    if a.dtype.kind == "c":
+        picks = [2 * lane + part for lane in picks for part in (0, 1)]
     mask = ir.Constant(llvm_type(I32, len(picks)), picks)
     return Value(builders[-1].shuffle_vector(a.raw, (a if b is None else b).raw, mask), a.dtype)
 

@@ -1,0 +1,1 @@
+"""Other libraries' arrays. A library is known by its classes, and is never imported."""

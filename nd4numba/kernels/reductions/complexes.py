@@ -1,0 +1,249 @@
+"""Complex numbers. All but the product are real reducers, each shown one part of the elements."""
+
+from __future__ import annotations
+
+import functools
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar
+
+from ..records import LANES
+from ..reducer import Reducer, Row, Rows, Specialization
+from ..simd.control import Fields, chosen
+from ..simd.maths import difference, hypot, is_finite, normalized, power_of_two, times_power_of_two
+from ..simd.vector import BOOL, C128, F64, Value, complex_of, constant, larger, part_type, where
+from . import extremes, totals, variance, weighted
+
+Part = Callable[..., Sequence[Value]]  # a real reducer's inputs, from the complex ones
+
+
+class _RowsOfPart(Rows):
+    def __init__(self, whole: Rows, part: Part, specialization: Specialization) -> None:
+        super().__init__(specialization)
+        self.whole, self.part = whole, part
+
+    def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
+        def show(row: Row) -> None:
+            body(row._replace(inputs=self.part(*row.inputs), valid=self.whole.unskipped(row)))
+
+        self.whole.visit(show, prefetch)
+
+    def first(self) -> Value:
+        return self.part(self.whole.first())[0]
+
+    def extent(self) -> Value:
+        return self.whole.extent()
+
+    def index(self, number: Value) -> Value:
+        return self.whole.index(number)
+
+    def anywhere(self, test: Value) -> Value:
+        return self.whole.anywhere(test)
+
+
+class _ByParts(Reducer):
+    """Each part has its own accumulator. If there are two, fields bear its name: ``real_sum``."""
+
+    reducer: ClassVar[type[Reducer]]
+    weighted_reducer: ClassVar[type[Reducer]]
+    parts: ClassVar[Mapping[str, Part]] = {
+        "real": lambda *inputs: [z.real for z in inputs],
+        "imag": lambda *inputs: [z.imag for z in inputs],
+    }
+    widens: ClassVar[bool] = False  # the parts are one float64, whatever the inputs
+
+    def member(self, name: str) -> Reducer:
+        special = self.specialization
+        reducer = self.weighted_reducer if self.weighted else self.reducer
+        special = special._replace(
+            arithmetic=reducer,
+            inputs=(F64,) if self.widens else tuple(map(part_type, special.inputs)),
+            masked=special.masked or special.skipna,
+            skipna=special.skipna and len(special.inputs) == 1,  # a pair may make a NaN of its own
+        )
+        return reducer(special, self.params_of(name))
+
+    def params_of(self, name: str) -> Sequence[Value]:
+        return self.params
+
+    @abstractmethod
+    def result(self, results: Fields) -> Value:
+        """From that of each part."""
+
+    @property
+    def depth(self) -> int:
+        return self.member(next(iter(self.parts))).depth
+
+    def _rows(self, rows: Rows, name: str) -> Rows:
+        return _RowsOfPart(rows, self.parts[name], self.member(name).specialization)
+
+    def _own(self, accumulator: Fields, name: str) -> Fields:
+        if len(self.parts) == 1:
+            return accumulator
+        named = (key.partition("_") for key in vars(accumulator))
+        return Fields(**{key: accumulator[f"{name}_{key}"] for own, _, key in named if own == name})
+
+    def _joined(self, each: Callable[[str], Fields]) -> Fields:
+        if len(self.parts) == 1:
+            return each(*self.parts)
+        return Fields(
+            **{f"{name}_{key}": x for name in self.parts for key, x in vars(each(name)).items()}
+        )
+
+    def init(self, rows: Rows) -> Fields:
+        return self._joined(lambda name: self.member(name).init(self._rows(rows, name)))
+
+    def step(self, load: Callable[[], Fields], rows: Rows) -> tuple[Fields, Value] | None:
+        stepped, failed = {}, constant(False, BOOL, LANES)
+        for name in self.parts:
+            own = functools.partial(lambda name: self._own(load(), name), name)
+            if (found := self.member(name).step(own, self._rows(rows, name))) is None:
+                return None
+            stepped[name], failed = found[0], failed | found[1]
+        return chosen(failed, load(), self._joined(stepped.__getitem__)), failed
+
+    def combine(self, a: Fields, b: Fields) -> Fields:
+        return self._joined(lambda n: self.member(n).combine(self._own(a, n), self._own(b, n)))
+
+    def finalize(self, accumulator: Fields) -> Value:
+        results = {n: self.member(n).finalize(self._own(accumulator, n)) for n in self.parts}
+        return self.result(Fields(**results))
+
+
+class _Componentwise(_ByParts):
+    def result(self, results: Fields) -> Value:
+        return complex_of(results.real, results.imag)
+
+
+class Mean(_Componentwise):
+    reducer, weighted_reducer = totals.Mean, weighted.Mean
+
+
+class Sum(_Componentwise):
+    """Takes the two parts of ``initial``."""
+
+    reducer = totals.Sum
+
+    def params_of(self, name: str) -> Sequence[Value]:
+        return self.params[name == "imag" :]
+
+
+def _times(a: Value, b: Value) -> tuple[Value, Value]:
+    a, b = a.to(C128), b.to(C128)
+    return a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real
+
+
+class Dot(Sum):
+    widens = True
+    parts: ClassVar = {
+        "real": lambda x, y: _times(x, y)[:1],
+        "imag": lambda x, y: _times(x, y)[1:],
+    }
+
+
+class _Added(_ByParts):
+    def result(self, results: Fields) -> Value:
+        return results.real + results.imag
+
+
+class SquaredNorm(_Added):
+    reducer = totals.SquaredNorm
+
+
+class Variance(_Added):
+    reducer, weighted_reducer = variance.Variance, weighted.Variance
+
+
+class VarianceAbout(_Added):
+    reducer = weighted_reducer = weighted.VarianceAbout
+
+
+class _AddedAsSquares(_ByParts):
+    def result(self, results: Fields) -> Value:
+        real, imag = results.real, results.imag
+        plain = is_finite(real) & is_finite(imag)  # a NaN stays, and so does a variance's -inf
+        return where(plain, hypot(real, imag), real + imag)
+
+
+class Norm2(_AddedAsSquares):
+    reducer = totals.Norm2
+
+
+class Euclidean(_AddedAsSquares):
+    reducer = totals.Euclidean
+
+
+class StandardDeviation(_AddedAsSquares):
+    reducer, weighted_reducer = variance.StandardDeviation, weighted.StandardDeviation
+
+
+class DeviationAbout(_AddedAsSquares):
+    reducer = weighted_reducer = weighted.DeviationAbout
+
+
+class _OfMagnitudes(_ByParts):
+    compute_bound = widens = True
+    parts: ClassVar[Mapping[str, Part]] = {"size": lambda z: [hypot(z.real, z.imag)]}
+
+    def result(self, results: Fields) -> Value:
+        return results.size
+
+
+class AbsSum(_OfMagnitudes):
+    reducer = totals.Sum
+
+
+class AbsMean(_OfMagnitudes):
+    reducer, weighted_reducer = totals.Mean, weighted.Mean
+
+
+class Extreme(_OfMagnitudes):
+    reducer = extremes.Extreme
+
+
+class ArgExtreme(_OfMagnitudes):
+    reducer, indexed = extremes.ArgExtreme, True
+
+
+class Manhattan(AbsSum):
+    parts: ClassVar = {
+        "size": lambda x, y: [hypot(difference(x.real, y.real), difference(x.imag, y.imag))]
+    }
+
+
+def _normalized(real: Value, imag: Value, exponent: Value | int = 0) -> Fields:
+    """The larger part is brought near 1."""
+    _, own = normalized(larger(abs(real), abs(imag)))
+    scale = power_of_two(-own)
+    return Fields(real=real * scale, imag=imag * scale, exponent=own + exponent)
+
+
+def _product(a: Fields, b: Fields) -> Fields:
+    real, imag = a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real
+    return Fields(real=real, imag=imag, exponent=a.exponent + b.exponent)
+
+
+class Product(Reducer):
+    """The exponent is kept apart, as for real factors. Takes the two parts of ``initial``."""
+
+    compute_bound = True
+
+    @property
+    def depth(self) -> int:
+        return 16  # so many factors of 2**-52 stay in range
+
+    def init(self, rows: Rows) -> Fields:
+        def update(old: Fields, row: Row) -> Fields:
+            return _product(old, _normalized(row.x.real.to(F64), row.x.imag.to(F64)))
+
+        one = Fields(real=constant(1, F64), imag=constant(0, F64), exponent=constant(0, F64))
+        return _normalized(**rows.accumulate(update, one, fill=1))
+
+    def combine(self, a: Fields, b: Fields) -> Fields:
+        return _normalized(**_product(a, b))
+
+    def finalize(self, accumulator: Fields) -> Value:
+        product = _product(accumulator, _normalized(*(part.splat() for part in self.params[:2])))
+        return complex_of(
+            *(times_power_of_two(part, product.exponent) for part in (product.real, product.imag))
+        )
