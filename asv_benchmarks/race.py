@@ -10,6 +10,7 @@ from statistics import geometric_mean
 
 import contests
 import numpy as np
+import order_contests
 import plain
 import report
 import torch
@@ -160,6 +161,9 @@ def main():
         "dask": lambda: (run(contest, 3) for contest in contests.chunked(size)),
         "cliffs": lambda: cliffs(size),
         "kinds": lambda: map(run, contests.kinds(size, arguments.layouts)),
+        "order": lambda: (run(contest, 2) for contest in order_contests.against_peers(size)),
+        "patterns": lambda: (run(contest, 3) for contest in order_contests.against_random(size)),
+        "growth": lambda: (run(contest, 3) for contest in order_contests.against_a_tenth(size)),
     }
     if unknown := set(arguments.sections) - sections.keys():
         parser.error(f"no such section: {', '.join(unknown)}")

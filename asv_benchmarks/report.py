@@ -3,6 +3,7 @@
 import importlib.metadata
 import platform
 import re
+from operator import itemgetter
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -14,7 +15,17 @@ from nd4numba.kernels.compiler.numba_internals import target
 from nd4numba.kernels.runtime import threads
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-LIBRARIES = ["numba", "numpy", "torch", "jax", "scipy", "bottleneck", "numbagg", "numkong"]
+LIBRARIES = [
+    "numba",
+    "numpy",
+    "torch",
+    "jax",
+    "scipy",
+    "bottleneck",
+    "numbagg",
+    "numkong",
+    "astropy",
+]
 
 
 class Section(NamedTuple):
@@ -40,6 +51,9 @@ SECTIONS = {
     "untargeted": Section("Random generators and all-pairs forms"),
     "cliffs": Section("Extents and sizes", table="none"),
     "kinds": Section("Complex numbers and dates, against NumPy", 2, 1, part="kinds"),
+    "order": Section("Order statistics", 4, 1, part="order"),
+    "patterns": Section("Data in some order, against random data", None, 0.33, "worst", "order"),
+    "growth": Section("Ten times the data", None, 0.8, part="order"),
 }
 
 
@@ -99,6 +113,10 @@ def _section(section, rows):
     ]
     if section.table == "none":
         return f"{parts[0]}\n\n![Speed against extent and size](cliffs.png)"
+    if section.table == "worst":
+        return (
+            f"{parts[0]}\n\nThe five slowest:\n\n{_list(sorted(rows, key=itemgetter('ratio'))[:5])}"
+        )
     if section.table != "losses":
         parts.append(_grid(rows) if section.table == "grid" else _list(rows))
     if section.table != "list":

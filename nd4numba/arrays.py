@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import math
 import numbers
+import operator
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -52,6 +53,12 @@ def is_chunked(value: Any) -> bool:
     return isinstance(value, getattr(module, "Array", ()))
 
 
+def required(name: str, value: Any) -> Any:
+    if value is None:
+        raise TypeError(f"{name}: expected an array, got None")
+    return value
+
+
 def operand(name: str, value: Any, beside: DType | None = None) -> Any:
     """``value`` as an array, a masked array, a Dask array or a symbol, of a supported dtype.
 
@@ -59,8 +66,7 @@ def operand(name: str, value: Any, beside: DType | None = None) -> Any:
     """
     if type(value) is np.ndarray and value.dtype in NATIVE:
         return value
-    if value is None:
-        raise TypeError(f"{name}: expected an array, got None")
+    required(name, value)
     if beside is not None and type(value) in PYTHON_NUMBERS:
         value = _weak(value, beside)
     if isinstance(value, list | tuple):
@@ -173,6 +179,22 @@ def number(name: str, label: str, value: Any) -> int | float:
     return found
 
 
+def whole_number(name: str, label: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
+        raise TypeError(f"{name}: {label} must be an integer, not {value!r}")
+    if (found := operator.index(value)) < least:
+        raise ValueError(f"{name}: {label} must be {least} or more, not {value!r}")
+    return found
+
+
+def real_numbers(name: str, label: str, value: Any) -> Array:
+    """An option that is a small array, such as ``q``."""
+    array = operand(f"{name}: {label}", value)
+    if not isinstance(array, np.ndarray) or array.dtype.kind in "cmM" or np.ma.is_masked(array):
+        raise TypeError(f"{name}: {label} must be real numbers in memory, not {value!r}")
+    return data_of(array)
+
+
 def ticks(name: str, label: str, value: Any, dtype: DType) -> np.int64:
     """A date or a duration as a count of the unit of ``dtype``. An integer is a duration."""
     given = np.asarray(value)
@@ -240,6 +262,22 @@ def check_output(name: str, label: str, out: Any, shape: tuple[int, ...], hint: 
         raise ValueError(f"{name}: {label} is read-only; pass a writable array")
     if out.size and _overlaps_itself(out):
         raise ValueError(f"{name}: {label} has elements that share memory; pass a plain array")
+
+
+def several_outs(name: str, out: Any, count: int) -> Sequence[Any]:
+    """``out`` for a function with several results: an array or None for each."""
+    if out is None:
+        return (None,) * count
+    if not isinstance(out, tuple | list) or len(out) != count:
+        raise TypeError(f"{name}: out must be a tuple of {('two', 'three')[count - 2]} arrays")
+    check_apart(name, out)
+    return out
+
+
+def check_apart(name: str, outs: Sequence[Any]) -> None:
+    given = [np.asarray(out) for out in outs if isinstance(out, np.ndarray)]
+    if any(np.shares_memory(a, b) for index, a in enumerate(given) for b in given[:index]):
+        raise ValueError(f"{name}: two of the out arrays share memory; pass separate ones")
 
 
 def _overlaps_itself(array: Array) -> bool:

@@ -102,6 +102,7 @@ class Call(NamedTuple):
     exclusive: bool
     reverse: bool
     matrix: int | None = None  # so many kept axes make the result's rows, and the rest its columns
+    order: Any = None  # an order statistic's options
 
     # Shapes
 
@@ -201,7 +202,7 @@ class Call(NamedTuple):
         is_empty = 0 in (found["x"].shape or ())  # so no fraction can be lost: ``[]`` is float64
         return [self.dtype if is_empty and is_float(dtype) else dtype for dtype in dtypes]
 
-    def _common_type(self, dtypes: Sequence[DType]) -> DType:
+    def common_type(self, dtypes: Sequence[DType]) -> DType:
         """Refuses the dtypes that have no reducer."""
         data = dtypes[: len(self.spec.inputs)]
         for dtype in data:
@@ -217,7 +218,7 @@ class Call(NamedTuple):
         return dtypes[0] if self.spec.typed_by_x or is_time(dtypes[0]) else promote(*dtypes)
 
     def output_type(self, dtypes: Sequence[DType]) -> DType:
-        spec, common, wanted = self.spec, self._common_type(dtypes), self.dtype
+        spec, common, wanted = self.spec, self.common_type(dtypes), self.dtype
         rule = spec.nd4j_type if self.convention is Convention.ND4J else None
         natural = (rule or spec.result_type)(common)
         if wanted is None:
@@ -368,6 +369,7 @@ def describe(
     spec: Spec, label: str, convention: Convention, axis: Any, keepdims: Any, dtype: Any,
     skipna: Any, weighted: bool, ddof: Any, initial: Any, fill: Any,
     comparison: Comparison | None = None, exclusive: Any = False, reverse: Any = False,
+    order: Any = None,
 ) -> Call:  # fmt: skip
     """Freeze the options, so that two calls are equal only if they mean the same."""
     if axis is NO_VALUE:
@@ -394,6 +396,8 @@ def describe(
         comparison,
         bool(exclusive),
         bool(reverse),
+        None,
+        order,
     )
 
 

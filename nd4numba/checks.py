@@ -74,6 +74,21 @@ def check_indices(call: Call, indices: Array, emptied: Any) -> None:
         raise ValueError(f"{call.label}: {cause}; pass fill= to answer such slices")
 
 
+def check_not_empty(call: Call, inputs: Inputs, axes: Shape, emptied: Any) -> None:
+    """For an integer result, which has no NaN to give, unless it is masked there."""
+    inputs, found = (
+        inputs._replace(data=inputs.data[:1]),
+        np.empty(reduced_shape(inputs.shape, axes, False), BOOL),
+    )
+    dtypes = [element_dtype("", inputs.data[0].dtype)]
+    op = engine.bind(counts.Some, dtypes, formula=Test.always, masked=inputs.masked)
+    engine.reduce([op], inputs, axes, [found])
+    if not (found | emptied).all():
+        raise ValueError(
+            f"{call.label}: a slice has no element to choose; convert x to floats to get NaN there"
+        )
+
+
 def check_in_slabs(call: Call, op: Bound, inputs: Inputs, axes: Shape, emptied: Any) -> None:
     """:func:`check_indices`, without room for all of them."""
     shape = reduced_shape(inputs.shape, axes, True)

@@ -1,8 +1,8 @@
 """The one path for a call: from a frozen :class:`Call` and its operands to a route.
 
-A route is ``noOp``, a reduction or a scan in memory, Dask, or a graph. Those in memory are
-prepared once for each layout, and kept in the memo. A job on 1 MiB flushes Python's own code from
-the cache, so every step from a function to the tile loop shows in its time.
+A route is ``noOp``, a reduction, a scan or an order statistic in memory, Dask, or a graph. Those in
+memory are prepared once for each layout, and kept in the memo. A job on 1 MiB flushes Python's own
+code from the cache, so every step from a function to the tile loop shows in its time.
 """
 
 from __future__ import annotations
@@ -18,8 +18,10 @@ from . import arrays, memory
 from .arrays import NO_VALUE, Symbol
 from .call import Call, Convention, describe, is_plain_tuple
 from .memo import recall, remember
+from .order.options import Options
+from .order.route import Ordered
 from .shape import Shape
-from .spec import Spec, Takes
+from .spec import QUANTILE, Spec, Takes
 
 Found: TypeAlias = dict[str, Any]  # operands by name: x, and perhaps y, weights and where
 Outs: TypeAlias = tuple[Any, ...] | None  # an array or None for each call, if any is an array
@@ -113,14 +115,30 @@ def reduce(
     return arrays.as_matrix(result) if is_matrix and out is None else result
 
 
+def ordered(
+    spec: Spec, name: str, options: Options, x: Any, axis: Any, outs: Sequence[Any],
+    keepdims: bool, where: Any, skipna: bool, weights: Any = None,
+) -> list[Any]:  # fmt: skip
+    """What an order statistic's function calls. There is one of ``outs`` for each result."""
+    is_matrix = isinstance(x, np.matrix) and spec is QUANTILE and not options.members
+    keepdims = keeps_two_axes(axis, keepdims) if is_matrix else keepdims
+    call = describe(
+        spec, name, Convention.NUMPY, axis, keepdims, None, skipna, weights is not None, 0, None,
+        None, order=options,
+    )  # fmt: skip
+    outs = [None if out is NO_VALUE else out for out in outs]
+    found, wanted = take_in(call, x, None, weights, where, None, outs[0]), given(outs)
+    results = list(map(unwrapped, route((call,), found, wanted).run(found, wanted), outs))
+    return list(map(arrays.as_matrix, results)) if is_matrix and not wanted else results
+
+
 def keeps_two_axes(axis: Any, keepdims: Any) -> Any:
     """``keepdims`` for an ``np.matrix``, of which only a reduction of every axis is a scalar."""
     return keepdims if axis is None else True
 
 
 def take_in(call: Call, x: Any, y: Any, weights: Any, where: Any, initial: Any, out: Any) -> Found:
-    if x is None or (y is None and "y" in call.spec.inputs):
-        raise TypeError(f"{call.label}: expected an array, got None")
+    arrays.required(call.label, y if x is not None and "y" in call.spec.inputs else x)
     if where is True and y is weights is initial is None and (out is None or type(out) is ndarray):
         return {"x": arrays.operand(call.label, x)}
     where = None if where is True or where is NO_VALUE else where
@@ -144,7 +162,9 @@ def given(outs: Sequence[Any]) -> Outs:
 def route(calls: tuple[Call, ...], found: Found, outs: Outs) -> Route:
     """Where calls that share their operands go."""
     key: tuple[Any, ...] = calls
-    envelope = None if calls[0].reverse or calls[0].matrix is not None else _common_envelope(found)
+    lead = calls[0]
+    is_rigid = lead.reverse or lead.matrix is not None or lead.order is not None
+    envelope = None if is_rigid else _common_envelope(found)
     shared = envelope if outs is None else None  # an ``out`` is checked against the very shape
     for name, array in found.items():
         if type(array) is ndarray:
@@ -156,6 +176,9 @@ def route(calls: tuple[Call, ...], found: Found, outs: Outs) -> Route:
             return Lazy(calls, "graph" if symbolic else "dask")
     for out in outs or ():
         key += (_layout(out),)
+    if lead.order is not None:
+        chosen = recall(key) or Ordered(lead, found, outs)
+        return remember(key, chosen) if lead.order.is_reusable else chosen
     return recall(key) or remember(
         key, memory.prepare(calls, found, outs, envelope[0] if envelope else 0)
     )

@@ -22,6 +22,7 @@ from .dtypes import (
     sum_type,
 )
 from .kernels.conditions import Test
+from .kernels.order.catalog import Keys
 from .kernels.reducer import Reducer
 from .kernels.reductions import (
     complexes,
@@ -49,6 +50,7 @@ class Takes(enum.Enum):
     FILL = enum.auto()
     CONDITION = enum.auto()  # its test, its value and its tolerance
     TOLERANCE = enum.auto()
+    ORDER = enum.auto()  # an order statistic has no reducer, and its options say what it does
 
 
 class Empty(enum.Enum):
@@ -175,6 +177,12 @@ def _count_type(dtype: DType) -> DType:
 def _spread(name: str, plain: Any, with_weights: Any, of_complexes: Any, **fields: Any) -> Spec:
     variants = Variants(with_weights, complexes=of_complexes)
     return Spec(name, plain, takes=Takes.DDOF, variants=variants, **fields)
+
+
+def _order(name: str) -> Spec:
+    keys: Any = Keys
+    variants = Variants(keys, durations=keys, dates=keys)
+    return Spec(name, keys, takes=Takes.ORDER, variants=variants, typed_by_x=True)
 
 
 _PAIR = ("x", "y")
@@ -323,5 +331,9 @@ HAMMING_DISTANCE = Spec(
 )
 JACCARD_DISTANCE = Spec("jaccard_distance", totals.Jaccard, inputs=_PAIR)
 EQUALS_WITH_EPS = Spec("equals_with_eps", counts.Mismatches, takes=Takes.TOLERANCE, inputs=_PAIR)
+
+QUANTILE, TOPK, HISTOGRAM = _order("quantile"), _order("topk"), _order("histogram")
+MEDIAN_ABS_DEVIATION = _order("median_abs_deviation")
+SIGMA_CLIPPED_STATS = _order("sigma_clipped_stats")
 
 _BUILT_IN.update(SPECS)

@@ -46,7 +46,8 @@ def check(name, inputs, axes, got, where=True, **options):
         expected = reference.reduce(name, inputs, axes, where, integer=integer, **options)
         base, scale = name.removeprefix("nan"), 0
         if base in ("sum", "mean", "sum_product") and not integer:
-            sizes = [abs(reference.wide(x)) for x in inputs]
+            # One part of a complex number may cancel while the other is not finite.
+            sizes = [abs(np.nan_to_num(x, posinf=0, neginf=0)) for x in map(reference.wide, inputs)]
             scale = reference.reduce(name, sizes, axes, where, **options) + 2 * (
                 "initial" in options
             )

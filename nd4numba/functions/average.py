@@ -62,6 +62,16 @@ def average(
     return (mean, run(spec.TOTAL_WEIGHT, None, None)) if returned else mean
 
 
+def placed_weights(name: str, x: Any, weights: Any, axis: Any) -> Any:
+    """Weights that lie along several ``axis`` as NumPy's do. Any others are left to broadcast."""
+    if isinstance(axis, tuple | list) and len(axis) > 1 and not labels.is_labelled(weights):
+        shape, weights = np.shape(x), arrays.operand(f"{name}: weights", weights)
+        normalize_axes(name, axis, len(shape))
+        if weights.shape == tuple(shape[one] for one in axis):
+            return _along_axes(weights, shape, axis)
+    return weights
+
+
 def _anywhere(test: Any) -> bool:
     return bool(np.ma.filled(test, False).any())
 

@@ -13,7 +13,7 @@ import numpy as np
 from nd4numba.arrays import Array, Symbol
 from nd4numba.ops import Op
 from nd4numba.ops.reduction import CLASSES
-from nd4numba.spec import Spec
+from nd4numba.spec import Spec, Takes
 
 Axis: TypeAlias = int | Sequence[int] | None
 Result: TypeAlias = "Array | np.generic"  # for arrays in memory
@@ -27,14 +27,19 @@ class Function:
     skipna: bool  # fixed by its name
 
     @property
-    def op(self) -> type[Op]:
-        return CLASSES[self.source] if isinstance(self.source, Spec) else self.source
+    def op(self) -> type[Op] | None:
+        """ND4J's class for it. The order statistics have none."""
+        return CLASSES.get(self.source) if isinstance(self.source, Spec) else self.source
+
+    @property
+    def is_order_statistic(self) -> bool:
+        return isinstance(self.source, Spec) and self.source.takes is Takes.ORDER
 
     @functools.cached_property
     def aggregates(self) -> bool:
         """Whether ``aggregate`` takes it: it reduces one array to one output."""
         source = self.source
-        plain = "returned" not in self.parameters
+        plain = "returned" not in self.parameters and not self.is_order_statistic
         return plain and isinstance(source, Spec) and source.inputs == ("x",) and not source.scans
 
 

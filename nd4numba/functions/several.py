@@ -52,10 +52,7 @@ def _run(
         unused = keywords.keys() - (taken - {"x", "correction", "mean"})
         if unused - {"skipna"}:
             raise TypeError(f"{caller}: none of {list(names)} takes {', '.join(sorted(unused))}")
-    if wanted := dispatch.given(outs):
-        given = [np.asarray(out) for out in outs if isinstance(out, np.ndarray)]
-        if any(np.shares_memory(a, b) for index, a in enumerate(given) for b in given[:index]):
-            raise ValueError(f"{caller}: two of the out arrays share memory; pass separate ones")
+    wanted = dispatch.given(outs)
     weights, where = keywords.get("weights"), keywords.get("where", True)
     found = dispatch.take_in(calls[0], x, None, weights, where, keywords.get("initial"), wanted)
     if np.ma.is_masked(found.get("weights")) and not all(call.weighted for call in calls):
@@ -70,12 +67,6 @@ def _run(
             r if r is out else arrays.as_matrix(r) for r, out in zip(results, outs, strict=True)
         ]
     return results
-
-
-def _pair(caller: str, out: Any) -> Sequence[Any]:
-    if out is not None and (not isinstance(out, tuple | list) or len(out) != 2):
-        raise TypeError(f"{caller}: out must be a tuple of two arrays")
-    return out or (None, None)
 
 
 def aggregate(
@@ -99,6 +90,7 @@ def aggregate(
     if out is not None and not (isinstance(out, Mapping) and out.keys() <= set(names)):
         raise TypeError(f"aggregate: out must be a dict whose keys are among {names}")
     outs = [(out or {}).get(name) for name in names]
+    arrays.check_apart("aggregate", outs if out else ())
     return dict(zip(names, _run("aggregate", x, names, axis, outs, keywords), strict=True))
 
 
@@ -123,7 +115,8 @@ def moments(
         "skipna": skipna,
         "weights": weights,
     }
-    mean, variance = _run("moments", x, ["mean", "var"], axis, _pair("moments", out), keywords)
+    outs = arrays.several_outs("moments", out, 2)
+    mean, variance = _run("moments", x, ["mean", "var"], axis, outs, keywords)
     return mean, variance
 
 
@@ -146,5 +139,6 @@ def minmax(
         "where": where,
         "skipna": skipna,
     }
-    least, most = _run("minmax", x, ["min", "max"], axis, _pair("minmax", out), keywords)
+    outs = arrays.several_outs("minmax", out, 2)
+    least, most = _run("minmax", x, ["min", "max"], axis, outs, keywords)
     return least, most

@@ -39,10 +39,10 @@ from .records import (
     LANES,
     LAST_BLOCK,
     OUTER,
+    Record,
 )
 
 Array: TypeAlias = NDArray[Any]
-Record: TypeAlias = Any
 Views: TypeAlias = Any
 
 # The phases of a job, as flags. All workers end one phase before any starts the next.
@@ -129,14 +129,8 @@ def run_share(
         stage(plan, operands, cursor, BEFORE_BLOCK, accumulators, scratch, views)
         for index in range(len(kernels)):
             op = kernels[index]
-            call(
-                op.process,
-                plan,
-                cursor,
-                accumulators[op.accumulators :],
-                params[op.params :],
-                flags,
-            )
+            own, result = accumulators[op.accumulators :], scratch[op.result :]
+            call(op.process, plan, cursor, own, params[op.params :], flags, result)
         stage(plan, operands, cursor, AFTER_BLOCK, accumulators, scratch, views)
 
         if flags & LAST_BLOCK:
@@ -152,7 +146,7 @@ def run_share(
 
     if plan.partials > 1 and not shared.paused:
         if phases & COMBINE:
-            combine_partials(plan, kernels, workspace, cursor.tiles, worker, workers)
+            combine_partials(plan, kernels, workspace, params, cursor.tiles, worker, workers)
         if phases & FINALIZE:
             for tile in range(worker, cursor.tiles, workers):
                 accumulators = workspace[tile * plan.accumulator_bytes :]
@@ -282,19 +276,21 @@ def combine_split(plan: Record, kernels: Array, cursor: Record, accumulators: Ar
             if inner == 1 or plan.interleaved:  # neighbouring lanes make the pairs
                 # Lanes past the last pair would hold noise, and subnormal noise is slow.
                 right = LANES if 2 * batch * count > LANES else 0
-                call(op.combine, own, own, plan.capacity, 0, 0, right, batch * count, True)
+                call(op.combine, own, own, plan.capacity, 0, 0, right, batch * count, True, 0)
             else:
                 for entry in range(batch):
                     left = entry * plan.width
                     to = entry * inner if half == 1 else left
-                    call(op.combine, own, own, plan.capacity, to, left, left + count, count, False)
+                    right = left + count
+                    call(op.combine, own, own, plan.capacity, to, left, right, count, False, 0)
             half >>= 1
 
 
 @helper
 def combine_partials(
-    plan: Record, kernels: Array, workspace: Array, tiles: int, worker: int, workers: int
-) -> None:
+    plan: Record, kernels: Array, workspace: Array, params: Array,
+    tiles: int, worker: int, workers: int,
+) -> None:  # fmt: skip
     """Combine each tile's partial results as a fixed tree. Workers share out the lanes."""
     lanes = plan.block[BATCH] * plan.pitch
     pieces = (lanes + _COMBINED_LANES - 1) // _COMBINED_LANES
@@ -310,7 +306,8 @@ def combine_partials(
                 for index in range(len(kernels)):
                     op = kernels[index]
                     a, b = workspace[left + op.accumulators :], workspace[right + op.accumulators :]
-                    call(op.combine, a, b, plan.capacity, lane, lane, lane, size, False)
+                    own = params[op.params :]
+                    call(op.combine, a, b, plan.capacity, lane, lane, lane, size, False, own)
             reach *= 2
 
 

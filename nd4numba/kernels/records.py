@@ -5,9 +5,11 @@ Every field is an int64, and strides and offsets are in bytes.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+
+Record: TypeAlias = Any  # one element of a structured array, as Numba sees it
 
 LANES = 16  # of a vector; LLVM spreads them over as many registers as the CPU needs
 STREAMS = 4  # distant runs of memory that can share a vector
@@ -30,22 +32,22 @@ MOST_LOOPS = 64  # NumPy's limit on the rank
 NO_LIMIT = 1 << 62
 
 
-def _record(*fields: Any) -> np.dtype[np.void]:
+def record(*fields: Any) -> np.dtype[np.void]:
     """A field is the name of an int64, or NumPy's ``(name, dtype, length)``."""
     return np.dtype([(f, np.int64) if isinstance(f, str) else f for f in fields], align=True)
 
 
 # An operand's strides as a microkernel sees them, and where to prefetch meanwhile.
-SLOT = _record(
+SLOT = record(
     *("batch", "reduce", "inner"),
     *("prefetch", "prefetch_batch", "prefetch_group", "prefetch_reduce", "prefetch_inner"),
 )
 
 # One loop over blocks. Its extent is ``extent + growth * len(x)``, so that one plan can serve
 # arrays of many lengths.
-LOOP = _record("extent", "growth", "chunk", "dimension")
+LOOP = record("extent", "growth", "chunk", "dimension")
 
-PLAN = _record(
+PLAN = record(
     "kept_loops",  # the first loops choose a tile, and the others a block within it
     "all_loops",
     "partials",  # tasks that share a tile, each with a partial result of its own
@@ -74,9 +76,9 @@ PLAN = _record(
 
 # One of the three loops of a copy, which visits ``min(block[dimension] * times, limit)`` elements.
 # The innermost copies ``turn`` elements of one row before the next row has its turn.
-COPY_LOOP = _record("dimension", "times", "limit", "source", "target", "turn")
+COPY_LOOP = record("dimension", "times", "limit", "source", "target", "turn")
 
-OPERAND = _record(
+OPERAND = record(
     "moment",
     "array",  # its place among the views, or -1 for the index, which has no memory
     "itemsize",
@@ -91,19 +93,19 @@ OPERAND = _record(
 
 # One of the ops that share a trip through memory: the addresses of its microkernels, and the
 # offsets of its memory. Without ``finalize``, the accumulators themselves are the output.
-KERNEL = _record("process", "combine", "finalize", "accumulators", "params", "result")
+KERNEL = record("process", "combine", "finalize", "accumulators", "params", "result")
 
 # Where a microkernel reads or writes an operand's block, and where that block lies in its array.
-PLACE = _record("data", "source")
+PLACE = record("data", "source")
 
 # A worker's position. Fields that other workers touch have cache lines of their own.
-CURSOR = _record(
+CURSOR = record(
     ("block", np.int64, 4),  # the extents of the current block, and 1 for OUTER
     ("places", PLACE, SLOTS),
     *("tiles", "steps"),  # a step is a block's number within its tile
     *("task", "tile", "step", "end_step"),
     *("queues_opened", "owner", "first_task", "end_task"),  # of the queue that it is taking from
-    ("loops", _record("extent", "trips", "position"), MOST_LOOPS),
+    ("loops", record("extent", "trips", "position"), MOST_LOOPS),
     ("gap", np.int64, 10),
     ("tasks_taken", np.int64, (1,)),  # from the worker's queue, by any worker
     *("is_stale", "float_mode"),

@@ -38,6 +38,7 @@ class Mode(enum.Enum):
     SCAN = enum.auto()  # a reducer's running result at each element
     NO_OP = enum.auto()  # a reducer's result for each element on its own
     ELEMENTWISE = enum.auto()
+    ORDER = enum.auto()  # results that depend on the order of each slice's values
 
 
 class Specialization(NamedTuple):

@@ -11,6 +11,11 @@ from nd4numba.spec import Takes
 
 
 def run(calls: Sequence[Call], found: Mapping[str, Any], outs: Sequence[Any]) -> list[Any]:
+    if calls[0].order is not None:
+        raise NotImplementedError(
+            f"{calls[0].label}: order statistics have no node in a graph, and no gradient; "
+            "call it on the evaluated array"
+        )
     return [_node(call, found, out).exec() for call, out in zip(calls, outs, strict=True)]
 
 

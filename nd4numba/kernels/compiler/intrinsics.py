@@ -1,4 +1,4 @@
-"""What the tile loop needs and plain Numba lacks, written with Numba's public extension API."""
+"""What our Numba kernels need and plain Numba lacks, written with Numba's public extension API."""
 
 # mypy: allow-untyped-decorators
 from __future__ import annotations
@@ -14,6 +14,7 @@ from .numba_internals import helper
 
 BYTES = types.uint8[::1]
 _WORD, _HALF_WORD = ir.IntType(64), ir.IntType(32)
+_TRUE = ir.IntType(1)(1)
 _POINTER = ir.PointerType(ir.IntType(8))
 
 # The head of a NumPy array in NumPy's stable ABI: after the object's header come the data, the
@@ -122,6 +123,51 @@ def call(typing: Any, *arguments: Any) -> Any:
         builder.call(builder.inttoptr(target, kind.as_pointer()), words)
 
     return types.void(types.StarArgTuple.from_types(arguments)), generate
+
+
+@intrinsic
+def pointer(typing: Any, address: Any, dtype: Any) -> Any:
+    """The memory at an address, to be indexed as an array of a scalar type such as ``np.int64``."""
+    kind = types.CPointer(dtype.instance_type)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(kind))
+
+    return kind(types.int64, dtype), generate
+
+
+@intrinsic
+def record_at(typing: Any, address: Any, dtype: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(dtype.dtype))
+
+    return dtype.dtype(types.int64, dtype), generate
+
+
+@intrinsic
+def local(typing: Any, dtype: Any) -> Any:
+    """A record on the stack, until the function that asks for it returns."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            words = builder.alloca(ir.ArrayType(_WORD, dtype.dtype.size // 8))
+        return builder.bitcast(words, context.get_value_type(dtype.dtype))
+
+    return dtype.dtype(dtype), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """The position of the lowest bit that is set."""
+    return types.int64(types.int64), lambda _, builder, __, given: builder.cttz(given[0], _TRUE)
+
+
+@intrinsic
+def highest_bit(typing: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.sub(_WORD(63), builder.ctlz(values[0], _TRUE))
+
+    return types.int64(types.int64), generate
 
 
 def _atomic(operation: str) -> Any:

@@ -34,14 +34,17 @@ _loaded: dict[str, Code] = {}
 _entries: dict[str, Any] = {}
 
 
-def converts_halves() -> bool:
-    triple, _, features = target()
-    return "+f16c" in features.split(",") or triple.startswith(("aarch64", "arm64"))
-
-
 @functools.cache
+def has_feature(name: str) -> bool:
+    return f"+{name}" in target()[2].split(",")
+
+
+def converts_halves() -> bool:
+    return has_feature("f16c") or target()[0].startswith(("aarch64", "arm64"))
+
+
 def has_mask_registers() -> bool:
-    return "+avx512f" in target()[2].split(",")
+    return has_feature("avx512f")
 
 
 def _new_target_machine(calls_out: bool = True) -> llvm.TargetMachine:
@@ -137,20 +140,36 @@ def code(name: str, write: Writer, persistent: bool = True) -> Code:
     return _loaded[name]
 
 
-def jitted(kernel: Any, signature: Any) -> Any:
+def jitted(kernel: Any, signature: Any, from_c: bool = False) -> Any:
     """Like :func:`code`, for a function that Numba compiles. Its entry point checks no types."""
     name = kernel.__name__
 
     def make() -> bytes:
-        _entries[name], body = compile_kernel(kernel, signature, None)
+        _entries[name], body = compile_kernel(kernel, signature, None, from_c)
         return body
 
     with compiler_lock:
         if name not in _entries:
             body = _body(name, make)
             if name not in _entries:
-                _entries[name], _ = compile_kernel(kernel, signature, body)
+                _entries[name], _ = compile_kernel(kernel, signature, body, from_c)
     return _entries[name]
+
+
+def address_of(kernel: Any, signature: Any) -> int:
+    """Where a function that Numba compiles can be called as a microkernel is."""
+    return jitted(kernel, signature, True)
+
+
+@functools.cache
+def _caller(arity: int) -> Any:
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arity)
+
+
+def invoke(address: int, *arguments: Any) -> None:
+    """Call a microkernel from Python. It gets a pointer for each array."""
+    words = [a.ctypes.data if hasattr(a, "ctypes") else a for a in arguments]
+    _caller(len(words))(address)(*words)
 
 
 def _link(name: str, body: bytes) -> Code:

@@ -25,7 +25,7 @@ from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.extending import intrinsic, is_jitted, register_jitable
+from numba.extending import intrinsic, is_jitted, overload, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -86,6 +86,25 @@ def helper(function: _Function) -> _Function:
     Numba would also make machine code of each helper, which doubles the time of a cold start.
     """
     return register_jitable(**OPTIONS, pipeline_class=_HelperCompiler)(function)
+
+
+def inlined(function: _Function) -> _Function:
+    """A :func:`helper` that LLVM always writes out where it is called.
+
+    Numba's own ``inline="always"`` is no substitute: it drops stores through pointers as dead code.
+    """
+    return register_jitable(**OPTIONS, pipeline_class=_HelperCompiler, forceinline=True)(function)
+
+
+def compiled_as(twin: Any) -> Callable[[_Function], _Function]:
+    """Let a Python function stand for an :func:`inlined` one in compiled code."""
+
+    def decorate(function: _Function) -> _Function:
+        options = {**OPTIONS, "pipeline_class": _HelperCompiler, "forceinline": True}
+        overload(function, jit_options=options, strict=False)(lambda *_: twin)
+        return function
+
+    return decorate
 
 
 def _symbol(function: Any) -> str:
@@ -151,18 +170,22 @@ def _collector_paused() -> Iterator[None]:
 
 def _load_basics(context: Any) -> None:
     """Stands in for loading all that Numba supports, SciPy's BLAS included, which takes a second.
-    The tile loop uses only integers, tuples, ranges and arrays. The next function that anyone
+    Our kernels use only numbers, tuples, ranges and arrays. The next function that anyone
     else compiles loads the rest."""
     rtsys.initialize(context)
     for name in ("builtins", "iterators", "numbers", "rangeobj", "slicing", "tupleobj"):
         importlib.import_module(f"numba.cpython.{name}")
     importlib.import_module("numba.np.arrayobj")
+    context.install_registry(importlib.import_module("numba.cpython.mathimpl").registry)
 
 
-def compile_kernel(kernel: Any, signature: Any, body: bytes | None) -> tuple[Any, bytes]:
+def compile_kernel(
+    kernel: Any, signature: Any, body: bytes | None, from_c: bool
+) -> tuple[Any, bytes]:
     """Compile a jitted function, or load the ``body`` that was returned for it before.
 
-    Returns its entry point, which checks no types, and its body.
+    Returns its entry point, which checks no types, and its body. To be called ``from_c``, the
+    entry point is an address.
     """
     # Numba names symbols by a per-process counter, and a cached name must never meet its twin.
     numbers = itertools.count(secrets.randbits(60))
@@ -175,12 +198,15 @@ def compile_kernel(kernel: Any, signature: Any, body: bytes | None) -> tuple[Any
         _replaced(bytecode.FunctionIdentity, "_unique_ids", numbers),
         _replaced(numba.config, "DISABLE_JIT", False),  # the tile loop cannot run as Python
     ):
-        dispatcher = kernel if is_jitted(kernel) else numba.njit(nogil=True, **OPTIONS)(kernel)
+        options = {**OPTIONS, "no_cfunc_wrapper": not from_c}
+        dispatcher = kernel if is_jitted(kernel) else numba.njit(nogil=True, **options)(kernel)
         saved = dispatcher._cache = _Saved(body)
         entry = dispatcher.compile(signature)
         (result,) = dispatcher.overloads.values()
         pointer = result.library.get_pointer_to_function(result.fndesc.mangled_name)
         llvm.add_symbol(_symbol(kernel), pointer)
+        if from_c:
+            entry = result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
     assert saved.body is not None
     return entry, saved.body
 

@@ -1,9 +1,10 @@
 """The vector loops over one block, written once and specialised by an op's arithmetic.
 
-Every kernel has ``process(plan, cursor, accumulators, params, flags)``, which takes in a block.
-A reduction has one for each loader, compiled when first needed, and also
-``combine(a, b, capacity, to, left, right, count, paired)`` and
-``finalize(accumulators, capacity, count, params, result)``.
+Every kernel has ``process(plan, cursor, accumulators, params, flags, result)``, which takes in a
+block. A reduction has one for each loader, compiled when first needed, and also
+``combine(a, b, capacity, to, left, right, count, paired, params)`` and
+``finalize(accumulators, capacity, count, params, result)``. Only order statistics use the first's
+``result``, as their scratch, and the second's ``params``.
 """
 
 from __future__ import annotations
@@ -146,7 +147,7 @@ class _Accumulators:
 
 def write_kernel(special: Specialization, module: ir.Module) -> tuple[dict[str, str], str | None]:
     """All but a reduction's ``process``. Returns the dtypes of the accumulator and the result."""
-    with function(module, "process", 5) as (plan, cursor, address, params, flags):
+    with function(module, "process", 6) as (plan, cursor, address, params, flags, _):
         block, op = Block(special, plan, cursor), _arithmetic(special, params)
         if special.mode is Mode.ELEMENTWISE:
             _elementwise(op, block)
@@ -161,7 +162,7 @@ def write_kernel(special: Specialization, module: ir.Module) -> tuple[dict[str, 
             accumulators = _Accumulators(address, block.plan.capacity, fields)
             _scan(op, block, accumulators, identity, flags & FIRST_BLOCK != 0)
             return names, None
-    with function(module, "combine", 8) as (a, b, capacity, *places):
+    with function(module, "combine", 9) as (a, b, capacity, *places, _):
         sides = _Accumulators(a, capacity, fields), _Accumulators(b, capacity, fields)
         _combine(special.arithmetic(special, ()), *sides, *places)
     with function(module, "finalize", 5) as (address, capacity, count, params, target):
@@ -175,7 +176,7 @@ def write_kernel(special: Specialization, module: ir.Module) -> tuple[dict[str, 
 def write_reduce(made: Kernel, loader: type[Loader], module: ir.Module) -> None:
     """Take each group of rows into its accumulator: by ``step`` if that succeeds, and otherwise
     by ``init`` and ``combine``."""
-    with function(module, "process", 5) as (plan, cursor, address, params, flags):
+    with function(module, "process", 6) as (plan, cursor, address, params, flags, _):
         block = Block(made.specialization, plan, cursor)
         accumulators = _Accumulators(address, block.plan.capacity, made.fields)
         reducer: Reducer = _arithmetic(made.specialization, params)

@@ -130,7 +130,7 @@ def job_for(
     cost = 1 << max(op.cost for op in ops).bit_length() - 1
     key = (Job, inputs.shape, axes, specializations, operands, cost, elastic)
     return memo.recall(key) or memo.remember(
-        key, Job(Work(inputs.shape, axes, list(map(kernel, specializations)), *key[4:]))
+        key, Job.of(Work(inputs.shape, axes, list(map(kernel, specializations)), *key[4:]))
     )
 
 

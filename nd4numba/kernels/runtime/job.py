@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numba
 
 from ..parallel import COMBINE, FINALIZE, PROCESS
 from ..records import CURSOR
 from . import schedule
 from .launch import Launcher
+from .schedule import Plan
 from .tables import Tables
 from .work import Work
 
@@ -15,22 +18,27 @@ THREAD_BYTES = 256 << 10  # below this, waking the threads costs more than they 
 _PYTHON_BYTES = 256 << 10  # of promise 1, left for the tables and the like
 
 
-def _workers(tables: Tables, threads: int) -> int:
+def _workers(tables: Tables, threads: int, promised: int) -> int:
     """As many as there are threads and tasks for, and room for the scratch of."""
-    promised = max(4 << 20, tables.plan.work.input_bytes // 50)
     room = promised - _PYTHON_BYTES - tables.workspace_bytes(0)
     return min(threads, tables.tasks, max(2, room // (tables.scratch_bytes + CURSOR.itemsize)))
 
 
 class Job(Launcher):
-    def __init__(self, work: Work) -> None:
+    @classmethod
+    def of(cls, work: Work) -> Job:
+        """For reducers and element-wise ops."""
+        return cls(schedule.plan(work), Tables, max(4 << 20, work.input_bytes // 50))
+
+    def __init__(self, planned: Plan, tabulate: Callable[[Plan], Tables], promised: int) -> None:
+        work = planned.work
         threaded = work.input_bytes >= THREAD_BYTES and not work.elastic
         threads = numba.config.NUMBA_NUM_THREADS if threaded else 1
-        plan: schedule.Plan | None = schedule.widened(schedule.plan(work), threads)
+        plan: Plan | None = schedule.widened(planned, threads)
         workers, wanted = 0, min(threads, schedule.wanted_tasks(work))
         while plan is not None and workers < wanted:
-            candidate = Tables(plan)
-            if (more := _workers(candidate, threads)) > workers:
+            candidate = tabulate(plan)
+            if (more := _workers(candidate, threads, promised)) > workers:
                 tables, workers = candidate, more
             plan = schedule.narrowed(plan)
         worth_sharing = tables.partial_bytes >= THREAD_BYTES

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 from collections.abc import Sequence
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from nd4numba.shape import Shape, reduced_shape, round_up
 
+from ..compiler import llvm
 from ..loops.microkernels import kernel
 from ..records import LANES
 from .engine import Bound, Inputs, job_for, pack, per_slice
@@ -50,9 +50,7 @@ def _laid_out(partial: Partial, shape: Shape) -> tuple[Array, Partial, int]:
 
 
 def _invoke(op: Bound, microkernel: str, *arguments: Array | int) -> None:
-    words = [a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments]
-    address = kernel(op.specialization).addresses[microkernel]
-    ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(words))(address)(*words)
+    llvm.invoke(kernel(op.specialization).addresses[microkernel], *arguments)
 
 
 def shape_of(partial: Partial) -> Shape:
@@ -62,7 +60,7 @@ def shape_of(partial: Partial) -> Shape:
 def combine(op: Bound, a: Partial, b: Partial) -> Partial:
     shape = shape_of(a)
     (left, combined, capacity), (right, _, _) = _laid_out(a, shape), _laid_out(b, shape)
-    _invoke(op, "combine", left, right, capacity, 0, 0, 0, math.prod(shape), False)
+    _invoke(op, "combine", left, right, capacity, 0, 0, 0, math.prod(shape), False, 0)
     return combined
 
 

@@ -95,6 +95,11 @@ class Plan(NamedTuple):
         """Lanes of accumulators in all, with room for a ``combine`` to overrun."""
         return self.block[BATCH].chunk * self.width + 2 * LANES
 
+    @property
+    def access(self) -> str:
+        words = f"{self.pattern.loader.__name__}, {self.pattern.split} accumulator(s) a slice"
+        return words + ", interleaved" * self.pattern.interleaved
+
     def strides(self, operand: int) -> list[int]:
         """Along the block's three dimensions."""
         return [loop.dim.strides[operand] for loop in self.block]
@@ -106,7 +111,7 @@ class Plan(NamedTuple):
         return self._replace(block=tuple(block))
 
     def __str__(self) -> str:
-        pattern, work = self.pattern, self.work
+        work = self.work
         loops = [*self.block, *(Loop(d, 1, OUTER) for d in self.outer_kept + self.outer_reduced)]
         lines = [f"{work.shape} over axes {work.axes}, as batch x reduce x inner x outer"]
         lines += [f"kernel   {kernel.specialization.name}" for kernel in work.kernels]
@@ -116,8 +121,7 @@ class Plan(NamedTuple):
             for index, (operand, direct) in enumerate(zip(work.streamed, self.direct, strict=True))
         ]
         lines += [
-            f"access   {pattern.loader.__name__}, {pattern.split} accumulator(s) a slice"
-            + ", interleaved" * pattern.interleaved,
+            f"access   {self.access}",
             f"block    {tuple(loop.chunk for loop in self.block)}, {self.depth} rows at a time",
             f"tiles    {self.tiles} of {self.blocks_per_tile} block(s), in {self.partials} part(s)",
         ]

@@ -41,7 +41,7 @@ class _End(NamedTuple):
     dtype: DType
 
 
-class _CopyLoop(NamedTuple):
+class CopyLoop(NamedTuple):
     """See ``records.COPY_LOOP``."""
 
     dimension: int
@@ -173,7 +173,7 @@ class Tables:
         # What is broadcast along a dimension is staged once, not once per element.
         limits = [
             once if split == 1 and alone and not outward and not stride else NO_LIMIT
-            for stride, once in zip(strides, (1, 1, LANES), strict=True)
+            for stride, once in zip(strides, self._broadcast_limits(), strict=True)
         ]
         counts = [min(loop.chunk, limit) for loop, limit in zip(plan.block, limits, strict=True)]
         buffer = self._buffer_strides(counts, size)
@@ -186,6 +186,9 @@ class Tables:
         record["copy"] = copy_kernel(source.dtype, target.dtype, operand.copy or Copy.CAST)
         record["copy_loops"] = self._copy_loops(counts, limits, source, target)
         return [stride * (limit == NO_LIMIT) for stride, limit in zip(buffer, limits, strict=True)]
+
+    def _broadcast_limits(self) -> tuple[int, int, int]:
+        return 1, 1, LANES
 
     def _buffer_strides(self, counts: list[int], size: int) -> list[int]:
         (_, rows, lanes), interleaved = counts, self.plan.pattern.interleaved
@@ -223,7 +226,7 @@ class Tables:
         """Order a copy's loops so that it writes whole vectors. A count of 0 leaves one out."""
         plan = self.plan
         found = [
-            (counts[d], _CopyLoop(d, 1, limits[d], source.strides[d], target.strides[d]))
+            (counts[d], CopyLoop(d, 1, limits[d], source.strides[d], target.strides[d]))
             for d in (INNER, REDUCE, BATCH)
             if counts[d]
         ]
@@ -248,5 +251,5 @@ class Tables:
             (loop for _, loop in found[1:]),
             key=lambda loop: loop.source != source.dtype.itemsize or counts[loop.dimension] == 1,
         )
-        nothing = _CopyLoop(OUTER, 1, 1, 0, 0)
+        nothing = CopyLoop(OUTER, 1, 1, 0, 0)
         return [tuple(loop) for loop in (first, *rest, nothing, nothing)[:3]]

@@ -18,6 +18,15 @@ from ..simd.vector import I64, DType
 BEYOND_CACHE = 16 << 20
 
 
+class Members(NamedTuple):
+    """An order statistic's results for one slice, such as one for each ``q``."""
+
+    first: int  # among the words that ``finalize`` writes
+    number: int
+    stride: int  # in the array
+    dtype: DType  # of the words
+
+
 class Operand(NamedTuple):
     """An array that a job reads or writes: once per element if it has a ``slot``, and otherwise
     once per slice, as a kernel's result or as one ``field`` of its accumulator."""
@@ -30,6 +39,7 @@ class Operand(NamedTuple):
     copy: Copy | None = None  # how it is staged; with None it is used where it lies, if it can be
     kernel: int = 0
     field: str | None = None
+    members: Members | None = None
 
 
 class Work:
@@ -50,12 +60,13 @@ class Work:
         mode = kernels[0].specialization.mode
         arithmetic = [kernel.specialization.arithmetic for kernel in kernels]
         self.indexed = mode is not Mode.NO_OP and any(op.indexed for op in arithmetic)
-        self.ordered = mode is not Mode.REDUCE  # one task takes each slice, in C order
+        streams = mode not in (Mode.REDUCE, Mode.ORDER)
+        self.ordered = streams or (mode is Mode.ORDER and self.indexed)  # slices go in C order
         self.elementwise = mode in (Mode.ELEMENTWISE, Mode.NO_OP)
         self.compute_bound = any(op.compute_bound for op in arithmetic)
         self.accumulator_size = sum(kernel.accumulator_size for kernel in kernels)
 
-        counted = range(len(shape)) if self.ordered else axes
+        counted = range(len(shape)) if streams else axes
         index = Operand(flat_strides(shape, counted if self.indexed else ()), I64, slot=INDEX)
         self.operands = [*operands, index]
         self.streamed = [operand for operand in operands if operand.slot is not None]
@@ -67,7 +78,7 @@ class Work:
             self.indexed or self.compute_bound or self.ordered
         )
         quick = self.light or (self.widest >= 4 and not (self.ordered or self.compute_bound))
-        self.memory_bound = quick and self.large
+        self.memory_bound = quick and self.large and mode is not Mode.ORDER
 
     @functools.cached_property
     def lead(self) -> int:

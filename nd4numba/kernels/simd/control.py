@@ -9,7 +9,19 @@ from typing import Any
 
 from llvmlite import ir
 
-from .vector import I64, DType, Value, ValueLike, builders, call, llvm_type, load, match, where
+from .vector import (
+    I64,
+    DType,
+    Value,
+    ValueLike,
+    builders,
+    call,
+    llvm_type,
+    load,
+    match,
+    store,
+    where,
+)
 
 
 class Fields(SimpleNamespace):
@@ -134,15 +146,20 @@ def patch(value: Value, lanes: Value, name: str, *arguments: Value) -> Value:
 
 
 class Record(SimpleNamespace):
-    """A record of a structured dtype at run time. Its int64 fields are loaded at once, since
+    """A record of a structured dtype at run time. Its scalar fields are loaded at once, since
     nothing would hoist them out of a loop later. LLVM drops those that are never used."""
 
     def __init__(self, dtype: DType, address: Value) -> None:
         assert dtype.fields is not None
         self._fields, self._address = dtype.fields, address
         for name, (kind, offset, *_) in dtype.fields.items():
-            if kind == I64:
-                setattr(self, name, load(address + offset))
+            if not kind.shape:
+                setattr(self, name, load(address + offset, kind))
+
+    def set(self, **values: Value) -> None:
+        """Write some fields to memory."""
+        for name, value in values.items():
+            store(self._address + self._fields[name][1], value)
 
     def element(self, name: str, index: ValueLike) -> Any:
         """One element of a field that is an array, of int64 or of records."""

@@ -21,8 +21,11 @@ from .vector import (
     DType,
     Value,
     ValueLike,
+    builders,
     intrinsic,
     larger,
+    llvm_type,
+    shuffle,
     signed,
     smaller,
     stored,
@@ -81,6 +84,18 @@ def multiply_add(a: ValueLike, b: ValueLike, c: ValueLike) -> Value:
 def fused(a: ValueLike, b: ValueLike, c: ValueLike) -> Value:
     """``a * b + c`` with one rounding, on any CPU."""
     return intrinsic("fma", a, b, c)
+
+
+def across(x: Value) -> Value:
+    """The sum of a vector's lanes, by halves."""
+    while (half := x.lanes // 2) > 0:
+        x = shuffle(x, None, range(half)) + shuffle(x, None, range(half, 2 * half))
+    return x[0]
+
+
+def truncated(x: Value) -> Value:
+    """The int32 toward 0 from a float that is known to be in range."""
+    return Value(builders[-1].fptosi(x.raw, llvm_type(I32, x.lanes)), I32)
 
 
 def sqrt(x: Value) -> Value:

@@ -300,10 +300,9 @@ def stored(number: float, like: Value) -> Value:
     return Value(raw, like.dtype)
 
 
-def lane_numbers(dtype: DType) -> Value:
-    return Value(
-        ir.Constant(llvm_type(dtype, LANES), np.arange(LANES, dtype=dtype).tolist()), dtype
-    )
+def lane_numbers(dtype: DType, lanes: int = LANES) -> Value:
+    numbers = np.arange(lanes, dtype=dtype).tolist()
+    return Value(ir.Constant(llvm_type(dtype, lanes), numbers), dtype)
 
 
 def match(*operands: ValueLike, lanes: int = 0) -> list[Value]:

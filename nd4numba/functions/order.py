@@ -1,0 +1,223 @@
+"""Medians, quantiles and the robust statistics that stand on them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from nd4numba import arrays, spec
+from nd4numba.arrays import NO_VALUE, Array
+from nd4numba.dispatch import ordered
+from nd4numba.order.options import Clipping, Deviation, Median, Quantiles, Top
+
+from .average import placed_weights
+from .registry import Axis, Result, function, register
+
+_MEDIAN = Median()
+
+
+@function(spec.QUANTILE)
+def median(
+    x: Any,
+    axis: Axis = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    skipna: bool = False,
+) -> Result:
+    """The middle element of each slice, or the mean of the middle two; NaN if it is empty.
+
+    ``x`` is never changed, whatever ``overwrite_input`` says.
+
+    >>> median([[1, 9, 4], [8, 2, 3]], axis=1)
+    array([4., 3.])
+    """
+    return ordered(spec.QUANTILE, "median", _MEDIAN, x, axis, (out,), keepdims, where, skipna)[0]
+
+
+@function(spec.QUANTILE, skipna=True)
+def nanmedian(
+    x: Any,
+    axis: Axis = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    keepdims: bool = NO_VALUE,
+    *,
+    where: Any = True,
+    skipna: bool = True,
+) -> Result:
+    """:func:`median` with ``skipna=True``."""
+    return ordered(spec.QUANTILE, "nanmedian", _MEDIAN, x, axis, (out,), keepdims, where, skipna)[0]
+
+
+def _quantile(
+    name: str, whole: int, x: Any, q: Any, axis: Axis, out: Any, method: str, keepdims: bool,
+    weights: Any, where: Any, skipna: bool,
+) -> Result:  # fmt: skip
+    options = Quantiles.of(name, q, whole, method, weights is not None)
+    if weights is not None:
+        weights = placed_weights(name, x, weights, axis)
+    return ordered(spec.QUANTILE, name, options, x, axis, (out,), keepdims, where, skipna, weights)[
+        0
+    ]
+
+
+@function(spec.QUANTILE)
+def quantile(
+    x: Any,
+    q: ArrayLike,
+    axis: Axis = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+    where: Any = True,
+    skipna: bool = False,
+) -> Result:
+    """The value below which a share ``q``, from 0 to 1, of each slice lies. The axes of ``q`` come
+    first in the result.
+
+    ``method`` is any of NumPy's thirteen, and ``weights`` need ``"inverted_cdf"``. ``x`` is never
+    changed, whatever ``overwrite_input`` says.
+
+    >>> quantile([[1, 9, 4], [8, 2, 3]], [0.25, 1], axis=1)
+    array([[2.5, 2.5],
+           [9. , 8. ]])
+    """
+    return _quantile("quantile", 1, x, q, axis, out, method, keepdims, weights, where, skipna)
+
+
+@function(spec.QUANTILE, skipna=True)
+def nanquantile(
+    x: Any,
+    q: ArrayLike,
+    axis: Axis = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = NO_VALUE,
+    *,
+    weights: Any = None,
+    where: Any = True,
+    skipna: bool = True,
+) -> Result:
+    """:func:`quantile` with ``skipna=True``."""
+    return _quantile("nanquantile", 1, x, q, axis, out, method, keepdims, weights, where, skipna)
+
+
+@function(spec.QUANTILE)
+def percentile(
+    x: Any,
+    q: ArrayLike,
+    axis: Axis = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+    where: Any = True,
+    skipna: bool = False,
+) -> Result:
+    """:func:`quantile`, with ``q`` from 0 to 100."""
+    return _quantile("percentile", 100, x, q, axis, out, method, keepdims, weights, where, skipna)
+
+
+@function(spec.QUANTILE, skipna=True)
+def nanpercentile(
+    x: Any,
+    q: ArrayLike,
+    axis: Axis = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = NO_VALUE,
+    *,
+    weights: Any = None,
+    where: Any = True,
+    skipna: bool = True,
+) -> Result:
+    """:func:`percentile` with ``skipna=True``."""
+    name = "nanpercentile"
+    return _quantile(name, 100, x, q, axis, out, method, keepdims, weights, where, skipna)
+
+
+@function(spec.MEDIAN_ABS_DEVIATION)
+def median_abs_deviation(
+    x: Any,
+    axis: Axis = None,
+    *,
+    scale: float | str = 1.0,
+    out: Array | None = None,
+    keepdims: bool = False,
+    where: Any = True,
+    skipna: bool = False,
+) -> Result:
+    """``median(abs(x - median(x))) / scale``. With ``scale="normal"`` it estimates the standard
+    deviation of normal data.
+
+    >>> float(median_abs_deviation([1, 2, 4, 7, 1000]))
+    3.0
+    """
+    source, name = spec.MEDIAN_ABS_DEVIATION, "median_abs_deviation"
+    options = Deviation.of(name, scale)
+    return ordered(source, name, options, x, axis, (out,), keepdims, where, skipna)[0]
+
+
+@register(spec.SIGMA_CLIPPED_STATS)
+def sigma_clipped_stats(
+    x: Any,
+    axis: Axis = None,
+    *,
+    sigma: float = 3,
+    maxiters: int | None = 5,
+    out: tuple[Array, Array, Array] | None = None,
+    keepdims: bool = False,
+    where: Any = True,
+    skipna: bool = True,
+) -> tuple[Result, Result, Result]:
+    """The mean, median and standard deviation of each slice, without its outliers.
+
+    Each round drops what lies more than ``sigma`` standard deviations from the median, until a
+    round drops nothing or ``maxiters`` have been made; ``None`` sets no limit. NaN and infinities
+    are always left out, whatever ``skipna`` says.
+
+    >>> [float(value) for value in sigma_clipped_stats([1, 3] * 10 + [500])]
+    [2.0, 2.0, 1.0]
+    """
+    source, name = spec.SIGMA_CLIPPED_STATS, "sigma_clipped_stats"
+    options = Clipping.of(name, sigma, maxiters, readmits=axis is not None)
+    outs = arrays.several_outs(name, out, 3)
+    mean, middle, deviation = ordered(source, name, options, x, axis, outs, keepdims, where, True)
+    return mean, middle, deviation
+
+
+@register(spec.TOPK)
+def topk(
+    x: Any,
+    k: int,
+    axis: Axis = -1,
+    *,
+    largest: bool = True,
+    out: tuple[Array, Array] | None = None,
+    keepdims: bool = False,
+    where: Any = True,
+    skipna: bool = False,
+) -> tuple[Array, Array]:
+    """The ``k`` largest elements of each slice, or the smallest, best first; and their indices.
+
+    The lower index wins a tie, and NaN is the largest unless it is skipped. Over several axes the
+    indices are flat, as those of :func:`argmax` are, and ``k`` takes the place of the first.
+
+    >>> topk([3, 9, 1, 9], 3)
+    (array([9, 9, 3]), array([1, 3, 0]))
+    """
+    options = Top(arrays.whole_number("topk", "k", k, least=0), bool(largest))
+    outs = arrays.several_outs("topk", out, 2)
+    values, indices = ordered(spec.TOPK, "topk", options, x, axis, outs, keepdims, where, skipna)
+    return values, indices

@@ -1,0 +1,1 @@
+"""Order statistics: kernels whose accumulators hold a slice's elements, or counts of them."""

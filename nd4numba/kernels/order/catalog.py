@@ -1,0 +1,87 @@
+"""Each order kernel: its parts, and the memory that one slice needs."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ..reducer import Arithmetic
+from . import counting, gathering, passes, top, weighted
+from .records import SPREAD
+from .statistics import sigma_clipped_stats
+
+_SELECTING = ("partition", "sort_few")
+
+
+class Keys(Arithmetic):
+    """Stands for every order kernel in a specialization, which says how elements are read."""
+
+
+class IndexedKeys(Keys):
+    indexed = True
+
+
+class OrderKernel(NamedTuple):
+    process: Any  # None if slices are gathered in lanes, which takes only a microkernel
+    combine: Any  # None if one task must take a whole slice
+    finalize: Any
+    microkernels: tuple[str, ...]
+    words: int  # in a slice's results
+    length: int = 0  # the keys that its accumulator holds
+    has_payload: bool = False  # eight more bytes for each of them
+    fixed_bytes: int = 0  # or the size of an accumulator that holds no keys
+
+    @property
+    def in_lanes(self) -> bool:
+        return self.process is None
+
+
+def gathered(statistic: Any, length: int, words: int, in_lanes: bool) -> OrderKernel:
+    """For one of those in ``statistics.py``."""
+    process = None if in_lanes else gathering.gather_rows
+    parts = ("sort_lanes",) if in_lanes else ("sift", *_SELECTING)
+    parts += ("moments",) * (statistic is sigma_clipped_stats)
+    return OrderKernel(process, None, gathering.FINALIZERS[statistic], parts, words, length)
+
+
+def weighted_quantiles(length: int, words: int) -> OrderKernel:
+    parts = ("sift_positions", *_SELECTING)
+    return OrderKernel(
+        weighted.gather_weighted, None, weighted.finalize_weighted, parts, words, length, True
+    )
+
+
+def best(k: int) -> OrderKernel:
+    parts = ("sift_positions", "peaks", *_SELECTING)
+    return OrderKernel(
+        top.gather_top, top.combine_top, top.finalize_top, parts, 2 * k, top.room_for(k), True
+    )
+
+
+def histogram(bins: int, weighting: int) -> OrderKernel:
+    parts = ("sift" if weighting == counting.UNWEIGHTED else "sift_positions", "cells")
+    size = bins * (16 if weighting == counting.FLOAT_WEIGHTS else 8)
+    steps = counting.count_bins, counting.combine_bins, counting.finalize_bins
+    return OrderKernel(*steps, parts, bins, fixed_bytes=size)
+
+
+def _pass(process: Any, combine: Any, parts: tuple[str, ...], size: int) -> OrderKernel:
+    return OrderKernel(process, combine, passes.finalize_pass, parts, size // 8, fixed_bytes=size)
+
+
+MOST_WINDOWS = 8
+WINDOWS = _pass(
+    passes.collect_windows,
+    passes.combine_windows,
+    ("sift", *_SELECTING),
+    MOST_WINDOWS * passes.WINDOW.itemsize,
+)
+BUCKETS = _pass(
+    passes.count_buckets,
+    passes.combine_buckets,
+    ("sift", "sift_positions"),
+    (passes.BUCKETS + 1) * passes.BUCKET.itemsize,
+)
+MARKED = _pass(passes.collect_buckets, passes.combine_windows, ("sift", *_SELECTING), 8)
+SPREADS = _pass(passes.measure_spread, passes.combine_spreads, ("sift", "moments"), SPREAD.itemsize)
+
+PASSES = (WINDOWS, BUCKETS, MARKED, SPREADS)

@@ -1,0 +1,101 @@
+"""Histograms: a row's accumulator is its bins.
+
+The edges are keys, so every element is placed by exact comparisons. Few are needed, since a fine
+even grid says which bins an element can be in: most of its cells lie within one.
+"""
+
+# mypy: allow-untyped-decorators
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..compiler.intrinsics import call, local, pointer
+from ..compiler.numba_internals import inlined
+from ..records import BATCH, FIRST_BLOCK, Record
+from .gathering import results_of, run_of, sift, sift_positions
+from .records import RUN, TALLY
+from .selection import read
+
+# A bin of float weights has a second word, for what rounding has lost.
+UNWEIGHTED, INTEGER_WEIGHTS, FLOAT_WEIGHTS = range(3)
+
+
+@inlined
+def _bin_of(request: Record, first_bins: Any, cell: int, address: int) -> int:
+    first, last = np.int64(first_bins[cell]), np.int64(first_bins[cell + 1])
+    while first < last:
+        middle = (first + last + 1) >> 1
+        is_past = read(request, address) >= pointer(request.edges, np.int64)[middle]
+        first, last = middle if is_past else first, last if is_past else middle - 1
+    return first
+
+
+@inlined
+def _add(sums: Any, place: int, weight: float) -> None:
+    before = sums[2 * place]
+    total = before + weight
+    part = total - before
+    sums[2 * place] = total
+    sums[2 * place + 1] += (before - (total - part)) + (weight - part)
+
+
+def count_bins(
+    plan: Record, cursor: Record, accumulators: int, request: Record, flags: int, scratch: int
+) -> None:
+    size, low, high, tally = request.key_size, request.low, request.high, local(TALLY)
+    keys, positions = scratch + request.keys, scratch + request.positions
+    cells, first_bins = (
+        pointer(scratch + request.spare, np.int32),
+        pointer(request.first_bins, np.int32),
+    )
+    for entry in range(cursor.block[BATCH]):
+        start, weights = accumulators + entry * request.stride, run_of(plan, cursor, 1, entry)
+        counts = pointer(start, np.int64)
+        for word in range(request.stride >> 3 if flags & FIRST_BLOCK else 0):
+            counts[word] = 0
+        if request.weighting == UNWEIGHTED:
+            sift(plan, cursor, request, entry, low, high, keys, tally)
+        else:
+            sift_positions(plan, cursor, request, entry, low, high, keys, positions, 0, RUN, tally)
+        call(request.cells, request, keys, tally.kept, scratch + request.spare)
+
+        if request.weighting == UNWEIGHTED:
+            for i in range(tally.kept):
+                counts[_bin_of(request, first_bins, cells[i], keys + i * size)] += 1
+            continue
+        for i in range(tally.kept):
+            place = _bin_of(request, first_bins, cells[i], keys + i * size)
+            position = read(request, positions + i * size)
+            if request.weighting == INTEGER_WEIGHTS:
+                counts[place] += pointer(weights, np.int64)[position]
+            else:
+                _add(pointer(start, np.float64), place, pointer(weights, np.float64)[position])
+
+
+def combine_bins(
+    a: int, b: int, capacity: int, first: int, left: int, right: int, count: int, paired: int,
+    request: Record,
+) -> None:  # fmt: skip
+    for entry in range(first, first + count):
+        own, other = a + entry * request.stride, b + entry * request.stride
+        sums, others = pointer(own, np.float64), pointer(other, np.float64)
+        for place in range(request.words):
+            if request.weighting == FLOAT_WEIGHTS:
+                _add(sums, place, others[2 * place])
+                sums[2 * place + 1] += others[2 * place + 1]
+            else:
+                pointer(own, np.int64)[place] += pointer(other, np.int64)[place]
+
+
+def finalize_bins(accumulators: int, _: int, count: int, request: Record, scratch: int) -> None:
+    for entry in range(count):
+        start, results = accumulators + entry * request.stride, results_of(request, scratch, entry)
+        sums = pointer(start, np.float64)
+        for place in range(request.words):
+            if request.weighting == FLOAT_WEIGHTS:
+                lost = sums[2 * place + 1]  # NaN, once the sum is not finite
+                results.floats[place] = sums[2 * place] + (lost if lost == lost else 0.0)
+            else:
+                results.integers[place] = pointer(start, np.int64)[place]

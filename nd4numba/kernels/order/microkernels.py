@@ -1,0 +1,61 @@
+"""The order microkernels by name, each compiled when it is first needed."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nd4numba.shape import round_up
+
+from ..compiler import llvm
+from ..records import LANES
+from ..reducer import Specialization
+from ..simd.formats import type_name
+from ..simd.vector import DType
+from . import measuring, sifting, sorting
+from .keys import key_type, kind
+
+
+def writer(name: str, specialization: Specialization, in_lanes: bool) -> functools.partial[None]:
+    """What writes a microkernel, with just the arguments that shape its code."""
+    dtype, masked = specialization.inputs[0], specialization.masked
+    key = key_type(dtype, in_lanes)
+    recipes: dict[str, tuple[Any, ...]] = {
+        "sift": (sifting.write_sift, dtype, masked, False),
+        "sift_positions": (sifting.write_sift, dtype, masked, True),
+        "peaks": (sifting.write_peaks, dtype, masked),
+        "encode": (sifting.write_encode, dtype),
+        "gather_lanes": (sifting.write_gather_lanes, specialization),
+        "sort_lanes": (sorting.write_sort_lanes, key),
+        "sort_few": (sorting.write_sort_few, key),
+        "partition": (sorting.write_partition, key),
+        "moments": (measuring.write_moments, kind(dtype), key),
+        "cells": (measuring.write_cells, kind(dtype), key),
+    }
+    return functools.partial(*recipes[name])
+
+
+@functools.cache
+def address(name: str, specialization: Specialization, in_lanes: bool = False) -> int:
+    write = writer(name, specialization, in_lanes)
+    words = [type_name(a) if isinstance(a, np.dtype) else getattr(a, "name", a) for a in write.args]
+    (found,) = llvm.code(" ".join(map(str, [name, *words])), write).addresses.values()
+    return found
+
+
+def padded(values: NDArray[Any], dtype: DType) -> NDArray[Any]:
+    """A copy with room after it for a microkernel's last vector."""
+    memory = np.zeros(round_up(values.size + 1, LANES), dtype)[: values.size]
+    memory[:] = values.ravel()
+    return memory
+
+
+def keys_of(values: NDArray[Any], specialization: Specialization) -> NDArray[Any]:
+    """For a few elements of the input's dtype."""
+    keys = padded(np.zeros(values.size, bool), key_type(specialization.inputs[0]))
+    elements = padded(values, values.dtype.newbyteorder("="))
+    llvm.invoke(address("encode", specialization), elements, values.size, keys)
+    return keys

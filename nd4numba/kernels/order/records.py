@@ -1,0 +1,88 @@
+"""The records through which Python, the order kernels and their microkernels talk."""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import from_dtype, int64, void
+
+from ..records import CURSOR, PLAN, record
+
+# What a key stands for.
+FLOAT32, FLOAT64, INTEGER, TIME = range(4)
+
+FEW = 32  # keys that are sorted in registers
+RUN = 4096  # the most elements of a slice that are sifted into the scratch at a time
+PADDING = 2 * FEW * 8  # bytes after any keys, for microkernels that read and write whole vectors
+
+# What a kernel found wrong with the weights.
+BAD_WEIGHT, NO_WEIGHT = 1, 2
+
+
+def _floats(*names: str) -> tuple[tuple[str, type], ...]:
+    return tuple((name, np.float64) for name in names)
+
+
+# An order kernel's ``params``. A job fills in the first part, and each call the rest.
+REQUEST = record(
+    # The keys
+    "kind",
+    "key_size",
+    "zero",  # the key of the number 0
+    "missing",  # that of NaN and NaT: the largest that there is
+    # The addresses of microkernels, and of selection.settle
+    *("sift", "sift_positions", "peaks", "partition", "sort_few", "sort_lanes", "moments", "cells"),
+    "settle",
+    # The accumulators
+    "in_lanes",  # each of a bundle's 16 lanes is a slice; otherwise each slice is a row
+    "length",  # the keys that a slice has room for, before its PADDING
+    "stride",  # bytes from one row's accumulator to the next, or from one bundle's
+    "network",  # the address of the sorting network's pairs
+    "pairs",
+    # Offsets in a worker's scratch, which starts with a TILE
+    *("cuts", "spare", "keys", "positions", "results"),
+    "words",  # of 8 bytes, in each slice's results
+    # Which elements count: those whose keys, after an exclusive or with ``flip``, are in a range
+    *("low", "high", "flip"),
+    "is_finite",  # that range leaves out the infinities
+    "propagates",  # a NaN leaves its slice with no result
+    "aims",  # few ranks are wanted, so pivots are aimed at them
+    "fault",
+    # Quantiles
+    "method",
+    "q",  # an address
+    "is_exact",  # results are elements, in the input's dtype
+    # The median absolute deviation, and sigma clipping
+    *_floats("scale", "sigma"),
+    *("maxiters", "readmits"),
+    # Histograms
+    *("edges", "first_bins", "last_cell"),
+    *_floats("cell_start", "cell_scale"),
+    "weighting",
+    # Passes over a huge slice
+    *("windows", "window_count"),
+    *("pool", "pool_room"),
+    ("pool_size", np.int64, (1,)),
+    *("bucket_low", "bucket_high", "bucket_shift", "marks"),
+    "spread",  # the address of a SPREAD
+)
+
+TILE = record("slices", "filled")  # ``filled`` counts the rows of the bundles
+ROW = record("size", "missing", "floor")  # the head of a row's accumulator; its keys follow
+ROW_BYTES = 64
+
+# Of the elements that masks leave, in a run that has been sifted as far as ``reached``.
+TALLY = record("reached", "kept", "below", "missing", "valid")
+
+# Sums over the values from ``low`` to ``high``, of ``(value - centre) * scale`` and its square.
+# An integer's value is counted from the key ``origin``.
+SPREAD = record(
+    "origin", *_floats("low", "high", "centre", "scale"), "below", "count",
+    *_floats("total", "squares"),
+)  # fmt: skip
+
+# The signatures by which the tile loop calls a kernel. Plain addresses are int64.
+_REQUEST = from_dtype(REQUEST)
+PROCESS = void(from_dtype(PLAN), from_dtype(CURSOR), int64, _REQUEST, int64, int64)
+COMBINE = void(*[int64] * 8, _REQUEST)
+FINALIZE = void(int64, int64, int64, _REQUEST, int64)
+SETTLE = void(_REQUEST, *[int64] * 5)

@@ -1,0 +1,289 @@
+"""A slice too large to gather, whose keys are found by threaded passes over the array.
+
+A sample shows a narrow *window* of keys in which a rank is all but sure to lie. One pass counts the
+keys below it and pools those inside, and the rank is settled within the pool. If that misses, or
+the ranks are many, a pass counts keys in *buckets*, and another pools the buckets that matter.
+Only exact counts decide a result, so the sample changes nothing but the time.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..compiler import llvm
+from ..order import catalog, keys, microkernels, passes
+from ..order.catalog import OrderKernel
+from ..order.records import NO_WEIGHT, PADDING, SPREAD
+from ..reducer import Specialization
+from ..simd.vector import I64, U8, DType
+from .engine import Inputs
+from .launch import Array
+from .order_job import Output, key_fields, order_job
+
+_DEVIATIONS = 3.5  # of a sample's rank, on each side of a window: it misses once in 2,000 times
+_MARGIN = 4  # more ranks of the sample, for windows near its ends
+_POOL_SHARE = 0.3  # of the memory: there may be two pools, and one's spare
+_SAMPLED_AT_ONCE = 1 << 15
+
+
+class Pool:
+    """Keys that a pass collects, to be settled as ``selection.Slice`` settles them."""
+
+    def __init__(self, room: int, key: DType) -> None:
+        self.room, self.keys = room, np.empty(room + PADDING, key)
+
+    def close(self, request: Array) -> None:
+        self.request, size = request, int(request["pool_size"].item())
+        self.has_overflowed = size > self.room
+        self.cuts = np.zeros(min(size, self.room) // 8 + 16, U8)
+        for end in (0, min(size, self.room)):
+            self.cuts[end >> 3] |= 1 << (end & 7)
+
+    def keys_at(self, ranks: Iterable[int]) -> list[int]:
+        spare, settle, found = np.empty_like(self.keys), int(self.request["settle"][0]), []
+        for rank in ranks:
+            llvm.invoke(settle, self.request, self.keys, rank, self.cuts, spare, 0)
+            found.append(int(self.keys[rank]))
+        return found
+
+
+class Run(NamedTuple):
+    """Ranks whose keys are known: all one key, or in a pool from the rank ``start`` of it."""
+
+    first: int
+    size: int
+    start: int
+    pool: Pool | None = None
+
+
+class Window(NamedTuple):
+    low: int
+    high: int
+    room: int  # enough for the keys inside it
+
+
+class Buckets(NamedTuple):
+    table: Array
+    fields: dict[str, int]  # of the request that counted them
+
+
+class HugeSlice:
+    """What ``order/statistics.py`` needs of a slice. ``fields`` say which elements count."""
+
+    def __init__(
+        self, inputs: Inputs, special: Specialization, fields: dict[str, Any], words: int,
+        memory: int,
+    ) -> None:  # fmt: skip
+        self.inputs, self.special, self.fields = inputs, special, fields
+        self.key, self.length = keys.key_type(special.inputs[0]), math.prod(inputs.shape)
+        self.pool_room = int(memory * _POOL_SHARE) // self.key.itemsize
+        self.size = self.missing = self.fault = 0
+        self.runs: list[Run] = []
+        self.known: dict[int, int] = {}
+        described = {**key_fields(special.inputs[0], self.key), "words": words, "is_exact": False}
+        self.request = SimpleNamespace(**described | fields)
+
+    def _pass(self, kernel: OrderKernel, dtype: DType, **fields: Any) -> tuple[Array, Array]:
+        words, axes = np.empty(kernel.words, I64), tuple(range(len(self.inputs.shape)))
+        job = order_job(kernel, self.special, self.inputs, axes, [Output(words, 0, I64)])
+        request = job.request(**self.fields | fields)
+        job.answer(request, self.inputs, [words])
+        self.fault |= int(request["fault"][0])
+        return words.view(dtype), request
+
+    # What the statistics call
+
+    def key_at(self, rank: int) -> int:
+        if rank not in self.known and not self._look_up(rank):
+            self._collect_windows([rank / self.size])
+            if not self._look_up(rank):
+                self._select(self._count_everything(), 0, self._around([rank / self.size]))
+        return self.known[rank]
+
+    def add_moments(self, spread: Any) -> None:
+        start = np.array([tuple(spread)], SPREAD)
+        (found,), _ = self._pass(catalog.SPREADS, SPREAD, spread=start)
+        for name in ("below", "count", "total", "squares"):
+            spread[name] = found[name]
+
+    def expect(self, fractions: Sequence[float]) -> None:
+        """Find the slice's size, and with it the ranks near these fractions of it."""
+        if not self._collect_windows(fractions):
+            buckets = self._count_everything()
+            if self.has_result:
+                self._select(buckets, 0, self._around(fractions))
+
+    @property
+    def has_result(self) -> bool:
+        return self.size > 0 and not (self.missing and self.fields["propagates"])
+
+    def _around(self, fractions: Sequence[float]) -> Array:
+        """Every rank that any method may want."""
+        nearest = (np.asarray(fractions) * (self.size - 1)).astype(I64)
+        return np.unique(np.clip(nearest[:, None] + np.arange(-1, 3), 0, self.size - 1))
+
+    def _look_up(self, rank: int) -> bool:
+        for first, size, start, pool in self.runs:
+            if first <= rank < first + size:
+                self.known[rank] = pool.keys_at([start + rank - first])[0] if pool else start
+                return True
+        return False
+
+    # Windows
+
+    @functools.cached_property
+    def _sample(self) -> tuple[Array, float]:
+        """The sorted keys of some elements that count, and how many elements each stands for."""
+        narrow_enough = (1.4 * _DEVIATIONS * self.length / self.pool_room) ** 2
+        count = int(min(max(self.length ** (2 / 3) / 4, narrow_enough), self.length / 64)) + 1
+        stratum, random, found = self.length / count, np.random.default_rng(0), []
+        for first in range(0, count, _SAMPLED_AT_ONCE):
+            strata = np.arange(first, min(first + _SAMPLED_AT_ONCE, count))
+            places = ((strata + random.random(len(strata))) * stratum).astype(I64)
+            index = np.unravel_index(np.minimum(places, self.length - 1), self.inputs.shape)
+            chosen = self.inputs.viewed(lambda array, index=index: array[index])  # type: ignore[misc]
+            sample = microkernels.keys_of(chosen.data[0], self.special)
+            counts = (sample >= self.fields["low"]) & (sample <= self.fields["high"])
+            for hidden in (*chosen.hidden, *([] if chosen.where is None else [~chosen.where])):
+                counts &= ~hidden
+            found.append(sample[counts])
+        return np.sort(np.concatenate(found)), stratum
+
+    def _windows(self, fractions: Sequence[float]) -> Iterator[Window]:
+        """In order, and apart from each other."""
+        (sample, stratum), bounds = self._sample, list[list[int]]()
+        for fraction in sorted(set(fractions)):
+            centre = fraction * len(sample)
+            reach = _DEVIATIONS * math.sqrt(centre * (1 - fraction)) + _MARGIN
+            first, last = math.floor(centre - reach), math.ceil(centre + reach)
+            low = int(sample[first]) if 0 <= first < len(sample) else self.fields["low"]
+            high = int(sample[last]) if last < len(sample) else self.fields["high"]
+            if bounds and low <= bounds[-1][1]:
+                bounds[-1][1] = max(high, bounds[-1][1])
+            else:
+                bounds.append([low, high])
+        for low, high in bounds:
+            ends = np.array([low, high], self.key)
+            inside = max(0, sample.searchsorted(ends[1]) - sample.searchsorted(ends[0], "right"))
+            yield Window(low, high, int((inside + 4 * math.sqrt(inside) + 16) * stratum))
+
+    def _collect_windows(self, fractions: Sequence[float]) -> bool:
+        """Returns False, with no pass made, if the windows are too many or too wide."""
+        windows = list(self._windows(fractions))
+        room = sum(window.room for window in windows)
+        if len(windows) > catalog.MOST_WINDOWS or room > self.pool_room:
+            return False
+        self.runs = self.runs[-3:]  # a bisection goes to and fro between two windows
+        pool, bounds = Pool(room, self.key), np.array([window[:2] for window in windows], I64)
+        counts, request = self._pass(
+            catalog.WINDOWS, passes.WINDOW, windows=bounds, window_count=len(windows),
+            pool=pool.keys, pool_room=room,
+        )  # fmt: skip
+        pool.close(request)
+        start = 0
+        for window, found in zip(windows, counts.tolist(), strict=False):
+            first, at_low, inside, at_high, self.size, self.missing = found
+            self.runs += [
+                Run(first, at_low, window.low),
+                Run(first + at_low, 0 if pool.has_overflowed else inside, start, pool),
+                Run(first + at_low + inside, at_high, window.high),
+            ]
+            start += inside
+        return True
+
+    # Buckets
+
+    def _count(self, low: int, high: int, /, **fields: int) -> Buckets:
+        """Keys beyond ``low`` and ``high`` go in the buckets at the ends."""
+        shift = 0
+        while (high >> shift) - (low >> shift) >= passes.BUCKETS:
+            shift += 1
+        fields |= {"bucket_low": low, "bucket_high": high, "bucket_shift": shift}
+        weighting = len(self.inputs.data) - 1
+        table, _ = self._pass(catalog.BUCKETS, passes.BUCKET, weighting=weighting, **fields)
+        return Buckets(table, fields)
+
+    def _count_everything(self) -> Buckets:
+        self.runs, (sample, _) = [], self._sample
+        ends = (
+            sample[[0, -1]].tolist() if len(sample) else (self.fields["low"], self.fields["high"])
+        )
+        buckets = self._count(*ends)
+        self.missing, self.size = int(buckets.table["size"][-1]), int(buckets.table["weight"][-1])
+        return buckets
+
+    def _select(self, buckets: Buckets, below: int, ranks: Array) -> None:
+        """Find the keys at some sorted ranks, of which ``below`` come before these buckets."""
+        table, sizes = buckets.table, buckets.table["size"][:-1]
+        ends = below + np.cumsum(sizes)
+        numbers, firsts = np.unique(ends.searchsorted(ranks, "right"), return_index=True)
+        marked, room, crowded = list[tuple[int, Array]](), 0, []
+        for number, own in zip(numbers.tolist(), np.split(ranks, firsts[1:]), strict=True):
+            size, least, most, _ = table[number].tolist()
+            if least == most:
+                self.known |= dict.fromkeys(own.tolist(), least)
+            elif size > self.pool_room:
+                crowded.append((least, most, int(ends[number]) - size, own))
+            else:
+                if room + size > self.pool_room:
+                    self._collect_buckets(buckets, ends, marked)
+                    marked, room = [], 0
+                marked, room = [*marked, (number, own)], room + size
+        if marked:
+            self._collect_buckets(buckets, ends, marked)
+        del buckets, table, sizes, ends
+        for least, most, first, own in crowded:
+            self._select(self._count(least, most, low=least, high=most), first, own)
+
+    def _collect_buckets(
+        self, buckets: Buckets, ends: Array, marked: Sequence[tuple[int, Array]]
+    ) -> None:
+        table, numbers = buckets.table, [number for number, _ in marked]
+        marks, pooled_ends = np.zeros(passes.BUCKETS, U8), np.cumsum(table["size"][numbers])
+        marks[numbers] = 1
+        pool = Pool(int(pooled_ends[-1]), self.key)
+        fields = {
+            **buckets.fields,
+            "low": table["least"][numbers[0]],
+            "high": table["most"][numbers[-1]],
+        }
+        _, request = self._pass(
+            catalog.MARKED, I64, marks=marks, pool=pool.keys, pool_room=pool.room, **fields
+        )
+        pool.close(request)
+        ranks = np.concatenate([own for _, own in marked])
+        shifts = np.repeat(ends[numbers] - pooled_ends, [len(own) for _, own in marked])
+        self.known |= zip(ranks.tolist(), pool.keys_at((ranks - shifts).tolist()), strict=True)
+
+    # Weights
+
+    def weighted_keys(self, qs: Array) -> list[int] | None:
+        """For each ``q``, the first key by which that share of the weight is reached."""
+        buckets = self._count_everything()
+        if not self.has_result:
+            return None
+        total = float(buckets.table["weight"][:-1].sum())
+        self.fault |= 0 if 0 < total < math.inf else NO_WEIGHT
+        found = {} if self.fault else dict(self._weigh(buckets, 0.0, total, np.unique(qs)))
+        return None if self.fault else [found[q] for q in qs.tolist()]
+
+    def _weigh(
+        self, buckets: Buckets, below: float, total: float, qs: Array
+    ) -> Iterator[tuple[float, int]]:
+        table = buckets.table[:-1][buckets.table["size"][:-1] > 0]
+        totals = np.concatenate([[below], below + np.cumsum(table["weight"])])
+        numbers = np.minimum((totals[1:] / total).searchsorted(qs), len(table) - 1)
+        numbers[qs == 1] = len(table) - 1
+        for number in np.unique(numbers).tolist():
+            (_, least, most, _), own = table[number].tolist(), qs[numbers == number]
+            if least == most:
+                yield from ((q, least) for q in own.tolist())
+            else:
+                finer = self._count(least, most, low=least, high=most)
+                yield from self._weigh(finer, totals[number], total, own)

@@ -1,0 +1,187 @@
+"""An order kernel as a job for the tile loop: its memory, its results, and its request."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nd4numba import memo
+from nd4numba.shape import Shape, ceil_div, round_up
+
+from ..compiler import llvm
+from ..loops.copying import Copy, copy_kernel
+from ..loops.microkernels import Kernel
+from ..order import keys, microkernels, records, selection, sorting
+from ..order.catalog import IndexedKeys, Keys, OrderKernel
+from ..order.records import FEW, PADDING, REQUEST, ROW_BYTES, RUN, TILE
+from ..records import BATCH, INNER, KERNEL, LANES, NO_LIMIT, OUTER
+from ..reducer import Mode, Specialization
+from ..simd.formats import kernel_type
+from ..simd.maths import highest
+from ..simd.vector import U8, DType
+from . import order_plan
+from .engine import Inputs, per_slice
+from .job import Job
+from .launch import Array
+from .schedule import Plan
+from .tables import CopyLoop, Tables
+from .work import Members, Operand, Work
+
+
+class Output(NamedTuple):
+    array: Array  # a slice's members lie along its first axis; the others are the kept axes
+    first: int  # among the words of a slice's results
+    dtype: DType  # of those words
+
+
+def specialize(seen: Sequence[DType], masked: bool, indexed: bool = False) -> Specialization:
+    """``seen`` has the dtypes in which the elements, and any weights, are read."""
+    inputs = tuple(kernel_type(dtype.newbyteorder("=")) for dtype in seen)
+    return Specialization(IndexedKeys if indexed else Keys, inputs, masked=masked, mode=Mode.ORDER)
+
+
+def addresses(kernel: OrderKernel, special: Specialization) -> dict[str, int]:
+    """Compile all that a kernel calls."""
+    found = {n: microkernels.address(n, special, kernel.in_lanes) for n in kernel.microkernels}
+    if "partition" in found:
+        found["settle"] = llvm.address_of(selection.settle, records.SETTLE)
+    if kernel.in_lanes:
+        found["process"] = microkernels.address("gather_lanes", special, True)
+    else:
+        found["process"] = llvm.address_of(kernel.process, records.PROCESS)
+    found["combine"] = llvm.address_of(kernel.combine, records.COMBINE) if kernel.combine else 0
+    found["finalize"] = llvm.address_of(kernel.finalize, records.FINALIZE)
+    return found
+
+
+def key_fields(dtype: DType, key: DType) -> dict[str, int]:
+    fields = {"kind": keys.kind(dtype), "zero": keys.zero_key(dtype)}
+    return {**fields, "key_size": key.itemsize, "missing": int(highest(key))}
+
+
+class OrderJob(Job):
+    def __init__(
+        self, shape: Shape, axes: Shape, kernel: OrderKernel, special: Specialization,
+        operands: Sequence[Operand],
+    ) -> None:  # fmt: skip
+        dtype, found = special.inputs[0], addresses(kernel, special)
+        key = keys.key_type(dtype, kernel.in_lanes)
+        fields = {name: value for name, value in found.items() if name in REQUEST.fields}  # type: ignore[operator]
+        fields |= key_fields(dtype, key) | {"words": kernel.words}
+        fields |= _accumulators(kernel, key.itemsize) | _scratch(kernel, key.itemsize)
+        self._template = np.zeros(1, REQUEST)
+        for name, value in fields.items():
+            self._template[name] = value
+
+        size = fields["stride"] // (LANES if kernel.in_lanes else 1)
+        compiled = Kernel(special, found, {"slice": np.dtype((np.void, size))}, None, 1)
+        work = Work(shape, axes, [compiled], operands, cost=4)
+        super().__init__(
+            order_plan.plan(work, kernel),
+            lambda plan: _Tables(plan, fields["results"], kernel.words),
+            order_plan.promised_bytes(work.input_bytes),
+        )
+
+    def request(self, **fields: Any) -> Array:
+        """An array among the ``fields`` is passed by its address, so the caller must keep it."""
+        request = self._template.copy()
+        for name, value in fields.items():
+            request[name] = value.ctypes.data if isinstance(value, np.ndarray) else value
+        return request
+
+    def answer(self, request: Array, inputs: Inputs, results: Sequence[Array]) -> None:
+        self.run(request.view(U8), (*inputs.arrays(), *results))
+
+
+def order_job(
+    kernel: OrderKernel,
+    special: Specialization,
+    inputs: Inputs,
+    axes: Shape,
+    outputs: Sequence[Output],
+) -> OrderJob:
+    operands = inputs.operands(special.inputs)
+    for array, first, dtype in outputs:
+        members = Members(first, len(array), array.strides[0] if len(array) > 1 else 0, dtype)
+        operands.append(per_slice(array[0, ...], inputs.shape, axes, members=members))
+    key = (OrderJob, inputs.shape, axes, kernel, special, tuple(operands))
+    return memo.recall(key) or memo.remember(key, OrderJob(*key[1:]))
+
+
+def _odd_lines(size: int) -> int:
+    """Accumulators an odd number of cache lines apart keep out of each other's cache sets."""
+    return 64 * (ceil_div(size, 64) | 1)
+
+
+def _row_bytes(kernel: OrderKernel, key_size: int) -> int:
+    payload = 8 * (kernel.length + FEW) if kernel.has_payload else 0
+    return ROW_BYTES + kernel.length * key_size + PADDING + payload
+
+
+def _accumulators(kernel: OrderKernel, key_size: int) -> dict[str, int]:
+    if not kernel.in_lanes:
+        size = kernel.fixed_bytes or _odd_lines(_row_bytes(kernel, key_size))
+        return {"length": kernel.length, "stride": size}
+    length = round_up(kernel.length, sorting.BLOCK_ROWS)
+    network = sorting.network(length, key_size)
+    # One row has the sizes, and ``moments`` reads eight at a time.
+    stride = _odd_lines((1 + length + 8 * ("moments" in kernel.microkernels)) * LANES * key_size)
+    fields = {"network": network.ctypes.data, "pairs": len(network)}
+    return {"in_lanes": 1, "length": length, "stride": stride, **fields}
+
+
+def _scratch(kernel: OrderKernel, key_size: int) -> dict[str, int]:
+    """Where each part of a worker's scratch starts."""
+    most, run = kernel.length + FEW, RUN * key_size
+    sizes = {
+        "cuts": most // 8,
+        "spare": max(most * key_size, run),
+        "keys": _row_bytes(kernel, key_size) if kernel.has_payload else run,
+        "positions": max(run, 16 * most * ("peaks" in kernel.microkernels)),
+        "results": 0,
+    }
+    offsets, start = {}, round_up(TILE.itemsize, 64)
+    for name, size in sizes.items():
+        offsets[name] = start
+        start += 0 if kernel.in_lanes else round_up(size + PADDING, 64)
+    return offsets
+
+
+class _Tables(Tables):
+    def __init__(self, plan: Plan, results: int, words: int) -> None:
+        self._results, self._words = results, words
+        super().__init__(plan)
+
+    def _kernels(self) -> Any:
+        found = self.plan.work.kernels[0].addresses
+        scratch = self._reserve(self._results + 8 * self._words * self.plan.capacity)
+        steps = (found[name] for name in ("process", "combine", "finalize"))
+        return np.array([(*steps, 0, 0, scratch)], KERNEL)
+
+    def _lane_indices(self) -> int:
+        return 0
+
+    def _broadcast_limits(self) -> tuple[int, int, int]:
+        return (1, NO_LIMIT, 1) if self.plan.pattern.interleaved else super()._broadcast_limits()
+
+    def _buffer_strides(self, counts: list[int], size: int) -> list[int]:
+        if not self.plan.pattern.interleaved:
+            return super()._buffer_strides(counts, size)
+        return [_odd_lines(round_up(counts[1], LANES) * size), size, 0]
+
+    def _describe_result(self, record: Any, index: int, operand: Operand) -> None:
+        assert operand.members is not None
+        first, number, stride, dtype = operand.members
+        record["offset"] -= min(0, (number - 1) * stride)
+        record["buffer"] = self.kernels[0]["result"] + self._results + 8 * first
+        record["copy"] = copy_kernel(dtype, operand.dtype, Copy.CAST)
+        across = BATCH if self.plan.pattern.interleaved else INNER
+        loops = [
+            CopyLoop(across, 1, NO_LIMIT, 8 * self._words, self.plan.strides(index)[across]),
+            CopyLoop(OUTER, number, NO_LIMIT, 8, stride),
+        ]
+        if stride == operand.dtype.itemsize:
+            loops.reverse()
+        record["copy_loops"] = [tuple(loop) for loop in (*loops, CopyLoop(OUTER, 1, 1, 0, 0))]

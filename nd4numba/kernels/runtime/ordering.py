@@ -1,0 +1,197 @@
+"""The way in to the order kernels. Each function plans for a layout, and returns a ``Launch``.
+
+A result is given with each slice's members along its first axis, and then the kept axes.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nd4numba.shape import Shape, reduced_shape, slice_length
+
+from ..compiler import llvm
+from ..order import catalog, counting, keys, microkernels, statistics
+from ..order.catalog import OrderKernel
+from ..order.records import FLOAT64, INTEGER, SPREAD, TIME
+from ..order.statistics import Results
+from ..reducer import Specialization
+from ..simd import formats
+from ..simd.vector import F64, I32, I64, U64, DType
+from . import order_plan
+from .engine import Inputs
+from .huge import HugeSlice
+from .launch import Array
+from .order_job import Output, order_job, specialize
+
+# It takes arrays of the layouts that were planned for, and returns a request's ``fault``.
+Launch: TypeAlias = Callable[[Inputs, Sequence[Array]], int]
+Fields: TypeAlias = dict[str, Any]  # of a request
+
+_CELLS_EACH, _FEWEST_CELLS, _MOST_CELLS = 64, 1 << 10, 1 << 18
+
+
+def _word_type(special: Specialization, is_exact: bool) -> DType:
+    dtype = special.inputs[0]
+    if keys.kind(dtype) == INTEGER and is_exact:
+        return U64 if dtype == U64 else I64
+    return formats.TIME if keys.kind(dtype) == TIME else F64
+
+
+def _counted(special: Specialization, key: DType, skipna: bool, finite: bool = False) -> Fields:
+    low, high = keys.key_range(special.inputs[0], key, finite)
+    is_finite = finite and keys.kind(special.inputs[0]) <= FLOAT64
+    return {"low": low, "high": high, "is_finite": is_finite, "propagates": not (skipna or finite)}
+
+
+def _launch(
+    kernel: OrderKernel, special: Specialization, inputs: Inputs, axes: Shape,
+    outputs: Sequence[Output], fields: Fields,
+) -> Launch:  # fmt: skip
+    job = order_job(kernel, special, inputs, axes, outputs)
+    template = job.request(**fields)
+
+    def launch(inputs: Inputs, results: Sequence[Array], kept: Fields = fields) -> int:
+        request = template.copy()
+        job.answer(request, inputs, results)
+        return int(request["fault"][0])
+
+    return launch
+
+
+def _outputs(results: Sequence[Array], dtype: DType) -> list[Output]:
+    return [Output(result, first, dtype) for first, result in enumerate(results)]
+
+
+def _is_huge(inputs: Inputs, axes: Shape, bytes_each: int) -> bool:
+    length, slices = (
+        slice_length(inputs.shape, axes),
+        math.prod(reduced_shape(inputs.shape, axes, False)),
+    )
+    return order_plan.is_huge(length * bytes_each, slices, _input_bytes(inputs))
+
+
+def _input_bytes(inputs: Inputs) -> int:
+    return math.prod(inputs.shape) * inputs.data[0].itemsize
+
+
+def statistic(
+    function: Any, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool,
+    **fields: Any,
+) -> Launch:  # fmt: skip
+    """For one of those in ``order/statistics.py``."""
+    special = specialize([inputs.data[0].dtype], inputs.masked)
+    dtype, words = special.inputs[0], sum(map(len, results))
+    strides = [operand.strides for operand in inputs.operands(special.inputs)]
+    in_lanes = order_plan.suits_lanes(
+        inputs.shape, axes, strides, keys.key_type(dtype, True).itemsize
+    )
+    key, word = keys.key_type(dtype, in_lanes), _word_type(special, fields.get("is_exact", False))
+    fields |= _counted(special, key, skipna, function is statistics.sigma_clipped_stats)
+    fields["aims"] = words <= 3 and function is not statistics.median_abs_deviation
+    if _is_huge(inputs, axes, key.itemsize):
+        answer = functools.partial(_huge_statistic, function)
+        return functools.partial(_slice_by_slice, answer, special, axes, fields, word)
+    kernel = catalog.gathered(function, slice_length(inputs.shape, axes), words, in_lanes)
+    return _launch(kernel, special, inputs, axes, _outputs(results, word), fields)
+
+
+def weighted_quantiles(
+    inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool, q: Array
+) -> Launch:
+    """The weights are the second of the inputs' ``data``."""
+    special = specialize([inputs.data[0].dtype, F64], inputs.masked)
+    key, word = keys.key_type(special.inputs[0]), _word_type(special, True)
+    fields = {"q": q, "is_exact": True, **_counted(special, key, skipna)}
+    if _is_huge(inputs, axes, key.itemsize * 3 // 2 + 8):
+        return functools.partial(_slice_by_slice, _huge_weighted, special, axes, fields, word)
+    kernel = catalog.weighted_quantiles(slice_length(inputs.shape, axes), len(q))
+    return _launch(kernel, special, inputs, axes, _outputs(results, word), fields)
+
+
+def _huge_statistic(function: Any, row: HugeSlice, results: Results) -> None:
+    qs = row.fields.get("q", np.array([0.5])).tolist()
+    row.expect(qs)
+    if row.has_result:
+        function(row.request, row, qs, np.zeros(1, SPREAD).view(np.recarray)[0], results)
+    else:
+        statistics.put_nothing(row.request, results)
+
+
+def _huge_weighted(row: HugeSlice, results: Results) -> None:
+    found = row.weighted_keys(row.fields["q"])
+    if found is None:
+        statistics.put_nothing(row.request, results)
+    for word, key in enumerate(found or ()):
+        statistics.put_element(row.request, results, word, key)
+
+
+def _slice_by_slice(
+    answer: Callable[[HugeSlice, Results], None], special: Specialization, axes: Shape,
+    fields: Fields, word: DType, inputs: Inputs, results: Sequence[Array],
+) -> int:  # fmt: skip
+    words, fault = np.empty(sum(map(len, results)), I64), 0
+    memory, last = order_plan.promised_bytes(_input_bytes(inputs)), range(-len(axes), 0)
+    whole = inputs.viewed(lambda array: np.moveaxis(array, axes, last))
+    for index in np.ndindex(results[0].shape[1:]):
+        own = whole.viewed(lambda array, index=index: array[index])  # type: ignore[misc]
+        row = HugeSlice(own, special, fields, len(words), memory)
+        with np.errstate(all="ignore"):
+            answer(row, Results(words.view(F64), words))
+            for result, part in zip(results, np.split(words, len(results)), strict=True):
+                seen = result.dtype.newbyteorder("=") if word == formats.TIME else word
+                result[(slice(None), *index)] = part.view(seen)
+        fault |= row.fault
+    return fault
+
+
+def top(
+    inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool, largest: bool
+) -> Launch:
+    """Values and indices. Where a slice has too few elements, the last indices are -1."""
+    special = specialize([inputs.data[0].dtype], inputs.masked, indexed=True)
+    (values, indices), key = results, keys.key_type(special.inputs[0])
+    low, high = keys.key_range(special.inputs[0] if skipna else key, key)
+    fields = {"low": low, "high": high} if largest else {"low": ~high, "high": ~low, "flip": -1}
+    outputs = [Output(values, 0, _word_type(special, True)), Output(indices, len(values), I64)]
+    fields |= {"is_exact": True, "aims": True}
+    return _launch(catalog.best(len(values)), special, inputs, axes, outputs, fields)
+
+
+def histogram(
+    inputs: Inputs, axes: Shape, results: Sequence[Array], word: DType,
+    firsts: Array, last: Array | None,
+) -> Launch:  # fmt: skip
+    """Bin ``i`` starts at the element ``firsts[i]``, and the last bin that has one ends at the
+    element ``last``. With no ``last``, nothing is counted. Any weights are the second ``data``,
+    and are added up in the dtype ``word``."""
+    special = specialize([inputs.data[0].dtype, word][: len(inputs.data)], inputs.masked)
+    weighting = counting.FLOAT_WEIGHTS if word == F64 else counting.INTEGER_WEIGHTS
+    weighting = weighting if len(inputs.data) > 1 else counting.UNWEIGHTED
+    kernel, outputs = catalog.histogram(len(results[0]), weighting), _outputs(results, word)
+    fields: Fields = {"weighting": weighting, "low": 1, "high": 0}
+    if last is not None and len(firsts):
+        edges = microkernels.keys_of(np.append(firsts, last), special)
+        job = order_job(kernel, special, inputs, axes, outputs)
+        fields |= {"low": edges[0], "high": edges[-1], "edges": edges.astype(I64)}
+        fields |= _grid(edges, special.inputs[0])
+        cells, request = microkernels.padded(edges, I32), job.request(**fields)
+        llvm.invoke(int(request["cells"][0]), request, edges, len(edges), cells)
+        numbers = np.arange(fields["last_cell"] + 2, dtype=I32)
+        fields["first_bins"] = cells[1:-1].searchsorted(numbers).astype(I32)
+    return _launch(kernel, special, inputs, axes, outputs, fields)
+
+
+def _grid(edges: Array, dtype: DType) -> Fields:
+    """An even grid over the finite edges. Whatever it is, only the time depends on it."""
+    low, high = keys.key_range(dtype, edges.dtype, finite=True)
+    finite = edges[(edges > low) & (edges < high)]
+    cells = min(max(_CELLS_EACH * len(edges), _FEWEST_CELLS), _MOST_CELLS)
+    ends = finite[[0, -1]].tolist() if len(finite) else (0, 0)
+    start, end = (float(keys.value(keys.kind(dtype), key, keys.zero_key(dtype))) for key in ends)
+    scale = min(cells / (end - start), 1e300) if 0 < end - start < math.inf else 1.0
+    return {"cell_start": start, "cell_scale": scale, "last_cell": cells}

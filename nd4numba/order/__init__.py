@@ -1,0 +1,1 @@
+"""Order statistics above the kernels: their options, and their route in memory."""

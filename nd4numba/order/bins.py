@@ -1,0 +1,63 @@
+"""A histogram's edges: NumPy's choice of them, and the elements at which they fall."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nd4numba import arrays
+from nd4numba.arrays import Array
+from nd4numba.dtypes import BFLOAT16, BOOL, FLOAT32, INT64, DType, is_float, is_time, limits
+
+
+def given_edges(label: str, bins: Any, data: DType) -> Array:
+    if is_time(data):
+        edges = np.array(bins)
+        if edges.dtype.kind != data.kind:
+            raise TypeError(f"{label}: bins must be an array of {data.type.__name__}, as x is")
+    else:
+        edges = arrays.real_numbers(label, "bins", bins).copy()
+    if edges.ndim != 1:
+        raise ValueError(f"{label}: bins must be a number or have one axis, not {edges.ndim}")
+    if not ((edges == edges).all() and (edges[:-1] <= edges[1:]).all()):
+        raise ValueError(f"{label}: bins must increase monotonically, with no NaN")
+    return edges
+
+
+def numpy_edges(label: str, values: Any, bins: Any, span: Any) -> Array:
+    """For a number of bins, ``values`` need hold only the least and the most."""
+    wider = {BOOL: np.dtype("u1"), BFLOAT16: FLOAT32}.get(values.dtype, values.dtype)
+    try:
+        return np.histogram_bin_edges(values.astype(wider, copy=False), bins, span)
+    except (TypeError, ValueError) as error:
+        advice = "; pass range=, or skipna=True" * ("autodetected" in str(error))
+        raise type(error)(f"{label}: bins={bins!r}, range={span!r}: {error}{advice}") from None
+
+
+def as_elements(edges: Array, dtype: DType, covers: bool) -> tuple[Array, Array | None]:
+    """The first element that each bin can hold, and the last that any can, if there is one.
+
+    The bins at the end that can hold none are left out.
+    """
+    if is_time(dtype):
+        firsts, last = edges[:-1].astype(dtype), edges[-1:].astype(dtype)  # both round down
+        firsts = (firsts.view(INT64) + (firsts < edges[:-1])).view(dtype)
+        return firsts[firsts <= last], last
+    exact = edges.astype(np.longdouble)
+    if covers:
+        exact[[0, -1]] = -math.inf, math.inf
+    if is_float(dtype):
+        firsts, last = _float_toward(exact[:-1], dtype, 1), _float_toward(exact[-1:], dtype, -1)
+        return firsts[firsts <= last], last
+    low, high = map(np.longdouble, limits(dtype))
+    firsts, last = np.maximum(np.ceil(exact[:-1]), low), np.minimum(np.floor(exact[-1:]), high)
+    return firsts[firsts <= last].astype(dtype), last.astype(dtype) if last >= low else None
+
+
+def _float_toward(exact: Array, dtype: DType, sign: int) -> Array:
+    with np.errstate(all="ignore"):
+        near = exact.astype(float).astype(dtype)
+        is_short = sign * near.astype(float) < sign * exact
+        return np.where(is_short, np.nextafter(near, dtype.type(sign * math.inf)), near)
