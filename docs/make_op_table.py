@@ -10,6 +10,7 @@ from nd4numba.ops import REGISTRY, NoOpNameFoundError
 from nd4numba.warming import examples
 
 OPTIONS = ("dtype", "initial", "skipna", "weights", "ddof", "mean", "fill", "exclusive", "reverse")
+OPTIONS += ("method", "scale", "sigma", "maxiters", "largest", "bins", "range", "density")
 
 
 def foreign(method):

@@ -156,7 +156,9 @@ __all__ = [
     "zero_fraction",
 ]
 
-_dispatch.ADAPTERS.update(dask="nd4numba.dask", graph="nd4numba.samediff.calls")
+_dispatch.ADAPTERS.update(
+    dask="nd4numba.dask", dask_order="nd4numba.dask_order", graph="nd4numba.samediff.calls"
+)
 
 
 def __getattr__(name: str) -> _Any:

@@ -35,17 +35,17 @@ from .shape import Shape, broadcast_shapes, reduced_shape, slice_length
 
 def run(calls: Sequence[Call], found: Mapping[str, Any], outs: Sequence[Any]) -> list[Any]:
     for call, out in zip(calls, outs, strict=True):
-        _refuse_outs(call.label, call.convention.output_name, [out])
+        refuse_outs(call.label, call.convention.output_name, [out])
     return [_scan(calls[0], found)] if calls[0].spec.scans else _reduce(calls, found)
 
 
 def constants(op: Op, *values: Array) -> list[Any]:
     """Outputs of ``op`` that are known already, as lazy as the rest."""
-    _refuse_outs(op.label, op.target_label, op.targets())
+    refuse_outs(op.label, op.target_label, op.targets())
     return list(map(da.asarray, values))
 
 
-def _refuse_outs(label: str, name: str, outs: Sequence[Any]) -> None:
+def refuse_outs(label: str, name: str, outs: Sequence[Any]) -> None:
     if any(out is not None for out in outs):
         raise TypeError(
             f"{label}: a Dask input gives a lazy result, so there is no {name}; "
@@ -53,7 +53,7 @@ def _refuse_outs(label: str, name: str, outs: Sequence[Any]) -> None:
         )
 
 
-def _chunked(
+def chunked(
     label: str, given: Sequence[Any], rank: int, positions_matter: bool = False
 ) -> list[Any]:
     """Dask arrays of one rank whose chunks line up, and of which none is empty without need."""
@@ -74,20 +74,20 @@ def _chunked(
     return list(da.core.unify_chunks(*(part for x in found for part in (x, tuple(range(rank)))))[1])
 
 
-def _grid(parts: Sequence[Any]) -> tuple[Shape, ...]:
-    """The chunks of the broadcast of arrays from :func:`_chunked`."""
+def chunk_grid(parts: Sequence[Any]) -> tuple[Shape, ...]:
+    """The chunks of the broadcast of arrays from :func:`chunked`."""
     return tuple(
         next((sizes for sizes in axis if sizes != (1,)), (1,))
         for axis in zip(*(x.chunks for x in parts), strict=True)
     )
 
 
-def _meta(rank: int, dtype: Any, parts: Sequence[Any] = ()) -> Array:
+def meta_of(rank: int, dtype: Any, parts: Sequence[Any] = ()) -> Array:
     empty = np.empty((0,) * rank, dtype)
     return np.ma.MaskedArray(empty) if arrays.is_masked(x._meta for x in parts) else empty
 
 
-def _taken_in(label: str, names: Sequence[str], blocks: Sequence[Any]) -> dict[str, Any]:
+def taken_in(label: str, names: Sequence[str], blocks: Sequence[Any]) -> dict[str, Any]:
     """A chunk may be of any kind, whatever its array declares."""
     return arrays.operands(label, dict(zip(names, blocks, strict=True)))
 
@@ -137,6 +137,19 @@ def _declared(calls: Sequence[Call], found: Mapping[str, Any]) -> _Kernels:
     return _Kernels.of(calls, read, 0 in found["x"].shape)
 
 
+def index_in_whole(
+    index: Array, shape: Shape, axes: Shape, grid: Sequence[Shape], block_id: Shape
+) -> Array:
+    """An index within a chunk's slices, as one within the whole array's."""
+    found = np.isfinite(index)
+    whole, rest, stride = np.zeros_like(index), np.where(found, index, 0), 1
+    for axis in reversed(axes):
+        rest, place = np.divmod(rest, max(shape[axis], 1))
+        whole += (place + sum(grid[axis][: block_id[axis]])) * stride
+        stride *= sum(grid[axis])
+    return np.where(found, whole, index)
+
+
 def _scalar_if_0d(result: Any) -> Any:
     """As Dask's own chunks are."""
     return result if result.ndim else result[()]
@@ -164,7 +177,7 @@ class _Reduction:
         return threads.alone(self._chunk, blocks, block_id)
 
     def _chunk(self, blocks: Sequence[Any], block_id: Shape) -> _Progress:
-        given = _taken_in(self.calls[0].label, list(self.declared.read), blocks)
+        given = taken_in(self.calls[0].label, list(self.declared.read), blocks)
         inputs, kernels = _inputs(self.calls[0], given), self.declared.for_chunk(self.calls, given)
         for call in self.calls:
             if call.refuses_negative_weights:
@@ -178,19 +191,11 @@ class _Reduction:
             )
         for call, partial in zip(self.calls, found, strict=True):
             if call.spec.reducer.indexed:
-                partial["index"] = self._in_whole(partial["index"], inputs.shape, block_id)
+                partial["index"] = index_in_whole(
+                    partial["index"], inputs.shape, self.axes, self.grid, block_id
+                )
         masked, length = arrays.is_masked(given.values()), slice_length(inputs.shape, self.axes)
         return _Progress(kernels, found, emptied, masked, length > 0)
-
-    def _in_whole(self, index: Array, shape: Shape, block_id: Shape) -> Array:
-        """An index within a chunk's slices, as one within the whole array's."""
-        found = np.isfinite(index)
-        whole, rest, stride = np.zeros_like(index), np.where(found, index, 0), 1
-        for axis in reversed(self.axes):
-            rest, place = np.divmod(rest, max(shape[axis], 1))
-            whole += (place + sum(self.grid[axis][: block_id[axis]])) * stride
-            stride *= sum(self.grid[axis])
-        return np.where(found, whole, index)
 
     def _joined(self, a: _Progress, b: _Progress) -> _Progress:
         if not (a.has_elements and b.has_elements):
@@ -230,8 +235,8 @@ def _reduce(calls: Sequence[Call], given: Mapping[str, Any]) -> list[Any]:
     shapes = [call.output_shape(aligned) for call in calls]
     declared = _declared(calls, found)
     rank, indexed = len(shape), any(call.spec.reducer.indexed for call in calls)
-    parts = _chunked(lead.label, list(found.values()), rank, indexed)
-    grid, meta = _grid(parts), _meta(rank, object)
+    parts = chunked(lead.label, list(found.values()), rank, indexed)
+    grid, meta = chunk_grid(parts), meta_of(rank, object)
     reduction = _Reduction(calls, declared, axes, grid)
     chunks = tuple((1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(grid))
     name = f"{lead.spec.name}-{tokenize(reduction, parts)}"
@@ -247,7 +252,7 @@ def _reduce(calls: Sequence[Call], given: Mapping[str, Any]) -> list[Any]:
     for member, (call, dtype) in enumerate(zip(calls, declared.results, strict=True)):
         finalize = _only(functools.partial(reduction.finalize, member=member))
         kept = tuple(axis for axis in every if call.keepdims or axis not in axes)
-        meta = _meta(len(kept), dtype, parts if call.spec.masks_result else ())
+        meta = meta_of(len(kept), dtype, parts if call.spec.masks_result else ())
         result = da.blockwise(finalize, kept, progress, every, meta=meta, token="finalize")
         results.append(result if call.matrix is None else result.reshape(shapes[member]))
     return results
@@ -283,19 +288,19 @@ def transform(op: Elementwise) -> list[Any]:
             f"{op.label}: random ops take arrays in memory; "
             "use dask.array.random, or compute() the input"
         )
-    _refuse_outs(op.label, op.target_label, op.targets())
+    refuse_outs(op.label, op.target_label, op.targets())
     sources, declared = op.sources(), op.calculateOutputShape()[0]
     rank = len(declared.shape)
     lazy = [x for x in sources if x.ndim or arrays.is_chunked(x)]
-    parts = _chunked(op.label, lazy, rank)
-    chunked = iter(parts)
-    given = [next(chunked) if x.ndim or arrays.is_chunked(x) else x for x in sources]
-    meta = _meta(rank, declared.dataType, parts)
+    parts = chunked(op.label, lazy, rank)
+    in_turn = iter(parts)
+    given = [next(in_turn) if x.ndim or arrays.is_chunked(x) else x for x in sources]
+    meta = meta_of(rank, declared.dataType, parts)
     return [
         da.map_blocks(
             functools.partial(_transform_chunk, op.label, bound, [x.dtype for x in given]),
             *given,
-            chunks=_grid(parts),
+            chunks=chunk_grid(parts),
             meta=meta,
             name=f"{op.opName()}-{tokenize(bound, given)}",
         )
@@ -315,7 +320,7 @@ class _Scanner:
     axes: Shape
 
     def _opened(self, carry: _Carry | None, blocks: Any) -> tuple[Any, Inputs, _Kernels, Bound]:
-        found = _taken_in(self.call.label, list(self.declared.read), blocks)
+        found = taken_in(self.call.label, list(self.declared.read), blocks)
         inputs, kernels = _inputs(self.call, found), self.declared.for_chunk([self.call], found)
         if carry is not None:
             kernels.require_like(carry.kernels, self.call.label)
@@ -339,15 +344,15 @@ class _Scanner:
 def _scan(call: Call, given: Mapping[str, Any]) -> Any:
     found, shape, axes = aligned = call.align(given)
     declared = _declared([call], found)
-    parts = _chunked(call.label, list(found.values()), len(shape), True)
+    parts = chunked(call.label, list(found.values()), len(shape), True)
     if len(axes) > 1:  # a run in C order passes through whole inner axes
         sizes = {axis: -1 if axis != axes[0] else "auto" for axis in axes}
-        parts = _chunked(
+        parts = chunked(
             call.label,
             [parts[0].rechunk(sizes), *(x.rechunk(dict.fromkeys(axes, -1)) for x in parts[1:])],
             len(shape),
         )
-    grid = _grid(parts)
+    grid = chunk_grid(parts)
     scanner = _Scanner(call, declared, axes)
     name = f"{call.spec.name}-{tokenize(scanner, parts)}"
     layer: dict[Any, Any] = {}
@@ -367,6 +372,6 @@ def _scan(call: Call, given: Mapping[str, Any]) -> Any:
         layer[(f"carry-{name}", *block)] = (scanner.carry, carry, *keys)
         layer[(name, *block)] = (scanner.chunk, carry, *keys)
     graph = HighLevelGraph.from_collections(name, layer, parts)
-    return da.Array(graph, name, grid, meta=_meta(len(shape), declared.results[0], parts)).reshape(
-        call.output_shape(aligned)
-    )
+    return da.Array(
+        graph, name, grid, meta=meta_of(len(shape), declared.results[0], parts)
+    ).reshape(call.output_shape(aligned))

@@ -173,7 +173,7 @@ def route(calls: tuple[Call, ...], found: Found, outs: Outs) -> Route:
             key += (name, _layout(array), _layout(np.ma.getmask(array)))
         else:
             symbolic = any(isinstance(value, Symbol) for value in found.values())
-            return Lazy(calls, "graph" if symbolic else "dask")
+            return Lazy(calls, "graph" if symbolic else "dask_order" if lead.order else "dask")
     for out in outs or ():
         key += (_layout(out),)
     if lead.order is not None:

@@ -32,7 +32,7 @@ from .functions.registry import FUNCTIONS
 from .kernels.compiler import cache, llvm
 from .kernels.loops import microkernels
 from .kernels.loops.copying import Copy, copy_kernel
-from .kernels.runtime import launch
+from .kernels.runtime import launch, ordering
 from .kernels.simd.formats import TIME
 from .ops import REGISTRY, Condition, Op
 from .ops.conditions import MODES
@@ -137,6 +137,24 @@ def _function_steps(name: str, x: Any, everything: bool) -> Iterator[Step]:
         )
 
 
+def _order_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
+    """Each way of finding it: in lanes, along rows, and by passes over a huge slice."""
+    function, taken = FUNCTIONS[name].function, FUNCTIONS[name].parameters
+    if name in ("nanmedian", "nanquantile", "nanpercentile", "percentile"):
+        return  # they use the kernels of the other spellings
+    for shape in ((2, 16), (2, 1)):
+        x = np.ones(shape, dtype)
+        given = {"q": 0.5, "k": 1, "bins": x[:, 0] if is_time(dtype) else 2}
+        needed = {"axis": 0, **{key: value for key, value in given.items() if key in taken}}
+        for extra in ({}, {"where": x == x})[: 1 + everything]:
+            yield functools.partial(function, x, **needed, **extra)
+            if everything and "weights" in taken:
+                method = {"method": "inverted_cdf"} if "method" in taken else {}
+                yield functools.partial(function, x, **needed, **extra, **method, weights=x == x)
+    for masked in (False, True)[: 1 + everything] if name not in ("topk", "histogram") else ():
+        yield functools.partial(ordering.compile_passes, dtype, masked)
+
+
 def _takes(name: str, dtype: DType) -> bool:
     source = FUNCTIONS[name].source
     return (
@@ -167,10 +185,10 @@ def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
     """Names of functions, and classes. Naming an op's function or its class covers both."""
     if ops is None:
         return list(FUNCTIONS), list(REGISTRY.values())
-    known: dict[str, list[type[Op]]] = {
+    known: dict[str, list[Any]] = {
         key: [cls] for name, cls in REGISTRY.items() for key in (name, cls.__name__)
     }
-    known |= {name: [entry.op] for name, entry in FUNCTIONS.items()}
+    known |= {name: [entry.op or entry.source] for name, entry in FUNCTIONS.items()}
     known["amax"] += known["max"]  # NumPy's name for one op is ND4J's for another
     known["amin"] += known["min"]
     known["moments"] += [*known["mean"], *known["var"]]
@@ -180,11 +198,12 @@ def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
             f"warmup: no op is named {', '.join(map(repr, unknown))}; "
             "use a function's or a class's name"
         )
-    classes = list(dict.fromkeys(cls for name in ops for cls in known[name]))
+    named = list(dict.fromkeys(source for name in ops for source in known[name]))
     members = "aggregate" in ops
-    return [
-        n for n, f in FUNCTIONS.items() if f.op in classes or (members and f.aggregates)
-    ], classes
+    functions = [
+        n for n, f in FUNCTIONS.items() if (f.op or f.source) in named or (members and f.aggregates)
+    ]
+    return functions, [cls for cls in named if not isinstance(cls, Spec)]
 
 
 def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -> list[Step]:
@@ -193,7 +212,10 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
     steps: list[Step] = [launch.parallel_entry, *_copy_steps(chosen, everything)]
     for x in (np.ones((2, 2), dtype) for dtype in chosen):
         for name in functions:
-            steps += _function_steps(name, x, everything) if _takes(name, x.dtype) else ()
+            if _takes(name, x.dtype) and FUNCTIONS[name].is_order_statistic:
+                steps += _order_steps(name, x.dtype, everything)
+            elif _takes(name, x.dtype):
+                steps += _function_steps(name, x, everything)
         for cls in classes if x.dtype in DTYPES else ():  # the others use the functions' kernels
             steps += _class_steps(cls, x, everything)
     return steps

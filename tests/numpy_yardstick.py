@@ -37,6 +37,7 @@ MODULES = {
         r"|test_(any_and_all|cumulative).*"
     ),
     "numpy._core.tests.test_numeric": r"Test(NonarrayArgs|BoolArray|Nonzero|StdVar.*|Keepdims)",
+    "numpy.lib.tests.test_histograms": r"TestHistogram(OptimBinNums)?",
     "numpy._core.tests.test_function_base": r"TestLinspace",
 }
 
@@ -48,8 +49,10 @@ SET_ASIDE = {
     "an order of complex numbers": r"complex numbers have no order",
 }
 DIFFERENCES = {
-    "a subclass of ndarray gives a plain result": r"::test_subclass(es)?:|TestKeepdims",
+    "a subclass of ndarray gives a plain result": r"::test_subclass(es:|:|2)|TestKeepdims",
     "linspace takes only scalar ends": r"linspace: (start|stop) must be a real number, not array",
+    "linspace rounds each element once": r"test_limited_variance: AssertionError",
+    "out must have the exact shape": r"out has shape \(1,\), expected \(\)",
     "the last bit of a variance changes with mean=": r"_with_mean_keyword.*Arrays are not equal",
 }
 

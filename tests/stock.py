@@ -21,7 +21,8 @@ INTEGERS = [np.dtype(kind + size) for size in "8142" for kind in "iu"]
 DTYPES = [*FLOATS, *INTEGERS, np.dtype(bool)]
 # The others have rules of their own for axes or weights, and so tests of their own.
 OVER_ANY_AXES = sorted(
-    FUNCTIONS.keys() - {"average", "cumulative_prod", "cumulative_sum", "linspace", "scalar_eps"}
+    {name for name, entry in FUNCTIONS.items() if not entry.is_order_statistic}
+    - {"average", "cumulative_prod", "cumulative_sum", "linspace", "scalar_eps"}
 )
 EXTENTS = [1, 2, 3, 4, 5, 7, 15, 16, 17, 31, 33, 48, 130, 300]
 

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from astropy.io import fits
 from safetensors.numpy import save_file
 from stock import BFLOAT16, ROOT, python
 
@@ -25,6 +26,16 @@ def test_terrain(tmp_path):
     np.save(tmp_path / "mine.npy", np.random.default_rng(0).integers(0, 900, (40, 50), "i2"))
     assert example(tmp_path, "terrain", "mine.npy").count("agree") == 3
     assert "cannot read" in example(tmp_path, "terrain", "terrain.png", status=2)
+
+
+def test_stack(tmp_path):
+    assert "100.00% of" in example(tmp_path, "stack", "--frames", "15", "--side", "60")
+    assert (tmp_path / "stack.png").stat().st_size > 10_000
+    frames = np.random.default_rng(0).integers(30_000, 40_000, (4, 20, 30), "u2")
+    np.save(tmp_path / "first.npy", frames[:2])
+    fits.writeto(tmp_path / "scaled.fits", frames[2])
+    assert "100.00% of" in example(tmp_path, "stack", "first.npy", "scaled.fits")
+    assert "cannot read" in example(tmp_path, "stack", "stack.png", status=2)
 
 
 def test_max_entropy(tmp_path):

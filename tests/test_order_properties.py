@@ -13,10 +13,17 @@ from stock import DTYPES, assert_close, is_float, relaid, shapes_and_axes, value
 import nd4numba as nd
 from nd4numba import memo
 from nd4numba.kernels.order.statistics import METHODS
-from nd4numba.kernels.runtime import huge, job, order_plan, schedule
+from nd4numba.kernels.runtime import huge, job, launch, order_plan, schedule
 
 WAYS = ["as planned", "rows", "windows", "missed windows", "buckets"]
 each_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
+
+
+def dirty_space(workers, size, new_space=launch.new_space):
+    """No kernel may trust what its workspace held before."""
+    cursors, workspace = new_space(workers, size)
+    workspace[:] = 0x5A
+    return cursors, workspace
 
 
 @contextlib.contextmanager
@@ -24,6 +31,8 @@ def by_way(way, shape=(), axes=()):
     """Take small arrays the way that large ones go, in many blocks and on threads."""
     slices = math.prod(n for axis, n in enumerate(shape) if axis not in axes)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(launch, "new_space", dirty_space)
+        patch.setattr(launch, "spare", [])
         if way != "as planned":
             patch.setattr(order_plan, "suits_lanes", lambda *_: False)
             patch.setattr(order_plan, "RUN", 48)
@@ -179,7 +188,7 @@ def test_sigma_clipped_stats(dtype, drawn, rounds):
 def test_topk(dtype, drawn, largest):
     case = Case(drawn, dtype)
     length = math.prod(case.shape[axis] for axis in case.axes)
-    k = min(length, case.rng.choice([0, 1, 2, 5, 17, 40, 200]))
+    k = min(length, case.rng.choice([0, 1, 2, 5, 17, 40, 300]))
     best = {index: reference.top(pairs, k, largest) for index, pairs in case.slices()}
     if case.hidden is None and any(len(pairs) < k for pairs in best.values()):
         with pytest.raises(ValueError, match="fewer than k"):

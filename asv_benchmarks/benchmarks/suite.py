@@ -13,6 +13,7 @@ from nd4numba.warming import examples
 
 from .calls import SMALL_CALLS, TRIVIAL_OPS, small_call, trivial
 from .layouts import DTYPES, KINDS, LAYOUTS, OPS, data, memory
+from .orders import CASES, STATISTICS
 
 # asv's own hash does not see shared helpers. Raise this when a benchmark's meaning changes.
 VERSION = "1"
@@ -40,7 +41,13 @@ class Classes(Timed):
 
 
 class SkippingNaN(Timed):
-    params = (sorted(name for name, entry in FUNCTIONS.items() if entry.skipna),)
+    params = (
+        sorted(
+            name
+            for name, entry in FUNCTIONS.items()
+            if entry.skipna and "q" not in entry.parameters
+        ),
+    )
     param_names = ("function",)
 
     def prepare(self, name):
@@ -66,6 +73,15 @@ class Kinds(Timed):
     def prepare(self, name, layout):
         x = memory(layout, KINDS[name], 100 << 20)
         return lambda: getattr(nd, name)(x, LAYOUTS[layout].axis)
+
+
+class Orders(Timed):
+    params = (list(STATISTICS), ["stack of 33", "30 years of days", "rows of 768", "whole"])
+    param_names = ("statistic", "case")
+
+    def prepare(self, name, case):
+        x = CASES[case].data(50 << 20)
+        return lambda: STATISTICS[name](x, CASES[case].axis)
 
 
 class Sizes(Timed):
@@ -131,6 +147,9 @@ class Memory:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
+
+    def peakmem_median(self, axis):
+        nd.median(self.x, axis)
 
     track_extra_bytes.unit = "bytes"
 

@@ -93,7 +93,7 @@ def _edges(found: dict[str, Any], bins: Any, span: Any, skipna: bool) -> Histogr
     least, most = _extremes(found, dtype, skipna)
     if not arrays.is_chunked(least):
         return Histogram(_spanning(least, most, bins), True)
-    lazily = dispatch.adapter("dask").of_scalars
+    lazily = dispatch.adapter("dask_order").of_scalars
     like = edges_of.numpy_edges(_NAME, np.empty(0, dtype), 1, None)
     return Histogram(lazily(_spanning, (least, most, bins), bins + 1, like.dtype), True)
 
@@ -111,6 +111,9 @@ def _extremes(found: dict[str, Any], dtype: Any, skipna: bool) -> list[Any]:
         for source, start in zip((spec.MAX, spec.MIN), limits(dtype), strict=True)
     )
     own = {name: array for name, array in found.items() if name != "weights"}
+    weights: Any = found.get("weights")
+    if np.ma.is_masked(weights) and weights.shape == found["x"].shape:
+        own["where"] = own.get("where", True) & ~np.ma.getmaskarray(weights)
     return dispatch.route(calls, own, None).run(own, None)[::-1]
 
 

@@ -82,7 +82,8 @@ class Ordered:
             data_of(out) if is_taken else arrays.allocate(call.label, self.shape, dtype, self.order)
             for out, is_taken, dtype in zip(outs, taken, self.dtypes, strict=True)
         ]
-        views, emptied = [self._members_first(result) for result in results], np.ma.nomask
+        views = [self._members_first(result) for result in results]
+        emptied: Any = np.ma.nomask
         if self.masked and inputs.hidden and not self.is_top:
             emptied = checks.emptied_slices(inputs, self.axes)(inputs.hidden)
         if views[0].size:

@@ -23,7 +23,7 @@ class IndexedKeys(Keys):
 class OrderKernel(NamedTuple):
     process: Any  # None if slices are gathered in lanes, which takes only a microkernel
     combine: Any  # None if one task must take a whole slice
-    finalize: Any
+    finalize: Any  # None for quantiles in lanes, likewise
     microkernels: tuple[str, ...]
     words: int  # in a slice's results
     length: int = 0  # the keys that its accumulator holds
@@ -38,9 +38,13 @@ class OrderKernel(NamedTuple):
 def gathered(statistic: Any, length: int, words: int, in_lanes: bool) -> OrderKernel:
     """For one of those in ``statistics.py``."""
     process = None if in_lanes else gathering.gather_rows
-    parts = ("sort_lanes",) if in_lanes else ("sift", *_SELECTING)
+    parts: tuple[str, ...] = ("sort_lanes",) if in_lanes else ("sift", *_SELECTING)
     parts += ("moments",) * (statistic is sigma_clipped_stats)
     return OrderKernel(process, None, gathering.FINALIZERS[statistic], parts, words, length)
+
+
+def quantiles_in_lanes(length: int, words: int) -> OrderKernel:
+    return OrderKernel(None, None, None, (), words, length)
 
 
 def weighted_quantiles(length: int, words: int) -> OrderKernel:
@@ -51,7 +55,7 @@ def weighted_quantiles(length: int, words: int) -> OrderKernel:
 
 
 def best(k: int) -> OrderKernel:
-    parts = ("sift_positions", "peaks", *_SELECTING)
+    parts = ("sift_positions", "peaks", "rank", *_SELECTING)
     return OrderKernel(
         top.gather_top, top.combine_top, top.finalize_top, parts, 2 * k, top.room_for(k), True
     )
@@ -78,10 +82,10 @@ WINDOWS = _pass(
 BUCKETS = _pass(
     passes.count_buckets,
     passes.combine_buckets,
-    ("sift", "sift_positions"),
-    (passes.BUCKETS + 1) * passes.BUCKET.itemsize,
+    ("sift", "sift_positions", "buckets"),
+    passes.TABLE.itemsize,
 )
-MARKED = _pass(passes.collect_buckets, passes.combine_windows, ("sift", *_SELECTING), 8)
+MARKED = _pass(passes.collect_buckets, passes.combine_windows, ("sift", "buckets", *_SELECTING), 8)
 SPREADS = _pass(passes.measure_spread, passes.combine_spreads, ("sift", "moments"), SPREAD.itemsize)
 
 PASSES = (WINDOWS, BUCKETS, MARKED, SPREADS)

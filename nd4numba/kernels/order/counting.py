@@ -23,8 +23,12 @@ UNWEIGHTED, INTEGER_WEIGHTS, FLOAT_WEIGHTS = range(3)
 
 
 @inlined
-def _bin_of(request: Record, first_bins: Any, cell: int, address: int) -> int:
-    first, last = np.int64(first_bins[cell]), np.int64(first_bins[cell + 1])
+def _bin_of(request: Record, first_bins: Any, cell: int, address: int) -> Any:
+    """``first_bins`` has a cell's bin, or the complement of the first of several."""
+    first = np.int64(first_bins[cell])
+    if first >= 0:
+        return first
+    first, last = ~first, np.int64(pointer(request.last_bins, np.int32)[cell])
     while first < last:
         middle = (first + last + 1) >> 1
         is_past = read(request, address) >= pointer(request.edges, np.int64)[middle]

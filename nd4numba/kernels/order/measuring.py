@@ -1,13 +1,17 @@
-"""Microkernels that turn keys back into values, to add them up or to place them on a grid."""
+"""Microkernels that add up the values of keys, or place keys on a grid."""
 
 from __future__ import annotations
 
+import math
+
 from llvmlite import ir
 
-from ..simd.control import Record, Variable, function, loop, when
+from ..simd.control import Record, Variable, function, loop
 from ..simd.maths import across, multiply_add, truncated
+from ..simd.packing import register_lanes
 from ..simd.vector import (
     F64,
+    I32,
     I64,
     DType,
     Value,
@@ -27,33 +31,40 @@ _LANES = 8
 
 def write_moments(kind: int, key: DType, module: ir.Module) -> None:
     """``moments(keys, count, step, spread)`` adds keys that lie ``step`` apart to a ``SPREAD``."""
+    lanes = register_lanes(F64)
     with function(module, "moments", 4) as (keys, count, step, address):
         spread = Record(SPREAD, address)
         below, size, total, squares = (
-            Variable(constant(0, d, _LANES)) for d in (I64, I64, F64, F64)
+            Variable(constant(0, d, lanes)) for d in (I64, I64, F64, F64)
         )
+        least, most = Variable(spread.least.splat(lanes)), Variable(spread.most.splat(lanes))
+        origin = spread.origin.to(key).splat(lanes)
+        low, high, scale = (x.splat(lanes) for x in (spread.low, spread.high, spread.scale))
+        centre = spread.centre * scale
 
-        def add(found: Value, position: Value) -> None:
-            x = to_values(found, kind, spread.origin)
-            present = lane_numbers(I64, _LANES) < count - position
-            inside = present & (x >= spread.low) & (x <= spread.high)
-            distance = where(inside, x * spread.scale - spread.centre * spread.scale, 0)
-            below.set(below + (present & (x < spread.low)).to(I64))
+        def add(x: Value) -> None:
+            inside = (x >= low) & (x <= high)
+            distance = where(inside, multiply_add(x, scale, -centre), 0)
+            below.set(below + (x < low).to(I64))
             size.set(size + inside.to(I64))
             total.set(total + distance)
             squares.set(multiply_add(distance, distance, squares))
+            x = where(inside, x, math.nan)
+            least.set(smaller(x, least))
+            most.set(larger(x, most))
 
-        with when(step == key.itemsize):
-            for position in loop(0, count, _LANES):
-                add(load(keys + position * step, key, _LANES), position)
-        with when(step != key.itemsize):
-            for position in loop(0, count, _LANES):
-                found = constant(0, key, _LANES)
-                for lane in range(_LANES):
-                    found = found.replace(lane, load(keys + (position + lane) * step, key))
-                add(found, position)
+        adjacent = where(step == key.itemsize, count & -lanes, 0)
+        for position in loop(0, adjacent, lanes):
+            add(to_values(load(keys + position * step, key, lanes), kind, origin))
+        for position in loop(adjacent, count, lanes):
+            found = constant(0, key, lanes)
+            for lane in range(lanes):
+                found = found.replace(lane, load(keys + (position + lane) * step, key))
+            present = lane_numbers(I64, lanes) < count - position
+            add(where(present, to_values(found, kind, origin), math.nan))
         sums = {"below": below, "count": size, "total": total, "squares": squares}
         spread.set(**{name: getattr(spread, name) + across(x.get()) for name, x in sums.items()})
+        spread.set(least=across(least.get(), smaller), most=across(most.get(), larger))
 
 
 def write_cells(kind: int, key: DType, module: ir.Module) -> None:
@@ -66,3 +77,14 @@ def write_cells(kind: int, key: DType, module: ir.Module) -> None:
             x = to_values(load(keys + position * key.itemsize, key, _LANES), kind, request.zero)
             cell = (x - request.cell_start) * request.cell_scale
             store(cells + position * 4, truncated(smaller(larger(cell, 0), last)))
+
+
+def write_buckets(key: DType, module: ir.Module) -> None:
+    """``buckets(request, keys, count, numbers)`` is like ``cells``, by each key's leading bits."""
+    with function(module, "buckets", 4) as (address, keys, count, numbers):
+        request = Record(REQUEST, address)
+        bounds = request.bucket_low, request.bucket_high, request.bucket_shift
+        low, high, shift = (bound.to(key).splat(_LANES) for bound in bounds)
+        for position in loop(0, count, _LANES):
+            x = smaller(larger(load(keys + position * key.itemsize, key, _LANES), low), high)
+            store(numbers + position * 4, ((x >> shift) - (low >> shift)).to(I32))

@@ -15,7 +15,7 @@ from ..records import LANES
 from ..reducer import Specialization
 from ..simd.formats import type_name
 from ..simd.vector import DType
-from . import measuring, sifting, sorting
+from . import lanes, measuring, sifting, sorting
 from .keys import key_type, kind
 
 
@@ -28,17 +28,20 @@ def writer(name: str, specialization: Specialization, in_lanes: bool) -> functoo
         "sift_positions": (sifting.write_sift, dtype, masked, True),
         "peaks": (sifting.write_peaks, dtype, masked),
         "encode": (sifting.write_encode, dtype),
-        "gather_lanes": (sifting.write_gather_lanes, specialization),
-        "sort_lanes": (sorting.write_sort_lanes, key),
+        "gather_lanes": (lanes.write_gather_lanes, specialization),
+        "sort_lanes": (lanes.write_sort_lanes, key),
+        "quantile_lanes": (lanes.write_quantile_lanes, kind(dtype), key),
+        "rank": (sorting.write_rank, key),
+        "buckets": (measuring.write_buckets, key),
         "sort_few": (sorting.write_sort_few, key),
         "partition": (sorting.write_partition, key),
         "moments": (measuring.write_moments, kind(dtype), key),
         "cells": (measuring.write_cells, kind(dtype), key),
     }
-    return functools.partial(*recipes[name])
+    write, *arguments = recipes[name]
+    return functools.partial(write, *arguments)
 
 
-@functools.cache
 def address(name: str, specialization: Specialization, in_lanes: bool = False) -> int:
     write = writer(name, specialization, in_lanes)
     words = [type_name(a) if isinstance(a, np.dtype) else getattr(a, "name", a) for a in write.args]

@@ -1,6 +1,6 @@
 """Kernels that each make one threaded pass over a slice too large to gather.
 
-``runtime/huge.py`` chooses the passes. Each one's accumulator is a few records, and is its result.
+``runtime/huge.py`` chooses the passes. Each one's accumulator is also its result.
 """
 
 # mypy: allow-untyped-decorators
@@ -18,10 +18,15 @@ from .weighted import checked
 
 # How many keys lie below a window, at its ends and inside it; and how many count, and are NaN.
 WINDOW = record("below", "at_low", "inside", "at_high", "size", "missing")
-BUCKET = record("size", "least", "most", ("weight", np.float64))
-BUCKETS = 1 << 15  # one more record counts the NaNs as its size, and the others as its weight
+# Each bucket's size, ends and weight; and how many keys count, and are NaN.
+BUCKETS = 1 << 15
+TABLE = record(
+    *((name, np.int64, BUCKETS) for name in ("sizes", "least", "most")),
+    ("weights", np.float64, BUCKETS),
+    *("size", "missing"),
+)
 
-_WINDOW_BYTES, _BUCKET_BYTES = WINDOW.itemsize, BUCKET.itemsize
+_WINDOW_BYTES = WINDOW.itemsize
 
 
 @inlined
@@ -77,17 +82,11 @@ def combine_windows(
 
 
 @inlined
-def _bucket_of(key: int, low: int, high: int, shift: int) -> int:
-    key = low if key < low else key
-    return ((high if key > high else key) >> shift) - (low >> shift)
-
-
-@inlined
-def _add_to(bucket: Record, size: int, least: int, most: int) -> None:
-    is_empty = bucket.size == 0
-    bucket.least = least if is_empty | (least < bucket.least) else bucket.least
-    bucket.most = most if is_empty | (most > bucket.most) else bucket.most
-    bucket.size += size
+def _widen(table: Record, number: int, least: int, most: int) -> None:
+    if least < table.least[number]:
+        table.least[number] = least
+    if most > table.most[number]:
+        table.most[number] = most
 
 
 def count_buckets(
@@ -95,53 +94,61 @@ def count_buckets(
 ) -> None:
     """Count the keys by their leading bits. A key of weight 0 is left out."""
     _begin(request, accumulators, flags)
+    table, sizes = record_at(accumulators, TABLE), pointer(accumulators, np.int64)
+    for number in range(BUCKETS if flags & FIRST_BLOCK else 0):
+        table.least[number], table.most[number] = request.missing, ~request.missing
     size, low, high, tally = request.key_size, request.low, request.high, local(TALLY)
     keys, positions = scratch + request.keys, scratch + request.positions
-    first, last, shift = request.bucket_low, request.bucket_high, request.bucket_shift
-    weights, is_weighted = pointer(run_of(plan, cursor, 1, 0), np.float64), request.weighting
-    if is_weighted:
+    weights = pointer(run_of(plan, cursor, 1, 0), np.float64)
+    numbers = pointer(scratch + request.spare, np.uint32)
+    if request.weighting:
         sift_positions(plan, cursor, request, 0, low, high, keys, positions, 0, RUN, tally)
     else:
         sift(plan, cursor, request, 0, low, high, keys, tally)
-    record_at(accumulators + BUCKETS * _BUCKET_BYTES, BUCKET).size += tally.missing
-    record_at(accumulators + BUCKETS * _BUCKET_BYTES, BUCKET).weight += tally.kept
+    table.size += tally.kept
+    table.missing += tally.missing
+    call(request.buckets, request, keys, tally.kept, scratch + request.spare)
+    if not request.finds_ends:
+        for index in range(tally.kept):
+            sizes[numbers[index]] += 1
+        return
     for index in range(tally.kept):
-        key = read(request, keys + index * size)
-        bucket = record_at(
-            accumulators + _bucket_of(key, first, last, shift) * _BUCKET_BYTES, BUCKET
-        )
-        if is_weighted:
+        number, key = numbers[index], read(request, keys + index * size)
+        if request.weighting:
             weight = checked(request, weights[read(request, positions + index * size)])
             if weight == 0:
                 continue
-            bucket.weight += weight
-        _add_to(bucket, 1, key, key)
+            table.weights[number] += weight
+        sizes[number] += 1
+        _widen(table, number, key, key)
 
 
 def combine_buckets(
     a: int, b: int, capacity: int, first: int, left: int, right: int, count: int, paired: int,
     request: Record,
 ) -> None:  # fmt: skip
-    for offset in range(0, (BUCKETS + 1) * _BUCKET_BYTES, _BUCKET_BYTES):
-        own, other = record_at(a + offset, BUCKET), record_at(b + offset, BUCKET)
-        own.weight += other.weight
-        if other.size:
-            _add_to(own, other.size, other.least, other.most)
+    own, other = record_at(a, TABLE), record_at(b, TABLE)
+    own.size += other.size
+    own.missing += other.missing
+    for number in range(BUCKETS):
+        own.sizes[number] += other.sizes[number]
+        own.weights[number] += other.weights[number]
+        _widen(own, number, other.least[number], other.most[number])
 
 
 def collect_buckets(
     plan: Record, cursor: Record, accumulators: int, request: Record, flags: int, scratch: int
 ) -> None:
     """Pool the keys of the buckets that are marked."""
-    size, keys, tally = request.key_size, scratch + request.keys, local(TALLY)
-    first, last, shift = request.bucket_low, request.bucket_high, request.bucket_shift
-    sift(plan, cursor, request, 0, request.low, request.high, keys, tally)
-    marks, kept = pointer(request.marks, np.uint8), 0
-    for index in range(tally.kept):
-        key = read(request, keys + index * size)
-        write(request, keys + kept * size, key)
-        kept += np.int64(marks[_bucket_of(key, first, last, shift)])
     _begin(request, accumulators, flags)
+    size, keys, tally, kept = request.key_size, scratch + request.keys, local(TALLY), 0
+    numbers, marks = pointer(scratch + request.spare, np.uint32), pointer(request.marks, np.uint8)
+    sift(plan, cursor, request, 0, request.low, request.high, keys, tally)
+    call(request.buckets, request, keys, tally.kept, scratch + request.spare)
+    for index in range(tally.kept):
+        if marks[numbers[index]]:
+            write(request, keys + kept * size, read(request, keys + index * size))
+            kept += 1
     _pour(request, keys, kept)
 
 
@@ -164,6 +171,8 @@ def combine_spreads(
     own.count += other.count
     own.total += other.total
     own.squares += other.squares
+    own.least = other.least if other.least < own.least else own.least
+    own.most = other.most if other.most > own.most else own.most
 
 
 def finalize_pass(accumulators: int, _: int, count: int, request: Record, scratch: int) -> None:

@@ -31,6 +31,8 @@ REQUEST = record(
     "missing",  # that of NaN and NaT: the largest that there is
     # The addresses of microkernels, and of selection.settle
     *("sift", "sift_positions", "peaks", "partition", "sort_few", "sort_lanes", "moments", "cells"),
+    "rank",
+    "buckets",
     "settle",
     # The accumulators
     "in_lanes",  # each of a bundle's 16 lanes is a slice; otherwise each slice is a row
@@ -49,13 +51,13 @@ REQUEST = record(
     "fault",
     # Quantiles
     "method",
-    "q",  # an address
+    *("q", "places"),  # addresses: of the float64s, and of what lanes.places makes of them
     "is_exact",  # results are elements, in the input's dtype
     # The median absolute deviation, and sigma clipping
     *_floats("scale", "sigma"),
     *("maxiters", "readmits"),
     # Histograms
-    *("edges", "first_bins", "last_cell"),
+    *("edges", "first_bins", "last_bins", "last_cell"),
     *_floats("cell_start", "cell_scale"),
     "weighting",
     # Passes over a huge slice
@@ -63,6 +65,7 @@ REQUEST = record(
     *("pool", "pool_room"),
     ("pool_size", np.int64, (1,)),
     *("bucket_low", "bucket_high", "bucket_shift", "marks"),
+    "finds_ends",  # of each bucket: its least key and its most
     "spread",  # the address of a SPREAD
 )
 
@@ -77,7 +80,7 @@ TALLY = record("reached", "kept", "below", "missing", "valid")
 # An integer's value is counted from the key ``origin``.
 SPREAD = record(
     "origin", *_floats("low", "high", "centre", "scale"), "below", "count",
-    *_floats("total", "squares"),
+    *_floats("total", "squares", "least", "most"),
 )  # fmt: skip
 
 # The signatures by which the tile loop calls a kernel. Plain addresses are int64.

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from llvmlite import ir
 
-from ..loops.loaders import Block
-from ..records import FIRST_BLOCK, LANES, MASK
-from ..reducer import Specialization
 from ..simd.control import Record, Variable, function, loop, repeat, when
 from ..simd.formats import read_elements
 from ..simd.maths import across, highest, lowest
@@ -23,15 +20,13 @@ from ..simd.vector import (
     load,
     opaque,
     prefetch,
-    smaller,
     store,
     where,
 )
 from .keys import key_type, kind, to_keys
-from .records import INTEGER, REQUEST, TALLY, TILE
+from .records import INTEGER, REQUEST, TALLY
 
 _AHEAD = 2048  # bytes along a run
-_ROWS_AT_ONCE = 4
 
 
 class _Run:
@@ -120,43 +115,3 @@ def write_encode(dtype: DType, module: ir.Module) -> None:
         run = _Run(dtype, data, None)
         for position in loop(0, count, run.lanes):
             store(keys + position * run.key.itemsize, run.keys(position))
-
-
-def write_gather_lanes(specialization: Specialization, module: ir.Module) -> None:
-    """The ``process`` that adds a block's rows to bundles of 16 slices.
-
-    A bundle's first row has each slice's size, which a NaN that is not skipped makes negative.
-    What does not count gets the largest key, and so is sorted out of the way.
-    """
-    dtype = specialization.inputs[0]
-    key = key_type(dtype, in_lanes=True)
-    pitch = LANES * key.itemsize
-    with function(module, "process", 6) as (plan, cursor, bundles, address, flags, scratch):
-        block, request = Block(specialization, plan, cursor), Record(REQUEST, address)
-        tile, zero = Record(TILE, scratch), constant(0)
-        filled = where(flags & FIRST_BLOCK != 0, 0, tile.filled)
-        tile.set(slices=block.inner, filled=filled + block.reduce)
-        low, high = request.low.to(key), request.high.to(key)
-        spoiled = where(request.propagates != 0, constant(lowest(key), key), highest(key))
-        for bundle in loop(0, where(filled == 0, block.inner, 0), LANES):
-            store(bundles + bundle // LANES * request.stride, constant(0, key, LANES))
-
-        for first in loop(0, block.reduce, _ROWS_AT_ONCE):
-            bundle = Variable(bundles)
-            for lane, _ in block.vectors():
-                sizes = Variable(load(bundle, key, LANES))
-                for row in loop(first, smaller(first + _ROWS_AT_ONCE, block.reduce)):
-                    places = block.addresses(zero, row, lane)
-                    for line in range(0, LANES * dtype.itemsize, 64):
-                        prefetch(places[0] + _ROWS_AT_ONCE * block.strides[0].reduce + line)
-                    found = block.elements(places)
-                    x = to_keys(found[0], dtype, key)
-                    counts = found[MASK].to(key) != 0 if MASK in found else x == x
-                    if kind(dtype) != INTEGER:
-                        is_nan = counts & (x == highest(key))
-                        sizes.set(where(is_nan, smaller(sizes, spoiled), sizes))
-                        counts = counts & (x >= low) & (x <= high)
-                    sizes.set(sizes + counts.to(key))
-                    store(bundle + (filled + row + 1) * pitch, where(counts, x, highest(key)))
-                store(bundle, sizes.get())
-                bundle.set(bundle + request.stride)

@@ -1,16 +1,11 @@
-"""Microkernels that reorder keys: in registers, along a row, and across the lanes of a bundle."""
+"""Microkernels that reorder the keys of one row."""
 
 from __future__ import annotations
 
-import functools
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-import numpy as np
 from llvmlite import ir
-from numpy.typing import NDArray
 
-from ..records import LANES
 from ..simd.control import Record, Variable, function, loop, when
 from ..simd.maths import highest
 from ..simd.packing import append, register_lanes
@@ -28,59 +23,7 @@ from ..simd.vector import (
     store,
     where,
 )
-from .records import FEW, REQUEST, TALLY
-
-BLOCK_ROWS = 4  # the network compares so many rows of a bundle with so many others, in registers
-
-
-def merge_exchange(count: int) -> Iterator[tuple[int, int]]:
-    """The comparisons of Batcher's sorting network (Knuth, volume 3, algorithm 5.2.2 M)."""
-    top = bit = 1 << (count - 1).bit_length() >> 1
-    while bit:
-        reach, wanted, distance = top, 0, bit
-        while distance:
-            yield from ((i, i + distance) for i in range(count - distance) if i & bit == wanted)
-            reach, wanted, distance = reach >> 1, bit, reach - bit
-        bit >>= 1
-
-
-@functools.cache
-def network(rows: int, key_size: int) -> NDArray[np.int32]:
-    """Pairs of blocks of a bundle, by their offsets. Merging each pair in turn sorts every lane."""
-    pairs = np.fromiter(itertools.chain(*merge_exchange(rows // BLOCK_ROWS)), I32)
-    return pairs.reshape(-1, 2) * np.int32(BLOCK_ROWS * LANES * key_size)
-
-
-# Batcher's odd-even merge of two sorted blocks.
-_MERGE = ((0, 4), (1, 5), (2, 6), (3, 7), (2, 4), (3, 5), (1, 2), (3, 4), (5, 6))
-
-
-def _exchange(addresses: Sequence[Value], pairs: Sequence[tuple[int, int]], key: DType) -> None:
-    lanes = min(LANES, register_lanes(key))
-    for piece in range(0, LANES * key.itemsize, lanes * key.itemsize):
-        rows = [load(address + piece, key, lanes) for address in addresses]
-        for i, j in pairs:
-            rows[i], rows[j] = smaller(rows[i], rows[j]), larger(rows[i], rows[j])
-        for address, row in zip(addresses, rows, strict=True):
-            store(address + piece, row)
-
-
-def write_sort_lanes(key: DType, module: ir.Module) -> None:
-    """``sort_lanes(request, bundle, filled)`` sorts each lane of a bundle's ``filled`` rows."""
-    pitch = LANES * key.itemsize
-
-    def block(start: Value) -> list[Value]:
-        return [start + row * pitch for row in range(BLOCK_ROWS)]
-
-    with function(module, "sort_lanes", 3) as (address, bundle, filled):
-        request = Record(REQUEST, address)
-        for row in loop(filled, request.length):
-            store(bundle + row * pitch, constant(highest(key), key, LANES))
-        for row in loop(0, request.length, BLOCK_ROWS):
-            _exchange(block(bundle + row * pitch), list(merge_exchange(BLOCK_ROWS)), key)
-        for pair in loop(request.network, request.network + request.pairs * 8, 8):
-            low, high = (bundle + load(pair + 4 * side, I32).to(bundle.dtype) for side in (0, 1))
-            _exchange(block(low) + block(high), _MERGE, key)
+from .records import FEW, TALLY
 
 
 def _bitonic(keys: Value) -> Value:
@@ -128,3 +71,28 @@ def write_partition(key: DType, module: ir.Module) -> None:
             store(left + offset, load(spare + offset, key, lanes))
         store(end, neighbours)
         Record(TALLY, tally).set(kept=(left - keys) >> size.bit_length() - 1)
+
+
+def write_rank(key: DType, module: ir.Module) -> None:
+    """``rank(keys, count, places)`` counts, for each of a few keys, those that are larger, or are
+    equal and come sooner."""
+    lanes = register_lanes(key)
+    with function(module, "rank", 3) as (keys, count, places):
+        for first in loop(0, count, lanes):
+            own, ahead = (
+                load(keys + first * key.itemsize, key, lanes),
+                Variable(constant(0, key, lanes)),
+            )
+            numbers, end = lane_numbers(key, lanes) + first.to(key), smaller(first + lanes, count)
+
+            def others(start: Value, stop: Value) -> Iterator[tuple[Value, Value]]:
+                for number in loop(start, stop):
+                    yield number.to(key), load(keys + number * key.itemsize, key)
+
+            for _, other in others(constant(0), first):
+                ahead.set(ahead + (other >= own).to(key))
+            for number, other in others(first, end):
+                ahead.set(ahead + ((other > own) | ((other == own) & (number < numbers))).to(key))
+            for _, other in others(end, count):
+                ahead.set(ahead + (other > own).to(key))
+            store(places + first * 4, ahead.get().to(I32))

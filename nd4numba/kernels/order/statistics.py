@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ..compiler.numba_internals import compiled_as, helper, inlined
 from ..records import Record
 from ..simd.formats import NAT
+from ..simd.vector import Value, where
 from . import selection
 from .keys import integer, value
 from .records import INTEGER, TIME
@@ -77,17 +78,27 @@ def position(method: int, size: int, q: float) -> tuple[int, float]:
     return rank + is_next, 0.0
 
 
+def _either(test: bool, yes: float, no: float) -> float:
+    return yes if test else no
+
+
+@compiled_as(_either)
+def _choose(test: Any, yes: Any, no: Any) -> Any:
+    """So that the next two functions serve the vectors of ``lanes.py`` too."""
+    return where(test, yes, no) if isinstance(test, Value) else _either(test, yes, no)
+
+
 @inlined
-def midpoint(a: float, b: float) -> float:
+def midpoint(a: Any, b: Any) -> Any:
     total = a + b
-    return total * 0.5 if abs(total) < math.inf else a * 0.5 + b * 0.5
+    return _choose(abs(total) < math.inf, total * 0.5, a * 0.5 + b * 0.5)
 
 
 @inlined
-def _between(a: float, b: float, gap: float, fraction: float) -> float:
-    if not gap < math.inf:  # an end is infinite, or the gap has overflowed
-        return a * (1 - fraction) + b * fraction
-    return a + gap * fraction if fraction < 0.5 else b - gap * (1 - fraction)
+def between(a: Any, b: Any, gap: Any, fraction: Any) -> Any:
+    """It starts from the nearer end, unless an end is infinite or the gap has overflowed."""
+    near = _choose(fraction < 0.5, a + gap * fraction, b - gap * (1 - fraction))
+    return _choose(gap < math.inf, near, a * (1 - fraction) + b * fraction)
 
 
 @inlined
@@ -133,7 +144,7 @@ def quantiles(request: Record, row: Any, qs: Any, spread: Record, results: Resul
             ends = integer(lower, zero), integer(upper, zero)
             results.integers[word] = _time_between(ends[0], ends[1], gap, fraction, is_median)
         else:
-            results.floats[word] = midpoint(a, b) if is_median else _between(a, b, gap, fraction)
+            results.floats[word] = midpoint(a, b) if is_median else between(a, b, gap, fraction)
 
 
 @helper
@@ -210,7 +221,8 @@ def _measure(
     """The mean and the standard deviation of the values from ``low`` to ``high``."""
     spread.low, spread.high, scale = low, high, 1.0
     while True:
-        spread.scale, spread.below, spread.count, spread.total, spread.squares = scale, 0, 0, 0, 0
+        spread.scale, spread.least, spread.most = scale, math.inf, -math.inf
+        spread.below, spread.count, spread.total, spread.squares = 0, 0, 0.0, 0.0
         add_moments(request, row, spread)
         is_tiny = spread.squares < 2.0**-900 and abs(spread.centre) < 2.0**-300
         if scale != 1 or not (is_tiny or spread.squares == math.inf):
@@ -241,13 +253,13 @@ def sigma_clipped_stats(
     high = last_high = math.inf
     mean, deviation = _measure(request, row, spread, low, high)
     for _ in range(request.maxiters):
-        before, reach = spread.count, request.sigma * deviation
+        reach = request.sigma * deviation
         last_low, last_high = spread.centre - reach, spread.centre + reach
         low, high = last_low if last_low > low else low, last_high if last_high < high else high
+        if not (spread.least < low or spread.most > high):
+            break
         mean, deviation = _measure(request, row, spread, low, high)
         spread.centre = _median(request, row, spread.below, spread.count, origin)
-        if spread.count == before or spread.count == 0:
-            break
     if request.readmits and spread.count < row.size and (last_low < low or last_high > high):
         mean, deviation = _measure(request, row, spread, last_low, last_high)
         spread.centre = _median(request, row, spread.below, spread.count, origin)

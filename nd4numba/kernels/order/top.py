@@ -14,11 +14,13 @@ import numpy as np
 
 from ..compiler.intrinsics import call, local, pointer
 from ..compiler.numba_internals import helper, inlined
-from ..records import BATCH, INDEX, LAST_BLOCK, MASK, REDUCE, Record
+from ..records import BATCH, INDEX, LANES, LAST_BLOCK, MASK, REDUCE, Record
 from .gathering import keys_after, results_of, row_at, run_of, sift_positions
 from .records import FEW, PADDING, TALLY
 from .selection import key_at, rank_of, read, sort, unsorted, write
 from .statistics import put_element, put_nothing
+
+_MOST_COMPARED = 192  # candidates that are ranked by comparing every pair
 
 
 def room_for(k: int) -> int:
@@ -60,12 +62,24 @@ def _thin(request: Record, head: Record, keys: int, scratch: int) -> None:
     head.floor = worst + 1 - head.missing
 
 
+@inlined
+def _kth_largest(request: Record, count: int, k: int, scratch: int) -> int:
+    """Of the keys in the scratch."""
+    keys = scratch + request.keys
+    if count > FEW:
+        return key_at(request, unsorted(request, keys, count, scratch), count - k)
+    call(request.sort_few, keys, count)
+    return read(request, keys + (count - k) * request.key_size)
+
+
 def gather_top(
     plan: Record, cursor: Record, accumulators: int, request: Record, flags: int, scratch: int
 ) -> None:
     size, k, count = request.key_size, request.words >> 1, cursor.block[REDUCE]
-    groups, positions = (2 * k + FEW - 1) & -FEW, scratch + request.positions
+    groups, positions = (2 * k + LANES - 1) & -LANES, scratch + request.positions
     tally = local(TALLY)
+    for entry in range(cursor.block[BATCH], plan.capacity):  # a short tile is combined as a whole
+        row_at(request, accumulators, entry, flags)
     for entry in range(cursor.block[BATCH]):
         head = row_at(request, accumulators, entry, flags)
         keys = keys_after(head)
@@ -76,8 +90,7 @@ def gather_top(
             if is_worth_a_look and not has_looked:
                 data, mask = run_of(plan, cursor, 0, entry), run_of(plan, cursor, MASK, entry)
                 call(request.peaks, request, data, mask, count, groups, scratch + request.keys)
-                peaks = unsorted(request, scratch + request.keys, groups, scratch)
-                floor, has_looked = key_at(request, peaks, groups - k), True
+                floor, has_looked = _kth_largest(request, groups, k, scratch), True
             sift_positions(
                 plan, cursor, request, entry, floor if floor > head.floor else head.floor,
                 request.high, keys + head.size * size, positions, start,
@@ -96,26 +109,39 @@ def gather_top(
 
 
 @helper
-def _rank(request: Record, head: Record, keys: int, scratch: int) -> None:
-    """Leave only the best ``k`` candidates, best first."""
-    size, k, indices = request.key_size, request.words >> 1, _indices_of(request, keys)
-    if head.size > FEW:
-        _thin(request, head, keys, scratch)
-    count = head.size
+def _place_many(request: Record, keys: int, count: int, places: Any, scratch: int) -> None:
+    """What the microkernel ``rank`` does, in less than quadratic time."""
     row = _ordered_copy(request, keys, count, scratch)
     sort(request, row)
-    taken = pointer(scratch + request.positions, np.int64)  # by equal keys, at the first of them
-    ranked = pointer(scratch + request.positions + 8 * count, np.int64)
+    taken = pointer(row.spare, np.int32)  # by equal keys, at the first of them
     for rank in range(count):
         taken[rank] = 0
     for candidate in range(count - 1, -1, -1):
-        rank = rank_of(request, row, read(request, keys + candidate * size))
-        ranked[rank + taken[rank]] = indices[candidate]
+        rank = rank_of(request, row, read(request, keys + candidate * request.key_size))
+        places[candidate] = count - 1 - rank - taken[rank]
         taken[rank] += 1
+
+
+@helper
+def _rank(request: Record, head: Record, keys: int, scratch: int) -> None:
+    """Leave only the best ``k`` candidates, best first."""
+    size, k, indices = request.key_size, request.words >> 1, _indices_of(request, keys)
+    if head.size > 2 * k + FEW or head.size > _MOST_COMPARED:
+        _thin(request, head, keys, scratch)
+    count, places = head.size, pointer(scratch + request.positions, np.int32)
+    if count > _MOST_COMPARED:
+        _place_many(request, keys, count, places, scratch)
+    else:
+        call(request.rank, keys, count, scratch + request.positions)
+    ranked = scratch + request.keys
+    ranked_indices = _indices_of(request, ranked)
+    for candidate in range(count):
+        write(request, ranked + places[candidate] * size, read(request, keys + candidate * size))
+        ranked_indices[places[candidate]] = indices[candidate]
     head.size = k if k < count else count
     for place in range(head.size):
-        write(request, keys + place * size, read(request, row.keys + (count - 1 - place) * size))
-        indices[place] = ranked[count - 1 - place]
+        write(request, keys + place * size, read(request, ranked + place * size))
+        indices[place] = ranked_indices[place]
 
 
 def combine_top(

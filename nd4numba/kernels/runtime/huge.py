@@ -69,7 +69,13 @@ class Window(NamedTuple):
 
 
 class Buckets(NamedTuple):
-    table: Array
+    """Those that have keys."""
+
+    numbers: Array
+    sizes: Array
+    least: Array  # no key of a bucket is lower
+    most: Array
+    weights: Array
     fields: dict[str, int]  # of the request that counted them
 
 
@@ -109,7 +115,7 @@ class HugeSlice:
     def add_moments(self, spread: Any) -> None:
         start = np.array([tuple(spread)], SPREAD)
         (found,), _ = self._pass(catalog.SPREADS, SPREAD, spread=start)
-        for name in ("below", "count", "total", "squares"):
+        for name in ("below", "count", "total", "squares", "least", "most"):
             spread[name] = found[name]
 
     def expect(self, fractions: Sequence[float]) -> None:
@@ -199,66 +205,76 @@ class HugeSlice:
 
     # Buckets
 
-    def _count(self, low: int, high: int, /, **fields: int) -> Buckets:
+    def _count(self, low: int, high: int, /, **fields: int) -> tuple[Buckets, Any]:
         """Keys beyond ``low`` and ``high`` go in the buckets at the ends."""
-        shift = 0
+        shift, weighting, (sample, _) = 0, len(self.inputs.data) - 1, self._sample
         while (high >> shift) - (low >> shift) >= passes.BUCKETS:
             shift += 1
+        # A bucket's ends take time to find, but show that it has one key, however many times.
+        repeats = shift > 0 and 8 * np.count_nonzero(sample[1:] == sample[:-1]) > len(sample)
+        finds_ends = bool(weighting or repeats or fields)
         fields |= {"bucket_low": low, "bucket_high": high, "bucket_shift": shift}
-        weighting = len(self.inputs.data) - 1
-        table, _ = self._pass(catalog.BUCKETS, passes.BUCKET, weighting=weighting, **fields)
-        return Buckets(table, fields)
+        (table,), _ = self._pass(
+            catalog.BUCKETS, passes.TABLE, weighting=weighting, finds_ends=finds_ends, **fields
+        )
+        numbers = np.flatnonzero(table["sizes"])
+        least, most = table["least"][numbers], table["most"][numbers]
+        if not finds_ends:
+            least = (numbers + (low >> shift)) << shift
+            most = least + ((1 << shift) - 1)
+            least[numbers == 0] = self.fields["low"]
+            most[numbers == (high >> shift) - (low >> shift)] = self.fields["high"]
+        sizes, weights = table["sizes"][numbers], table["weights"][numbers]
+        return Buckets(numbers, sizes, least, most, weights, fields), table
 
     def _count_everything(self) -> Buckets:
         self.runs, (sample, _) = [], self._sample
         ends = (
             sample[[0, -1]].tolist() if len(sample) else (self.fields["low"], self.fields["high"])
         )
-        buckets = self._count(*ends)
-        self.missing, self.size = int(buckets.table["size"][-1]), int(buckets.table["weight"][-1])
+        buckets, table = self._count(*ends)
+        self.size, self.missing = int(table["size"]), int(table["missing"])
         return buckets
+
+    def _count_within(self, buckets: Buckets, index: int) -> Buckets:
+        least, most = int(buckets.least[index]), int(buckets.most[index])
+        return self._count(least, most, low=least, high=most)[0]
 
     def _select(self, buckets: Buckets, below: int, ranks: Array) -> None:
         """Find the keys at some sorted ranks, of which ``below`` come before these buckets."""
-        table, sizes = buckets.table, buckets.table["size"][:-1]
-        ends = below + np.cumsum(sizes)
-        numbers, firsts = np.unique(ends.searchsorted(ranks, "right"), return_index=True)
-        marked, room, crowded = list[tuple[int, Array]](), 0, []
-        for number, own in zip(numbers.tolist(), np.split(ranks, firsts[1:]), strict=True):
-            size, least, most, _ = table[number].tolist()
-            if least == most:
-                self.known |= dict.fromkeys(own.tolist(), least)
+        ends = below + np.cumsum(buckets.sizes)
+        indices, firsts = np.unique(ends.searchsorted(ranks, "right"), return_index=True)
+        marked, room = dict[int, Array](), 0
+        for index, own in zip(indices.tolist(), np.split(ranks, firsts[1:]), strict=True):
+            size = int(buckets.sizes[index])
+            if buckets.least[index] == buckets.most[index]:
+                self.known |= dict.fromkeys(own.tolist(), int(buckets.least[index]))
             elif size > self.pool_room:
-                crowded.append((least, most, int(ends[number]) - size, own))
+                self._select(self._count_within(buckets, index), int(ends[index]) - size, own)
             else:
                 if room + size > self.pool_room:
                     self._collect_buckets(buckets, ends, marked)
-                    marked, room = [], 0
-                marked, room = [*marked, (number, own)], room + size
+                    marked, room = {}, 0
+                marked[index], room = own, room + size
         if marked:
             self._collect_buckets(buckets, ends, marked)
-        del buckets, table, sizes, ends
-        for least, most, first, own in crowded:
-            self._select(self._count(least, most, low=least, high=most), first, own)
 
-    def _collect_buckets(
-        self, buckets: Buckets, ends: Array, marked: Sequence[tuple[int, Array]]
-    ) -> None:
-        table, numbers = buckets.table, [number for number, _ in marked]
-        marks, pooled_ends = np.zeros(passes.BUCKETS, U8), np.cumsum(table["size"][numbers])
-        marks[numbers] = 1
+    def _collect_buckets(self, buckets: Buckets, ends: Array, marked: dict[int, Array]) -> None:
+        """``marked`` has the ranks that are wanted of each bucket."""
+        indices, marks = list(marked), np.zeros(passes.BUCKETS, U8)
+        marks[buckets.numbers[indices]], pooled_ends = 1, np.cumsum(buckets.sizes[indices])
         pool = Pool(int(pooled_ends[-1]), self.key)
+        span = {"low": buckets.least[indices[0]], "high": buckets.most[indices[-1]]}
         fields = {
             **buckets.fields,
-            "low": table["least"][numbers[0]],
-            "high": table["most"][numbers[-1]],
+            **span,
+            "marks": marks,
+            "pool": pool.keys,
+            "pool_room": pool.room,
         }
-        _, request = self._pass(
-            catalog.MARKED, I64, marks=marks, pool=pool.keys, pool_room=pool.room, **fields
-        )
-        pool.close(request)
-        ranks = np.concatenate([own for _, own in marked])
-        shifts = np.repeat(ends[numbers] - pooled_ends, [len(own) for _, own in marked])
+        pool.close(self._pass(catalog.MARKED, I64, **fields)[1])
+        ranks = np.concatenate(list(marked.values()))
+        shifts = np.repeat(ends[indices] - pooled_ends, list(map(len, marked.values())))
         self.known |= zip(ranks.tolist(), pool.keys_at((ranks - shifts).tolist()), strict=True)
 
     # Weights
@@ -268,7 +284,7 @@ class HugeSlice:
         buckets = self._count_everything()
         if not self.has_result:
             return None
-        total = float(buckets.table["weight"][:-1].sum())
+        total = float(buckets.weights.sum())
         self.fault |= 0 if 0 < total < math.inf else NO_WEIGHT
         found = {} if self.fault else dict(self._weigh(buckets, 0.0, total, np.unique(qs)))
         return None if self.fault else [found[q] for q in qs.tolist()]
@@ -276,14 +292,13 @@ class HugeSlice:
     def _weigh(
         self, buckets: Buckets, below: float, total: float, qs: Array
     ) -> Iterator[tuple[float, int]]:
-        table = buckets.table[:-1][buckets.table["size"][:-1] > 0]
-        totals = np.concatenate([[below], below + np.cumsum(table["weight"])])
-        numbers = np.minimum((totals[1:] / total).searchsorted(qs), len(table) - 1)
-        numbers[qs == 1] = len(table) - 1
-        for number in np.unique(numbers).tolist():
-            (_, least, most, _), own = table[number].tolist(), qs[numbers == number]
-            if least == most:
-                yield from ((q, least) for q in own.tolist())
+        totals, last = np.append(below, below + np.cumsum(buckets.weights)), len(buckets.sizes) - 1
+        indices = np.where(qs == 1, last, np.minimum((totals[1:] / total).searchsorted(qs), last))
+        for index in np.unique(indices).tolist():
+            own = qs[indices == index]
+            if buckets.least[index] == buckets.most[index]:
+                yield from ((q, int(buckets.least[index])) for q in own.tolist())
             else:
-                finer = self._count(least, most, low=least, high=most)
-                yield from self._weigh(finer, totals[number], total, own)
+                yield from self._weigh(
+                    self._count_within(buckets, index), totals[index], total, own
+                )

@@ -13,7 +13,7 @@ from nd4numba.shape import Shape, ceil_div, round_up
 from ..compiler import llvm
 from ..loops.copying import Copy, copy_kernel
 from ..loops.microkernels import Kernel
-from ..order import keys, microkernels, records, selection, sorting
+from ..order import keys, lanes, microkernels, records, selection
 from ..order.catalog import IndexedKeys, Keys, OrderKernel
 from ..order.records import FEW, PADDING, REQUEST, ROW_BYTES, RUN, TILE
 from ..records import BATCH, INNER, KERNEL, LANES, NO_LIMIT, OUTER
@@ -52,7 +52,10 @@ def addresses(kernel: OrderKernel, special: Specialization) -> dict[str, int]:
     else:
         found["process"] = llvm.address_of(kernel.process, records.PROCESS)
     found["combine"] = llvm.address_of(kernel.combine, records.COMBINE) if kernel.combine else 0
-    found["finalize"] = llvm.address_of(kernel.finalize, records.FINALIZE)
+    if kernel.finalize:
+        found["finalize"] = llvm.address_of(kernel.finalize, records.FINALIZE)
+    else:
+        found["finalize"] = microkernels.address("quantile_lanes", special, True)
     return found
 
 
@@ -80,7 +83,7 @@ class OrderJob(Job):
         work = Work(shape, axes, [compiled], operands, cost=4)
         super().__init__(
             order_plan.plan(work, kernel),
-            lambda plan: _Tables(plan, fields["results"], kernel.words),
+            lambda plan: _Tables(plan, fields["results"], kernel),
             order_plan.promised_bytes(work.input_bytes),
         )
 
@@ -124,10 +127,10 @@ def _accumulators(kernel: OrderKernel, key_size: int) -> dict[str, int]:
     if not kernel.in_lanes:
         size = kernel.fixed_bytes or _odd_lines(_row_bytes(kernel, key_size))
         return {"length": kernel.length, "stride": size}
-    length = round_up(kernel.length, sorting.BLOCK_ROWS)
-    network = sorting.network(length, key_size)
-    # One row has the sizes, and ``moments`` reads eight at a time.
-    stride = _odd_lines((1 + length + 8 * ("moments" in kernel.microkernels)) * LANES * key_size)
+    length = round_up(kernel.length, lanes.BLOCK_ROWS)
+    network = lanes.network(length, key_size)
+    # One row has the sizes, and microkernels read past the last: ``moments`` by up to eight.
+    stride = _odd_lines((2 + length + 8 * ("moments" in kernel.microkernels)) * LANES * key_size)
     fields = {"network": network.ctypes.data, "pairs": len(network)}
     return {"in_lanes": 1, "length": length, "stride": stride, **fields}
 
@@ -139,7 +142,7 @@ def _scratch(kernel: OrderKernel, key_size: int) -> dict[str, int]:
         "cuts": most // 8,
         "spare": max(most * key_size, run),
         "keys": _row_bytes(kernel, key_size) if kernel.has_payload else run,
-        "positions": max(run, 16 * most * ("peaks" in kernel.microkernels)),
+        "positions": max(run, most * key_size * ("peaks" in kernel.microkernels)),
         "results": 0,
     }
     offsets, start = {}, round_up(TILE.itemsize, 64)
@@ -150,8 +153,10 @@ def _scratch(kernel: OrderKernel, key_size: int) -> dict[str, int]:
 
 
 class _Tables(Tables):
-    def __init__(self, plan: Plan, results: int, words: int) -> None:
-        self._results, self._words = results, words
+    def __init__(self, plan: Plan, results: int, kernel: OrderKernel) -> None:
+        self._results, self._words = results, kernel.words
+        # Bytes from one slice's results to the next's, and from one of its words to the next.
+        self._steps = (8 * kernel.words, 8) if kernel.finalize else (8, 8 * plan.capacity)
         super().__init__(plan)
 
     def _kernels(self) -> Any:
@@ -175,12 +180,12 @@ class _Tables(Tables):
         assert operand.members is not None
         first, number, stride, dtype = operand.members
         record["offset"] -= min(0, (number - 1) * stride)
-        record["buffer"] = self.kernels[0]["result"] + self._results + 8 * first
+        record["buffer"] = self.kernels[0]["result"] + self._results + self._steps[1] * first
         record["copy"] = copy_kernel(dtype, operand.dtype, Copy.CAST)
         across = BATCH if self.plan.pattern.interleaved else INNER
         loops = [
-            CopyLoop(across, 1, NO_LIMIT, 8 * self._words, self.plan.strides(index)[across]),
-            CopyLoop(OUTER, number, NO_LIMIT, 8, stride),
+            CopyLoop(across, 1, NO_LIMIT, self._steps[0], self.plan.strides(index)[across]),
+            CopyLoop(OUTER, number, NO_LIMIT, self._steps[1], stride),
         ]
         if stride == operand.dtype.itemsize:
             loops.reverse()

@@ -15,7 +15,7 @@ import numpy as np
 from nd4numba.shape import Shape, reduced_shape, slice_length
 
 from ..compiler import llvm
-from ..order import catalog, counting, keys, microkernels, statistics
+from ..order import catalog, counting, keys, lanes, microkernels, statistics
 from ..order.catalog import OrderKernel
 from ..order.records import FLOAT64, INTEGER, SPREAD, TIME
 from ..order.statistics import Results
@@ -26,13 +26,14 @@ from . import order_plan
 from .engine import Inputs
 from .huge import HugeSlice
 from .launch import Array
-from .order_job import Output, order_job, specialize
+from .order_job import Output, addresses, order_job, specialize
 
 # It takes arrays of the layouts that were planned for, and returns a request's ``fault``.
 Launch: TypeAlias = Callable[[Inputs, Sequence[Array]], int]
 Fields: TypeAlias = dict[str, Any]  # of a request
 
-_CELLS_EACH, _FEWEST_CELLS, _MOST_CELLS = 64, 1 << 10, 1 << 18
+_MOST_PLACES = 1 << 14
+_CELLS_EACH, _FEWEST_CELLS, _MOST_CELLS = 32, 1 << 11, 1 << 17
 
 
 def _word_type(special: Specialization, is_exact: bool) -> DType:
@@ -96,7 +97,13 @@ def statistic(
     if _is_huge(inputs, axes, key.itemsize):
         answer = functools.partial(_huge_statistic, function)
         return functools.partial(_slice_by_slice, answer, special, axes, fields, word)
-    kernel = catalog.gathered(function, slice_length(inputs.shape, axes), words, in_lanes)
+    length = slice_length(inputs.shape, axes)
+    kernel = catalog.gathered(function, length, words, in_lanes)
+    # Its results pass through float64, which holds any key of up to four bytes, or any float.
+    fits = keys.kind(dtype) <= FLOAT64 or key.itemsize <= 4
+    if in_lanes and function is statistics.quantiles and fits and length * words <= _MOST_PLACES:
+        kernel, word = catalog.quantiles_in_lanes(length, words), F64
+        fields["places"] = lanes.places(fields["method"], fields["q"].tolist(), length)
     return _launch(kernel, special, inputs, axes, _outputs(results, word), fields)
 
 
@@ -149,6 +156,14 @@ def _slice_by_slice(
     return fault
 
 
+def compile_passes(dtype: DType, masked: bool) -> None:
+    """For a warm-up, which has no huge slice to try."""
+    special = specialize([dtype], masked)
+    microkernels.address("encode", special)
+    for kernel in catalog.PASSES:
+        addresses(kernel, special)
+
+
 def top(
     inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool, largest: bool
 ) -> Launch:
@@ -179,11 +194,21 @@ def histogram(
         job = order_job(kernel, special, inputs, axes, outputs)
         fields |= {"low": edges[0], "high": edges[-1], "edges": edges.astype(I64)}
         fields |= _grid(edges, special.inputs[0])
-        cells, request = microkernels.padded(edges, I32), job.request(**fields)
-        llvm.invoke(int(request["cells"][0]), request, edges, len(edges), cells)
-        numbers = np.arange(fields["last_cell"] + 2, dtype=I32)
-        fields["first_bins"] = cells[1:-1].searchsorted(numbers).astype(I32)
+        request, count = job.request(**fields), fields["last_cell"] + 2
+        # All of a cell is past an edge if the key before the edge is in an earlier cell.
+        before = np.maximum(edges[1:-1], np.iinfo(edges.dtype).min + 1) - 1
+        sure, maybe = (
+            np.cumsum(np.bincount(_cells(request, some) + shift, minlength=count), dtype=I32)
+            for some, shift in ((before, 1), (edges[1:-1], 0))
+        )
+        fields |= {"first_bins": np.where(sure == maybe, sure, ~sure), "last_bins": maybe}
     return _launch(kernel, special, inputs, axes, outputs, fields)
+
+
+def _cells(request: Array, some: Array) -> Array:
+    given, cells = microkernels.padded(some, some.dtype), microkernels.padded(some, I32)
+    llvm.invoke(int(request["cells"][0]), request, given, len(some), cells)
+    return cells
 
 
 def _grid(edges: Array, dtype: DType) -> Fields:
@@ -193,5 +218,7 @@ def _grid(edges: Array, dtype: DType) -> Fields:
     cells = min(max(_CELLS_EACH * len(edges), _FEWEST_CELLS), _MOST_CELLS)
     ends = finite[[0, -1]].tolist() if len(finite) else (0, 0)
     start, end = (float(keys.value(keys.kind(dtype), key, keys.zero_key(dtype))) for key in ends)
+    if keys.kind(dtype) >= INTEGER and end - start < cells:  # each cell is one number
+        return {"cell_start": start - 1, "cell_scale": 1.0, "last_cell": int(end - start) + 2}
     scale = min(cells / (end - start), 1e300) if 0 < end - start < math.inf else 1.0
     return {"cell_start": start, "cell_scale": scale, "last_cell": cells}

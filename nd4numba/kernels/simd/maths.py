@@ -7,7 +7,8 @@ ranges named beside them, lowest power first.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -86,10 +87,10 @@ def fused(a: ValueLike, b: ValueLike, c: ValueLike) -> Value:
     return intrinsic("fma", a, b, c)
 
 
-def across(x: Value) -> Value:
-    """The sum of a vector's lanes, by halves."""
+def across(x: Value, join: Callable[[Value, Value], Value] = operator.add) -> Value:
+    """Join a vector's lanes, by halves."""
     while (half := x.lanes // 2) > 0:
-        x = shuffle(x, None, range(half)) + shuffle(x, None, range(half, 2 * half))
+        x = join(shuffle(x, None, range(half)), shuffle(x, None, range(half, 2 * half)))
     return x[0]
 
 
