@@ -74,3 +74,42 @@ def test_right_answers_with_fewer_instructions(cpu, features, request):
     words = ["-q", "-p", "no:cacheprovider", "-k", chosen, *files]
     code = f"import pytest, sys; sys.exit(pytest.main({words!r}))"
     assert "passed" in python(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features)
+
+
+ORDER_LOOPS = """
+    from nd4numba.kernels.compiler import llvm
+    from nd4numba.kernels.order import microkernels
+    from nd4numba.kernels.runtime.order_job import specialize
+    for name in "sift sift_positions partition peaks sort_few rank moments cells".split() + [
+        "gather_lanes", "quantile_lanes"
+    ]:
+        for dtype in ("f4", "f8"):
+            write = microkernels.writer(name, specialize([np.dtype(dtype)], True), "lanes" in name)
+            print(name, repr(llvm.assembly("", write)))
+"""
+
+
+@x86
+@pytest.mark.parametrize(
+    "cpu, features, register, packs",
+    [
+        ("haswell", "+avx2,+fma", "ymm", "vperm(d|ps)"),
+        ("skylake-avx512", "+avx512f,+avx512vl,+avx512bw,+avx512dq,+fma", "zmm", "vpcompress"),
+    ],
+)
+def test_order_statistics_use_the_widest_registers(cpu, features, register, packs):
+    lines = python(ORDER_LOOPS, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features).splitlines()
+    assert len(lines) == 20
+    for name, text in (line.split(" ", 1) for line in lines):
+        assert register in text and "maskmov" not in text, name
+        assert not re.search(r"vpcompress.\\t%zmm\d+, [^%]", text), "to memory, it is slow on AMD"
+        assert re.search(packs, text) or not name.startswith(("sift", "partition")), name
+
+
+@x86
+def test_order_statistics_with_no_packing_instruction(request):
+    chosen = "float32 and (medians or topk or histograms) or float64 and sigma"
+    words = ["-q", "-p", "no:cacheprovider", "-k", chosen]
+    words.append(str(request.path.with_name("test_order_properties.py")))
+    code = f"import pytest, sys; sys.exit(pytest.main({words!r}))"
+    assert "passed" in python(code, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES="")

@@ -39,7 +39,7 @@ def by_way(way, shape=(), axes=()):
             patch.setattr(order_plan, "_LONGEST_RUN", 160)
             patch.setattr(schedule, "_TASK_BYTES", 256)
             patch.setattr(job, "THREAD_BYTES", 0)
-        if way not in WAYS[:2] and slices <= 5 and axes and math.prod(shape):
+        if way not in WAYS[:2] and slices <= 20 and axes and math.prod(shape):
             patch.setattr(order_plan, "is_huge", lambda *_: True)
             patch.setattr(huge, "_DEVIATIONS", 0 if way == "missed windows" else 3.5)
             patch.setattr(huge, "_MARGIN", 0 if way == "missed windows" else 4)

@@ -36,6 +36,7 @@ CASES = {
     "float64 stack of 20": Case(20, 0, "float64"),
     "365 days": Case(365, 0),
     "30 years of days": Case(10_950, 0),
+    "columns of 700,000": Case(700_000, 0),
     "rows of 9": Case(9, 1),
     "rows of 50": Case(50, 1),
     "rows of 768": Case(768, 1),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..reducer import Arithmetic
 from . import counting, gathering, passes, top, weighted
-from .records import SPREAD
+from .records import MOST_WINDOWS, SPREAD
 from .statistics import sigma_clipped_stats
 
 _SELECTING = ("partition", "sort_few")
@@ -72,7 +72,6 @@ def _pass(process: Any, combine: Any, parts: tuple[str, ...], size: int) -> Orde
     return OrderKernel(process, combine, passes.finalize_pass, parts, size // 8, fixed_bytes=size)
 
 
-MOST_WINDOWS = 8
 WINDOWS = _pass(
     passes.collect_windows,
     passes.combine_windows,

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..compiler.intrinsics import atomic_add, call, local, pointer, record_at
 from ..compiler.numba_internals import helper, inlined
-from ..records import FIRST_BLOCK, Record, record
+from ..records import BATCH, FIRST_BLOCK, Record, record
 from .gathering import results_of, run_of, sift, sift_positions
-from .records import RUN, SPREAD, TALLY
+from .records import POOL, RUN, SPREAD, TALLY
 from .selection import read, write
 from .weighted import checked
 
@@ -26,7 +26,7 @@ TABLE = record(
     *("size", "missing"),
 )
 
-_WINDOW_BYTES = WINDOW.itemsize
+_WINDOW_BYTES, _POOL_BYTES = WINDOW.itemsize, POOL.itemsize
 
 
 @inlined
@@ -36,48 +36,63 @@ def _begin(request: Record, accumulators: int, flags: int) -> None:
 
 
 @helper
-def _pour(request: Record, keys: int, count: int) -> None:
-    """Add keys to the pool that all workers share. Their order there changes no result."""
-    start = atomic_add(request.pool_size, count) if count else 0
-    for index in range(count if start + count <= request.pool_room else 0):
+def _pour(request: Record, pool: Record, keys: int, count: int) -> None:
+    """Add keys to a pool that all workers share. Their order there changes no result."""
+    start = atomic_add(pool.size, count) if count else 0
+    for index in range(count if start + count <= pool.room else 0):
         key = read(request, keys + index * request.key_size)
-        write(request, request.pool + (start + index) * request.key_size, key)
+        write(request, pool.keys + (start + index) * request.key_size, key)
 
 
 def collect_windows(
     plan: Record, cursor: Record, accumulators: int, request: Record, flags: int, scratch: int
 ) -> None:
-    """Pool the keys inside some windows. Those at the ends may be many, and are only counted."""
-    _begin(request, accumulators, flags)
-    bounds, tally, spare = pointer(request.windows, np.int64), local(TALLY), scratch + request.spare
-    low_infinities = infinities = 0
-    if request.is_finite:
-        sift(plan, cursor, request, 0, request.low, request.high, scratch + request.keys, tally)
-        low_infinities, infinities = tally.below, tally.valid - tally.missing - tally.kept
-    for number in range(request.window_count):
-        window = record_at(accumulators + number * _WINDOW_BYTES, WINDOW)
-        low, high, keys = bounds[2 * number], bounds[2 * number + 1], scratch + request.keys
-        sift(plan, cursor, request, 0, low, high, keys, tally)
-        window.below += tally.below - low_infinities
-        window.size += tally.valid - tally.missing - infinities
-        window.missing += tally.missing
-        count = tally.kept
-        if low < high and count:
-            call(request.partition, keys, count, low, spare, tally)
-        window.at_low += tally.kept
-        keys, count = keys + tally.kept * request.key_size, count - tally.kept
-        if count:
-            call(request.partition, keys, count, high - 1, spare, tally)
-            window.inside += tally.kept
-            window.at_high += count - tally.kept
-            _pour(request, keys, tally.kept)
+    """Pool the keys inside some windows. Those at the ends may be many, and are only counted.
+
+    This pass can take several slices, which then lie along one axis.
+    """
+    first = cursor.loops[0].position if plan.kept_loops else 0
+    tally, keys = local(TALLY), scratch + request.keys
+    for entry in range(cursor.block[BATCH]):
+        own = accumulators + entry * request.stride
+        pool = record_at(request.pools + (first + entry) * _POOL_BYTES, POOL)
+        _begin(request, own, flags)
+        low_infinities = infinities = 0
+        if request.is_finite:
+            sift(plan, cursor, request, entry, request.low, request.high, keys, tally)
+            low_infinities, infinities = tally.below, tally.valid - tally.missing - tally.kept
+        for number in range(pool.windows):
+            window = record_at(own + number * _WINDOW_BYTES, WINDOW)
+            low, high = pool.bounds[2 * number], pool.bounds[2 * number + 1]
+            sift(plan, cursor, request, entry, low, high, keys, tally)
+            window.below += tally.below - low_infinities
+            window.size += tally.valid - tally.missing - infinities
+            window.missing += tally.missing
+            _share_out(request, pool, window, low, high, tally, scratch)
+
+
+@inlined
+def _share_out(
+    request: Record, pool: Record, window: Record, low: int, high: int, tally: Record, scratch: int
+) -> None:
+    """The keys that have been sifted for a window."""
+    keys, count, spare = scratch + request.keys, tally.kept, scratch + request.spare
+    if low < high and count:
+        call(request.partition, keys, count, low, spare, tally)
+    window.at_low += tally.kept
+    keys, count = keys + tally.kept * request.key_size, count - tally.kept
+    if count:
+        call(request.partition, keys, count, high - 1, spare, tally)
+        window.inside += tally.kept
+        window.at_high += count - tally.kept
+        _pour(request, pool, keys, tally.kept)
 
 
 def combine_windows(
     a: int, b: int, capacity: int, first: int, left: int, right: int, count: int, paired: int,
     request: Record,
 ) -> None:  # fmt: skip
-    for word in range(request.words):
+    for word in range(first * request.words, (first + count) * request.words):
         pointer(a, np.int64)[word] += pointer(b, np.int64)[word]
 
 
@@ -149,7 +164,7 @@ def collect_buckets(
         if marks[numbers[index]]:
             write(request, keys + kept * size, read(request, keys + index * size))
             kept += 1
-    _pour(request, keys, kept)
+    _pour(request, record_at(request.pools, POOL), keys, kept)
 
 
 def measure_spread(
@@ -177,5 +192,5 @@ def combine_spreads(
 
 def finalize_pass(accumulators: int, _: int, count: int, request: Record, scratch: int) -> None:
     words = results_of(request, scratch, 0).integers
-    for word in range(request.words):
+    for word in range(count * request.words):
         words[word] = pointer(accumulators, np.int64)[word]

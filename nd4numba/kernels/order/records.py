@@ -61,12 +61,16 @@ REQUEST = record(
     *_floats("cell_start", "cell_scale"),
     "weighting",
     # Passes over a huge slice
-    *("windows", "window_count"),
-    *("pool", "pool_room"),
-    ("pool_size", np.int64, (1,)),
+    "pools",  # the address of a POOL for each slice
     *("bucket_low", "bucket_high", "bucket_shift", "marks"),
     "finds_ends",  # of each bucket: its least key and its most
     "spread",  # the address of a SPREAD
+)
+
+# Where a pass collects one slice's keys, and the least and most key of each of its windows.
+MOST_WINDOWS = 8
+POOL = record(
+    "keys", "room", ("size", np.int64, (1,)), "windows", ("bounds", np.int64, 2 * MOST_WINDOWS)
 )
 
 TILE = record("slices", "filled")  # ``filled`` counts the rows of the bundles

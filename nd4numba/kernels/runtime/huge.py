@@ -19,7 +19,7 @@ import numpy as np
 from ..compiler import llvm
 from ..order import catalog, keys, microkernels, passes
 from ..order.catalog import OrderKernel
-from ..order.records import NO_WEIGHT, PADDING, SPREAD
+from ..order.records import MOST_WINDOWS, NO_WEIGHT, PADDING, POOL, SPREAD
 from ..reducer import Specialization
 from ..simd.vector import I64, U8, DType
 from .engine import Inputs
@@ -35,11 +35,16 @@ _SAMPLED_AT_ONCE = 1 << 15
 class Pool:
     """Keys that a pass collects, to be settled as ``selection.Slice`` settles them."""
 
-    def __init__(self, room: int, key: DType) -> None:
-        self.room, self.keys = room, np.empty(room + PADDING, key)
+    def __init__(self, room: int, key: DType, windows: Sequence[Window] = ()) -> None:
+        self.room, self.keys, self.windows = room, np.empty(room + PADDING, key), windows
 
-    def close(self, request: Array) -> None:
-        self.request, size = request, int(request["pool_size"].item())
+    def record(self) -> Array:
+        bounds = [end for window in self.windows for end in window[:2]]
+        bounds += [0] * (2 * MOST_WINDOWS - len(bounds))
+        return np.array([(self.keys.ctypes.data, self.room, 0, len(self.windows), bounds)], POOL)
+
+    def close(self, request: Array, record: Any) -> None:
+        self.request, size = request, int(record["size"].item())
         self.has_overflowed = size > self.room
         self.cuts = np.zeros(min(size, self.room) // 8 + 16, U8)
         for end in (0, min(size, self.room)):
@@ -96,10 +101,7 @@ class HugeSlice:
         self.request = SimpleNamespace(**described | fields)
 
     def _pass(self, kernel: OrderKernel, dtype: DType, **fields: Any) -> tuple[Array, Array]:
-        words, axes = np.empty(kernel.words, I64), tuple(range(len(self.inputs.shape)))
-        job = order_job(kernel, self.special, self.inputs, axes, [Output(words, 0, I64)])
-        request = job.request(**self.fields | fields)
-        job.answer(request, self.inputs, [words])
+        words, request = _pass(kernel, self.special, self.inputs, 0, self.fields | fields)
         self.fault |= int(request["fault"][0])
         return words.view(dtype), request
 
@@ -107,9 +109,10 @@ class HugeSlice:
 
     def key_at(self, rank: int) -> int:
         if rank not in self.known and not self._look_up(rank):
-            self._collect_windows([rank / self.size])
+            if pool := self.pool_for([rank / self.size]):
+                collect_windows([self], [pool], self.inputs.viewed(lambda array: array[None]))
             if not self._look_up(rank):
-                self._select(self._count_everything(), 0, self._around([rank / self.size]))
+                self.count_and_select([rank / self.size])
         return self.known[rank]
 
     def add_moments(self, spread: Any) -> None:
@@ -118,12 +121,11 @@ class HugeSlice:
         for name in ("below", "count", "total", "squares", "least", "most"):
             spread[name] = found[name]
 
-    def expect(self, fractions: Sequence[float]) -> None:
-        """Find the slice's size, and with it the ranks near these fractions of it."""
-        if not self._collect_windows(fractions):
-            buckets = self._count_everything()
-            if self.has_result:
-                self._select(buckets, 0, self._around(fractions))
+    def count_and_select(self, fractions: Sequence[float]) -> None:
+        """Find the slice's size, and the ranks near these fractions of it, with no windows."""
+        buckets = self._count_everything()
+        if self.has_result:
+            self._select(buckets, 0, self._around(fractions))
 
     @property
     def has_result(self) -> bool:
@@ -179,21 +181,18 @@ class HugeSlice:
             inside = max(0, sample.searchsorted(ends[1]) - sample.searchsorted(ends[0], "right"))
             yield Window(low, high, int((inside + 4 * math.sqrt(inside) + 16) * stratum))
 
-    def _collect_windows(self, fractions: Sequence[float]) -> bool:
-        """Returns False, with no pass made, if the windows are too many or too wide."""
+    def pool_for(self, fractions: Sequence[float]) -> Pool | None:
+        """For the windows about some fractions of the size, unless they are too many or wide."""
         windows = list(self._windows(fractions))
         room = sum(window.room for window in windows)
-        if len(windows) > catalog.MOST_WINDOWS or room > self.pool_room:
-            return False
+        if len(windows) > MOST_WINDOWS or room > self.pool_room:
+            return None
         self.runs = self.runs[-3:]  # a bisection goes to and fro between two windows
-        pool, bounds = Pool(room, self.key), np.array([window[:2] for window in windows], I64)
-        counts, request = self._pass(
-            catalog.WINDOWS, passes.WINDOW, windows=bounds, window_count=len(windows),
-            pool=pool.keys, pool_room=room,
-        )  # fmt: skip
-        pool.close(request)
+        return Pool(room, self.key, windows)
+
+    def learn(self, pool: Pool, counts: Array) -> None:
         start = 0
-        for window, found in zip(windows, counts.tolist(), strict=False):
+        for window, found in zip(pool.windows, counts.tolist(), strict=False):
             first, at_low, inside, at_high, self.size, self.missing = found
             self.runs += [
                 Run(first, at_low, window.low),
@@ -201,7 +200,6 @@ class HugeSlice:
                 Run(first + at_low + inside, at_high, window.high),
             ]
             start += inside
-        return True
 
     # Buckets
 
@@ -265,14 +263,9 @@ class HugeSlice:
         marks[buckets.numbers[indices]], pooled_ends = 1, np.cumsum(buckets.sizes[indices])
         pool = Pool(int(pooled_ends[-1]), self.key)
         span = {"low": buckets.least[indices[0]], "high": buckets.most[indices[-1]]}
-        fields = {
-            **buckets.fields,
-            **span,
-            "marks": marks,
-            "pool": pool.keys,
-            "pool_room": pool.room,
-        }
-        pool.close(self._pass(catalog.MARKED, I64, **fields)[1])
+        record = pool.record()
+        fields = {**buckets.fields, **span, "marks": marks, "pools": record}
+        pool.close(self._pass(catalog.MARKED, I64, **fields)[1], record)
         ranks = np.concatenate(list(marked.values()))
         shifts = np.repeat(ends[indices] - pooled_ends, list(map(len, marked.values())))
         self.known |= zip(ranks.tolist(), pool.keys_at((ranks - shifts).tolist()), strict=True)
@@ -302,3 +295,54 @@ class HugeSlice:
                 yield from self._weigh(
                     self._count_within(buckets, index), totals[index], total, own
                 )
+
+
+def _pass(
+    kernel: OrderKernel, special: Specialization, inputs: Inputs, kept: int, fields: dict[str, Any]
+) -> tuple[Array, Array]:
+    """Reduce all but the first ``kept`` axes. Returns the words, and the request."""
+    words = np.empty((*inputs.shape[:kept], kernel.words), I64)
+    axes = tuple(range(kept, len(inputs.shape)))
+    job = order_job(kernel, special, inputs, axes, [Output(words.T, 0, I64)])
+    request = job.request(**fields)
+    job.answer(request, inputs, [words])
+    return words, request
+
+
+def collect_windows(rows: Sequence[HugeSlice], pools: Sequence[Pool], inputs: Inputs) -> None:
+    """One pass for the slices along the first axis of ``inputs``."""
+    turn = -1 if inputs.data[0].strides[0] < 0 else 1  # the tile loop goes up through memory
+    rows, pools, inputs = rows[::turn], pools[::turn], inputs.viewed(lambda array: array[::turn])
+    records = np.concatenate([pool.record() for pool in pools])
+    fields = {**rows[0].fields, "pools": records}
+    words, request = _pass(catalog.WINDOWS, rows[0].special, inputs, 1, fields)
+    for row, pool, record, counts in zip(rows, pools, records, words, strict=True):
+        pool.close(request, record)
+        row.learn(pool, counts.view(passes.WINDOW))
+
+
+def prepared(
+    rows: Iterable[HugeSlice], inputs: Inputs, fractions: Sequence[float]
+) -> Iterator[HugeSlice]:
+    """The slices along the first axis of ``inputs``, each once it knows its size and the ranks
+    near some fractions of it. Neighbours share a pass, as they may share cache lines."""
+    waiting: dict[HugeSlice, Pool] = {}
+
+    def collected(end: int) -> Iterator[HugeSlice]:
+        if waiting:
+            own = inputs.viewed(lambda array: array[end - len(waiting) : end])
+            collect_windows(list(waiting), list(waiting.values()), own)
+        while waiting:
+            del waiting[row := next(iter(waiting))]
+            yield row
+
+    for index, row in enumerate(rows):
+        pool = row.pool_for(fractions)
+        if pool is None or sum(one.room for one in (pool, *waiting.values())) > row.pool_room:
+            yield from collected(index)
+        if pool is None:
+            row.count_and_select(fractions)
+            yield row
+        else:
+            waiting[row] = pool
+    yield from collected(inputs.shape[0])

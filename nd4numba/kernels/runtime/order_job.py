@@ -59,6 +59,11 @@ def addresses(kernel: OrderKernel, special: Specialization) -> dict[str, int]:
     return found
 
 
+def copied(request: Array) -> Array:
+    """NumPy copies a record field by field, which takes ten times as long."""
+    return request.view(U8).copy().view(REQUEST)
+
+
 def key_fields(dtype: DType, key: DType) -> dict[str, int]:
     fields = {"kind": keys.kind(dtype), "zero": keys.zero_key(dtype)}
     return {**fields, "key_size": key.itemsize, "missing": int(highest(key))}
@@ -89,7 +94,7 @@ class OrderJob(Job):
 
     def request(self, **fields: Any) -> Array:
         """An array among the ``fields`` is passed by its address, so the caller must keep it."""
-        request = self._template.copy()
+        request = copied(self._template)
         for name, value in fields.items():
             request[name] = value.ctypes.data if isinstance(value, np.ndarray) else value
         return request

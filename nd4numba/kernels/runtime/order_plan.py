@@ -22,10 +22,10 @@ from .schedule import Loop, Plan, wanted_tasks
 from .work import Work
 
 # By the size of a key. A network's time for each key grows with the length, and selection's falls.
-_LONGEST_IN_LANES = {2: 1024, 4: 384, 8: 64}
+_LONGEST_IN_LANES = {2: 1024, 4: 384, 8: 128}
 _LONGEST_ROW_BYTES = 4 << 20  # where there are too few slices to keep every core busy
 _TILE_BYTES = 128 << 10
-_WIDE_TILE_BYTES = 2 << 20  # for rows that share cache lines of the input
+_WIDE_TILE_BYTES = 2 << 20
 _STAGED_BYTES = 16 << 10
 _RUN_BYTES = 256  # of the input, that is worth fetching from one place
 _LONGEST_RUN = 16 << 10  # that ``topk`` can read twice from the cache
@@ -49,11 +49,11 @@ def suits_lanes(shape: Shape, axes: Shape, strides: Sequence[Shape], key_size: i
     return math.prod(dim.extent for dim in reduced) <= _LONGEST_IN_LANES[key_size] >> is_transposed
 
 
-def is_huge(row_bytes: int, slices: int, input_bytes: int) -> bool:
-    """A worker needs its row twice over, and two workers must fit."""
+def is_huge(row_bytes: int, slices: int, input_bytes: int, is_strided: bool) -> bool:
+    """Two workers must each have room for a row twice over, or for several that lie together."""
     if slices < 16 and row_bytes > _LONGEST_ROW_BYTES:
         return True
-    return 5 * row_bytes > promised_bytes(input_bytes)
+    return (11 if is_strided else 5) * row_bytes > promised_bytes(input_bytes)
 
 
 class OrderPlan(Plan):
@@ -130,7 +130,10 @@ def _cut_rows(
     batch = min(share, _STAGED_BYTES * 2 // size)
     if across.distance(0) < along.distance(0):
         wanted = ceil_div(_RUN_BYTES, int(across.distance(0)))
-        batch = min(wanted, _WIDE_TILE_BYTES // size, wanted if kernel.combine else max(share, 4))
+        # Rows that share the input's cache lines go together, as far as two workers have room.
+        fitting = promised_bytes(work.input_bytes) * 9 // 20 // size - 1
+        batch = min(wanted, fitting, max(16, _WIDE_TILE_BYTES // size))
+        batch = batch if kernel.combine else min(batch, max(share, LANES))
         batch -= batch % 4 if batch > 4 else 0
     batch = max(1, min(batch, across.extent))
     if not is_direct:

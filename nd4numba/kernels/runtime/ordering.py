@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,16 +23,17 @@ from ..order.statistics import Results
 from ..reducer import Specialization
 from ..simd import formats
 from ..simd.vector import F64, I32, I64, U64, DType
-from . import order_plan
+from . import huge, order_plan
 from .engine import Inputs
 from .huge import HugeSlice
 from .launch import Array
-from .order_job import Output, addresses, order_job, specialize
+from .order_job import Output, addresses, copied, order_job, specialize
 
 # It takes arrays of the layouts that were planned for, and returns a request's ``fault``.
 Launch: TypeAlias = Callable[[Inputs, Sequence[Array]], int]
 Fields: TypeAlias = dict[str, Any]  # of a request
 
+_MIDDLE = np.array([0.5])
 _MOST_PLACES = 1 << 14
 _CELLS_EACH, _FEWEST_CELLS, _MOST_CELLS = 32, 1 << 11, 1 << 17
 
@@ -57,7 +59,7 @@ def _launch(
     template = job.request(**fields)
 
     def launch(inputs: Inputs, results: Sequence[Array], kept: Fields = fields) -> int:
-        request = template.copy()
+        request = copied(template)
         job.answer(request, inputs, results)
         return int(request["fault"][0])
 
@@ -73,7 +75,13 @@ def _is_huge(inputs: Inputs, axes: Shape, bytes_each: int) -> bool:
         slice_length(inputs.shape, axes),
         math.prod(reduced_shape(inputs.shape, axes, False)),
     )
-    return order_plan.is_huge(length * bytes_each, slices, _input_bytes(inputs))
+    x = inputs.data[0]
+    nearest = min(
+        range(x.ndim), key=lambda a: abs(x.strides[a]) if x.shape[a] > 1 else math.inf, default=None
+    )
+    return order_plan.is_huge(
+        length * bytes_each, slices, _input_bytes(inputs), nearest not in axes
+    )
 
 
 def _input_bytes(inputs: Inputs) -> int:
@@ -121,8 +129,7 @@ def weighted_quantiles(
 
 
 def _huge_statistic(function: Any, row: HugeSlice, results: Results) -> None:
-    qs = row.fields.get("q", np.array([0.5])).tolist()
-    row.expect(qs)
+    qs = row.fields.get("q", _MIDDLE).tolist()
     if row.has_result:
         function(row.request, row, qs, np.zeros(1, SPREAD).view(np.recarray)[0], results)
     else:
@@ -142,18 +149,36 @@ def _slice_by_slice(
     fields: Fields, word: DType, inputs: Inputs, results: Sequence[Array],
 ) -> int:  # fmt: skip
     words, fault = np.empty(sum(map(len, results)), I64), 0
-    memory, last = order_plan.promised_bytes(_input_bytes(inputs)), range(-len(axes), 0)
-    whole = inputs.viewed(lambda array: np.moveaxis(array, axes, last))
-    for index in np.ndindex(results[0].shape[1:]):
-        own = whole.viewed(lambda array, index=index: array[index])  # type: ignore[misc]
-        row = HugeSlice(own, special, fields, len(words), memory)
+    for row, targets in _huge_slices(special, axes, fields, inputs, results):
         with np.errstate(all="ignore"):
             answer(row, Results(words.view(F64), words))
-            for result, part in zip(results, np.split(words, len(results)), strict=True):
-                seen = result.dtype.newbyteorder("=") if word == formats.TIME else word
-                result[(slice(None), *index)] = part.view(seen)
+            for target, part in zip(targets, np.split(words, len(results)), strict=True):
+                seen = target.dtype.newbyteorder("=") if word == formats.TIME else word
+                target[...] = part.view(seen)
         fault |= row.fault
     return fault
+
+
+def _huge_slices(
+    special: Specialization, axes: Shape, fields: Fields, inputs: Inputs, results: Sequence[Array]
+) -> Iterator[tuple[HugeSlice, list[Array]]]:
+    """Each with its places in the results. They come in runs along the nearest kept axis."""
+    words, memory = sum(map(len, results)), order_plan.promised_bytes(_input_bytes(inputs))
+    kept = [axis for axis in range(len(inputs.shape)) if axis not in axes]
+    far_first = sorted(kept, key=lambda axis: -abs(inputs.data[0].strides[axis]))
+    whole = inputs.viewed(lambda array: array.transpose(*far_first, *axes)[(None,) * (not kept)])
+    order = [1 + kept.index(axis) for axis in far_first]
+    results = [result.transpose(*order, 0)[(None,) * (not kept)] for result in results]
+    for outer in np.ndindex(results[0].shape[:-2]):
+        run = whole.viewed(operator.itemgetter(outer))
+        rows: Iterator[HugeSlice] = (
+            HugeSlice(run.viewed(operator.itemgetter(index)), special, fields, words, memory)
+            for index in range(run.shape[0])
+        )
+        if len(inputs.data) == 1:
+            rows = huge.prepared(rows, run, fields.get("q", _MIDDLE).tolist())
+        for index, row in enumerate(rows):
+            yield row, [result[outer][index] for result in results]
 
 
 def compile_passes(dtype: DType, masked: bool) -> None:

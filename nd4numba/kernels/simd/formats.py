@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 from llvmlite import ir
 
@@ -41,10 +43,12 @@ def is_missing(x: Value, dtype: DType) -> Value:
     return x == NAT if dtype == TIME else x != x
 
 
+@functools.cache
 def type_name(dtype: DType) -> str:
     return dtype.name if dtype.isnative else f"swapped_{dtype.name}"
 
 
+@functools.cache
 def arithmetic_type(dtype: DType) -> DType:
     """The type in which a kernel sees elements of ``dtype``."""
     if dtype.name in ("float16", "bfloat16"):
