@@ -30,6 +30,7 @@ class Contest(NamedTuple):
     peers: list  # of (library, call); a call that raises does not take part
     read: int = 0  # bytes
     truth: object = None  # a call that gives the answer in float64, where peers may drift
+    checks_peers: bool = True  # unless their answers have other forms
 
 
 def jitted(function, *arrays):

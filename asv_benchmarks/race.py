@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import contests
+import grouped_contests
 import numpy as np
 import order_contests
 import plain
@@ -45,7 +46,7 @@ def run(contest, rounds=ROUNDS):
         except (TypeError, ValueError, NotImplementedError):
             continue  # it does not take these axes or this dtype
         field.append([library, call, math.inf])
-        if checked and not agrees(answer, expected, 1e-3):
+        if checked and contest.checks_peers and not agrees(answer, expected, 1e-3):
             wrong.add(library)
     answer = expected = None
     ours = math.inf
@@ -162,6 +163,8 @@ def main():
         "cliffs": lambda: cliffs(size),
         "kinds": lambda: map(run, contests.kinds(size, arguments.layouts)),
         "order": lambda: (run(contest, 2) for contest in order_contests.against_peers(size)),
+        "groups": lambda: (run(contest, 2) for contest in grouped_contests.groups(size)),
+        "windows": lambda: (run(contest, 2) for contest in grouped_contests.windows(size)),
         "patterns": lambda: (run(contest, 3) for contest in order_contests.against_random(size)),
         "growth": lambda: (run(contest, 3) for contest in order_contests.against_a_tenth(size)),
     }

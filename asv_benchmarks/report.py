@@ -15,17 +15,8 @@ from nd4numba.kernels.compiler.numba_internals import target
 from nd4numba.kernels.runtime import threads
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-LIBRARIES = [
-    "numba",
-    "numpy",
-    "torch",
-    "jax",
-    "scipy",
-    "bottleneck",
-    "numbagg",
-    "numkong",
-    "astropy",
-]
+LIBRARIES = ["numba", "numpy", "torch", "jax", "scipy", "bottleneck", "numbagg", "numkong"]
+LIBRARIES += ["astropy", "flox", "polars"]
 
 
 class Section(NamedTuple):
@@ -54,6 +45,8 @@ SECTIONS = {
     "order": Section("Order statistics", 4, 1, part="order"),
     "patterns": Section("Data in some order, against random data", None, 0.33, "worst", "order"),
     "growth": Section("Ten times the data", None, 0.8, part="order"),
+    "groups": Section("Groups", 3, 0.9, "table", "grouped"),
+    "windows": Section("Moving windows", 2, 0.7, "table", "grouped"),
 }
 
 
@@ -104,6 +97,13 @@ def _grid(rows):
     return _table([" / ".join(dtypes), *layouts], cells)
 
 
+def _by_op(rows):
+    ops, cases = (list(dict.fromkeys(row["name"][part] for row in rows)) for part in range(2))
+    cell = {tuple(r["name"]): f"{r['ratio']:.1f} ({_time(r['ours'])})" for r in rows}
+    cells = [[case, *(cell[op, case] for op in ops)] for case in cases]
+    return _table(["Ratio (our time)", *(f"`{op}`" for op in ops)], cells)
+
+
 def _section(section, rows):
     parts = [f"### {section.title}"]
     losses = [
@@ -117,7 +117,9 @@ def _section(section, rows):
         return (
             f"{parts[0]}\n\nThe five slowest:\n\n{_list(sorted(rows, key=itemgetter('ratio'))[:5])}"
         )
-    if section.table != "losses":
+    if section.table == "table":
+        parts.append(_by_op(rows))
+    elif section.table != "losses":
         parts.append(_grid(rows) if section.table == "grid" else _list(rows))
     if section.table != "list":
         parts += ["Every loss:", _list(losses)] if losses else ["No losses."]

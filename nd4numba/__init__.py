@@ -8,6 +8,7 @@ from typing import Any as _Any
 
 from . import dispatch as _dispatch
 from . import ops
+from .accumulator import Accumulator
 from .functions.average import average
 from .functions.checks import (
     all,
@@ -40,8 +41,10 @@ from .functions.extremes import (
     norm_max,
     ptp,
 )
+from .functions.grouped import group_reduce, rolling
 from .functions.histogram import histogram
 from .functions.information import entropy, log_entropy, logsumexp, shannon_entropy
+from .functions.moments import correlation, covariance, kurtosis, linear_fit, skew
 from .functions.order import (
     median,
     median_abs_deviation,
@@ -73,6 +76,7 @@ from .warming import warmup
 __version__ = "0.1.0"
 
 __all__ = [
+    "Accumulator",
     "NoOpNameFoundError",
     "SDVariable",
     "SameDiff",
@@ -94,11 +98,13 @@ __all__ = [
     "argmax",
     "argmin",
     "average",
+    "correlation",
     "cosine_distance",
     "cosine_similarity",
     "count",
     "count_nonzero",
     "count_zero",
+    "covariance",
     "cumprod",
     "cumsum",
     "cumulative_prod",
@@ -106,9 +112,12 @@ __all__ = [
     "entropy",
     "euclidean_distance",
     "grad",
+    "group_reduce",
     "hamming_distance",
     "histogram",
     "jaccard_distance",
+    "kurtosis",
+    "linear_fit",
     "linspace",
     "log_entropy",
     "logsumexp",
@@ -142,9 +151,11 @@ __all__ = [
     "prod",
     "ptp",
     "quantile",
+    "rolling",
     "scalar_eps",
     "shannon_entropy",
     "sigma_clipped_stats",
+    "skew",
     "squared_norm",
     "std",
     "sum",
@@ -157,7 +168,10 @@ __all__ = [
 ]
 
 _dispatch.ADAPTERS.update(
-    dask="nd4numba.dask", dask_order="nd4numba.dask_order", graph="nd4numba.samediff.calls"
+    dask="nd4numba.dask",
+    dask_order="nd4numba.dask_order",
+    dask_grouped="nd4numba.dask_grouped",
+    graph="nd4numba.samediff.calls",
 )
 
 

@@ -6,6 +6,7 @@ import datetime
 import math
 import numbers
 import operator
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -240,6 +241,20 @@ def cast(name: str, label: str, value: Any, dtype: DType) -> Any:
     return dtype.type(int(value))
 
 
+def fill_value(name: str, fill: Any, dtype: DType) -> Any:
+    """``fill`` as a scalar of a result's dtype, which must hold it. ``None`` is NaN or NaT."""
+    value = math.nan if fill is None else scalar(name, "fill", fill)
+    if is_time(dtype):
+        return (np.int64(-(2**63)) if value != value else ticks(name, "fill", value, dtype)).view(
+            dtype
+        )
+    if is_complex(dtype):
+        return dtype.type(number(name, "fill", value))
+    if is_integer(dtype) and isinstance(value, float) and not value.is_integer():
+        raise ValueError(f"{name}: fill={fill!r} does not fit the result's dtype, {dtype}")
+    return cast(name, "fill", value, dtype)
+
+
 def comparand(name: str, value: Any, dtype: DType) -> Any:
     """A number to compare elements with: rounded for floats, but never truncated for integers."""
     value = number(name, "the value to compare with", value)
@@ -310,6 +325,12 @@ def allocate(name: str, shape: tuple[int, ...], dtype: DType, strides: Sequence[
             "pass a memory map as out=, or reduce more axes"
         ) from error
     return array if order == sorted(order) else array.transpose(np.argsort(order))
+
+
+def machine_bytes() -> float:
+    """The size of this machine's memory, or infinity if it is unknown."""
+    is_known = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if is_known else math.inf
 
 
 def overlaps(out: Array, arrays: Iterable[Array], in_step: bool = False) -> bool:

@@ -103,6 +103,7 @@ class Call(NamedTuple):
     reverse: bool
     matrix: int | None = None  # so many kept axes make the result's rows, and the rest its columns
     order: Any = None  # an order statistic's options
+    switches: tuple[bool, ...] = ()
 
     # Shapes
 
@@ -184,7 +185,7 @@ class Call(NamedTuple):
     @property
     def refuses_negative_weights(self) -> bool:
         """A variance's weights are frequencies. A mean takes any."""
-        return self.weighted and self.spec.takes is Takes.DDOF
+        return self.weighted and self.spec.frequencies
 
     def may_fail(self, has_where: bool) -> bool:
         """Whether only the values can show that a slice has no result."""
@@ -348,6 +349,10 @@ class Call(NamedTuple):
                 params = [self.bound(seen[0], empty)]
             case Takes.DDOF:
                 params = [np.float64(self.ddof), np.float64(self.exhausted)]
+            case Takes.PAIR_DDOF:
+                params = [np.float64(self.ddof)]
+            case Takes.SWITCHES:
+                params = list(map(np.bool_, self.switches))
             case Takes.FILL:
                 fill = -1 if self.fill is None else self.fill.value
                 if not isinstance(fill, int):
@@ -369,7 +374,7 @@ def describe(
     spec: Spec, label: str, convention: Convention, axis: Any, keepdims: Any, dtype: Any,
     skipna: Any, weighted: bool, ddof: Any, initial: Any, fill: Any,
     comparison: Comparison | None = None, exclusive: Any = False, reverse: Any = False,
-    order: Any = None,
+    order: Any = None, switches: Sequence[Any] = (),
 ) -> Call:  # fmt: skip
     """Freeze the options, so that two calls are equal only if they mean the same."""
     if axis is NO_VALUE:
@@ -398,6 +403,7 @@ def describe(
         bool(reverse),
         None,
         order,
+        tuple(map(bool, switches)) if switches else (),
     )
 
 

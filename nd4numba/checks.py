@@ -17,6 +17,7 @@ from .kernels.conditions import Test
 from .kernels.reductions import counts
 from .kernels.runtime import engine
 from .kernels.runtime.engine import Bound, Inputs
+from .kernels.runtime.groups import Grouping
 from .shape import Shape, reduced_shape
 
 SLAB = 1 << 16  # indices that are checked at a time, before any is written to ``out``
@@ -74,15 +75,19 @@ def check_indices(call: Call, indices: Array, emptied: Any) -> None:
         raise ValueError(f"{call.label}: {cause}; pass fill= to answer such slices")
 
 
-def check_not_empty(call: Call, inputs: Inputs, axes: Shape, emptied: Any) -> None:
+def check_not_empty(
+    call: Call, inputs: Inputs, axes: Shape, emptied: Any, grouping: Grouping | None = None
+) -> None:
     """For an integer result, which has no NaN to give, unless it is masked there."""
-    inputs, found = (
-        inputs._replace(data=inputs.data[:1]),
-        np.empty(reduced_shape(inputs.shape, axes, False), BOOL),
+    shape = (
+        grouping.result_shape(inputs.shape, axes)
+        if grouping
+        else reduced_shape(inputs.shape, axes, False)
     )
+    inputs, found = inputs._replace(data=inputs.data[:1]), np.empty(shape, BOOL)
     dtypes = [element_dtype("", inputs.data[0].dtype)]
     op = engine.bind(counts.Some, dtypes, formula=Test.always, masked=inputs.masked)
-    engine.reduce([op], inputs, axes, [found])
+    (grouping or engine).reduce([op], inputs, axes, [found])
     if not (found | emptied).all():
         raise ValueError(
             f"{call.label}: a slice has no element to choose; convert x to floats to get NaN there"
@@ -109,14 +114,26 @@ def _slabs(shape: Shape) -> Iterator[tuple[slice, ...]]:
     return itertools.product(*cuts)
 
 
+def emptied_groups(inputs: Inputs, axes: Shape, grouping: Grouping) -> Array:
+    """Where masks hide a whole group."""
+    op, hiding = _all_hidden(inputs)
+    emptied = np.empty(grouping.result_shape(inputs.shape, axes), BOOL)
+    grouping.reduce([op], hiding, axes, [emptied])
+    return emptied
+
+
+def _all_hidden(inputs: Inputs) -> tuple[Bound, Inputs]:
+    first, *others = inputs.hidden
+    op = engine.bind(counts.NoneOf, [BOOL], formula=Test.zero, masked=bool(others))
+    return op, Inputs(inputs.shape, (first,), hidden=tuple(others))
+
+
 def emptied_slices(inputs: Inputs, axes: Shape) -> Callable[[Sequence[Array]], Array]:
     """A function that shows, from masks laid out like those of ``inputs``, where they hide a
     whole slice."""
-    (first, *others), shape = inputs.hidden, reduced_shape(inputs.shape, axes, False)
+    (op, hiding), shape = _all_hidden(inputs), reduced_shape(inputs.shape, axes, False)
     if not math.prod(shape):
         return lambda masks: np.empty(shape, BOOL)
-    op = engine.bind(counts.NoneOf, [BOOL], formula=Test.zero, masked=bool(others))
-    hiding = Inputs(inputs.shape, (first,), hidden=tuple(others))
     job, params = (
         engine.reduction_job([op], hiding, axes, [np.empty(shape, BOOL)]),
         engine.pack([op]),

@@ -20,17 +20,18 @@ from dask.base import tokenize
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 
-from . import arrays, checks, memory
+from . import arrays, memory
 from .arrays import Array
-from .call import Call, bind_all, leading
-from .dtypes import DType, element_dtype, is_time, promote
+from .call import Call, leading
+from .dtypes import DType, element_dtype
 from .kernels.runtime import engine, partials, scans, threads
 from .kernels.runtime.engine import Bound, Inputs
 from .kernels.runtime.partials import Partial
 from .ops import Op
 from .ops.elementwise import Elementwise
 from .ops.random import RandomOp
-from .shape import Shape, broadcast_shapes, reduced_shape, slice_length
+from .progress import Kernels, Progress, inputs_of, read_as
+from .shape import Shape, broadcast_shapes, reduced_shape
 
 
 def run(calls: Sequence[Call], found: Mapping[str, Any], outs: Sequence[Any]) -> list[Any]:
@@ -92,51 +93,6 @@ def taken_in(label: str, names: Sequence[str], blocks: Sequence[Any]) -> dict[st
     return arrays.operands(label, dict(zip(names, blocks, strict=True)))
 
 
-def _inputs(call: Call, found: Mapping[str, Any]) -> Inputs:
-    shape = broadcast_shapes(call.label, [block.shape for block in found.values()])
-    return memory.inputs_of(call, found, shape)
-
-
-def _read_as(label: str, declared: DType, block: Any) -> DType:
-    """The declared dtype, unless the chunk's values need another: packed netCDF data declares
-    int16, and arrives as floats."""
-    real, declared = element_dtype(label, block.dtype), element_dtype(label, declared)
-    if is_time(real) or is_time(declared):
-        return real
-    return declared if not block.size else promote(declared, real)
-
-
-class _Kernels(NamedTuple):
-    """What some calls make of the dtypes that chunks really have."""
-
-    read: dict[str, DType]
-    results: list[DType]
-    ops: list[Bound]
-
-    @classmethod
-    def of(cls, calls: Sequence[Call], read: dict[str, DType], empty: bool) -> _Kernels:
-        found = {name: np.empty(int(not empty), dtype) for name, dtype in read.items()}
-        results = [call.output_type(call.input_types(found)) for call in calls]
-        return cls(read, results, bind_all(calls, results, found, False))
-
-    def for_chunk(self, calls: Sequence[Call], found: Mapping[str, Any]) -> _Kernels:
-        read = {name: _read_as(calls[0].label, self.read[name], found[name]) for name in found}
-        return self if read == self.read else self.of(calls, read, False)
-
-    def require_like(self, other: _Kernels, label: str) -> None:
-        for name, dtype in self.read.items():
-            if dtype != other.read[name]:
-                raise TypeError(
-                    f"{label}: some chunks of {name} have dtype {dtype} and others "
-                    f"{other.read[name]}; give them one with astype"
-                )
-
-
-def _declared(calls: Sequence[Call], found: Mapping[str, Any]) -> _Kernels:
-    read = {name: element_dtype(calls[0].label, array.dtype) for name, array in found.items()}
-    return _Kernels.of(calls, read, 0 in found["x"].shape)
-
-
 def index_in_whole(
     index: Array, shape: Shape, axes: Shape, grid: Sequence[Shape], block_id: Shape
 ) -> Array:
@@ -156,98 +112,66 @@ def _scalar_if_0d(result: Any) -> Any:
 
 
 @dataclasses.dataclass
-class _Progress:
-    """Of some chunks."""
-
-    kernels: _Kernels
-    partials: list[Partial]  # one for each call
-    emptied: Any  # where masks have hidden everything so far
-    masked: bool
-    has_elements: bool
-
-
-@dataclasses.dataclass
-class _Reduction:
+class Reduction:
     calls: Sequence[Call]
-    declared: _Kernels
+    declared: Kernels
     axes: Shape
     grid: tuple[Shape, ...]
 
-    def chunk(self, *blocks: Any, block_id: Shape) -> _Progress:
-        return threads.alone(self._chunk, blocks, block_id)
+    def chunk(self, *blocks: Any, block_id: Shape) -> Progress:
+        return self.begun(blocks, block_id, None)
 
-    def _chunk(self, blocks: Sequence[Any], block_id: Shape) -> _Progress:
+    def begun(self, blocks: Sequence[Any], block_id: Shape, grouping: Any) -> Progress:
         given = taken_in(self.calls[0].label, list(self.declared.read), blocks)
-        inputs, kernels = _inputs(self.calls[0], given), self.declared.for_chunk(self.calls, given)
-        for call in self.calls:
-            if call.refuses_negative_weights:
-                checks.check_weights(call, given["weights"], lambda: inputs)
-        # Only the chunk shows whether there is a mask. It does not change the accumulator's form.
-        ops = [op.specialized(masked=inputs.masked) for op in kernels.ops]
-        found, emptied = partials.reduce(ops, inputs, self.axes), np.array(False)
-        if inputs.hidden:
-            emptied = np.expand_dims(
-                checks.emptied_slices(inputs, self.axes)(inputs.hidden), self.axes
-            )
-        for call, partial in zip(self.calls, found, strict=True):
-            if call.spec.reducer.indexed:
-                partial["index"] = index_in_whole(
-                    partial["index"], inputs.shape, self.axes, self.grid, block_id
-                )
-        masked, length = arrays.is_masked(given.values()), slice_length(inputs.shape, self.axes)
-        return _Progress(kernels, found, emptied, masked, length > 0)
-
-    def _joined(self, a: _Progress, b: _Progress) -> _Progress:
-        if not (a.has_elements and b.has_elements):
-            return a if a.has_elements else b
-        a.kernels.require_like(b.kernels, self.calls[0].label)
-        combined = list(map(partials.combine, a.kernels.ops, a.partials, b.partials))
-        return _Progress(a.kernels, combined, a.emptied & b.emptied, a.masked or b.masked, True)
+        kernels, shape = (
+            self.declared.for_chunk(self.calls, given),
+            inputs_of(self.calls[0], given).shape,
+        )
+        progress = threads.alone(Progress.of, self.calls, kernels, given, self.axes, grouping)
+        return progress.reindexed(
+            lambda i: index_in_whole(i, shape, self.axes, self.grid, block_id)
+        )
 
     def combine(
         self, parts: Any, axis: Any = None, keepdims: bool = True, computing_meta: bool = False
     ) -> Any:
         if computing_meta:
             return parts
-        return functools.reduce(self._joined, flatten([parts]))
+        return functools.reduce(lambda a, b: a.joined(b, self.calls[0].label), flatten([parts]))
 
-    def finalize(self, progress: _Progress, member: int) -> Any:
-        call, op = self.calls[member], progress.kernels.ops[member]
-        partial, has_where = progress.partials[member], "where" in self.declared.read
-        if not progress.has_elements:  # which unknown chunk sizes have hidden until now
-            shape = partials.shape_of(partial)
-            shape = tuple(0 if axis in self.axes else n for axis, n in enumerate(shape))
-            call.check_slices(shape, self.axes, has_where)
-        op = checks.marking_exhausted(call, op) if progress.masked else op
-        result = partials.finalize(op, partial)
-        emptied = np.broadcast_to(progress.emptied, result.shape).copy()
-        if call.may_fail(has_where):
-            threads.alone(checks.check_indices, call, result, emptied)
-        mask = checks.result_mask(call, result, emptied) if progress.masked else None
-        with np.errstate(all="ignore"):
-            result = arrays.deliver(result.astype(progress.kernels.results[member]), None, mask)
+    def finalize(self, progress: Progress, member: int) -> Any:
+        call = self.calls[member]
+        result = progress.result(call, member, self.axes)
         return _scalar_if_0d(result.reshape(reduced_shape(result.shape, self.axes, call.keepdims)))
+
+    def joined(self, parts: Sequence[Any]) -> Any:
+        """An array whose chunks are each the progress through some whole slices."""
+        axes, meta = self.axes, meta_of(len(self.grid), object)
+        chunks = tuple((1,) * len(own) if a in axes else own for a, own in enumerate(self.grid))
+        name = f"{self.calls[0].spec.name}-{tokenize(self, parts)}"
+        each = da.map_blocks(self.chunk, *parts, chunks=chunks, meta=meta, dtype=object, name=name)
+        return merged(each, self.combine, axes)
+
+
+def merged(each: Any, join: Any, axes: Shape) -> Any:
+    """Join the objects that are an array's chunks, as a tree."""
+    meta = meta_of(each.ndim, object)
+    if not axes:
+        return each
+    return da.reduction(
+        each, join, join, axes, True, object, concatenate=False, meta=meta, name="combine"
+    )
 
 
 def _reduce(calls: Sequence[Call], given: Mapping[str, Any]) -> list[Any]:
     lead = leading(calls)
     found, shape, axes = aligned = lead.align(given)
     shapes = [call.output_shape(aligned) for call in calls]
-    declared = _declared(calls, found)
+    declared = Kernels.declared(calls, found)
     rank, indexed = len(shape), any(call.spec.reducer.indexed for call in calls)
     parts = chunked(lead.label, list(found.values()), rank, indexed)
-    grid, meta = chunk_grid(parts), meta_of(rank, object)
-    reduction = _Reduction(calls, declared, axes, grid)
-    chunks = tuple((1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(grid))
-    name = f"{lead.spec.name}-{tokenize(reduction, parts)}"
-    progress = da.map_blocks(
-        reduction.chunk, *parts, chunks=chunks, meta=meta, dtype=object, name=name
-    )
-    if axes:
-        join = reduction.combine
-        progress = da.reduction(
-            progress, join, join, axes, True, object, concatenate=False, meta=meta, name="combine"
-        )
+    reduction = Reduction(calls, declared, axes, chunk_grid(parts))
+    progress = reduction.joined(parts)
     results, every = [], tuple(range(rank))
     for member, (call, dtype) in enumerate(zip(calls, declared.results, strict=True)):
         finalize = _only(functools.partial(reduction.finalize, member=member))
@@ -271,7 +195,7 @@ def _only(function: Any) -> Any:
 def _transform_chunk(label: str, op: Bound, declared: Sequence[DType], *blocks: Any) -> Any:
     found = [arrays.operand(label, block) for block in blocks]
     for dtype, block in zip(declared, found, strict=True):
-        if _read_as(label, dtype, block) != element_dtype(label, dtype):
+        if read_as(label, dtype, block) != element_dtype(label, dtype):
             raise TypeError(
                 f"{label}: a chunk has dtype {block.dtype}, but its array declares {dtype}; "
                 f"pass x.astype('{block.dtype}')"
@@ -309,19 +233,19 @@ def transform(op: Elementwise) -> list[Any]:
 
 
 class _Carry(NamedTuple):
-    kernels: _Kernels
+    kernels: Kernels
     total: Partial  # of the chunks so far
 
 
 @dataclasses.dataclass
 class _Scanner:
     call: Call
-    declared: _Kernels
+    declared: Kernels
     axes: Shape
 
-    def _opened(self, carry: _Carry | None, blocks: Any) -> tuple[Any, Inputs, _Kernels, Bound]:
+    def _opened(self, carry: _Carry | None, blocks: Any) -> tuple[Any, Inputs, Kernels, Bound]:
         found = taken_in(self.call.label, list(self.declared.read), blocks)
-        inputs, kernels = _inputs(self.call, found), self.declared.for_chunk([self.call], found)
+        inputs, kernels = inputs_of(self.call, found), self.declared.for_chunk([self.call], found)
         if carry is not None:
             kernels.require_like(carry.kernels, self.call.label)
         return found.values(), inputs, kernels, kernels.ops[0].specialized(masked=inputs.masked)
@@ -343,7 +267,7 @@ class _Scanner:
 
 def _scan(call: Call, given: Mapping[str, Any]) -> Any:
     found, shape, axes = aligned = call.align(given)
-    declared = _declared([call], found)
+    declared = Kernels.declared([call], found)
     parts = chunked(call.label, list(found.values()), len(shape), True)
     if len(axes) > 1:  # a run in C order passes through whole inner axes
         sizes = {axis: -1 if axis != axes[0] else "auto" for axis in axes}

@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import functools
 import math
-import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -21,7 +20,7 @@ from dask.core import flatten
 from . import arrays, dispatch, spec
 from .arrays import Array
 from .call import Call
-from .dask import chunk_grid, chunked, index_in_whole, meta_of, refuse_outs, taken_in
+from .dask import chunk_grid, chunked, index_in_whole, merged, meta_of, refuse_outs, taken_in
 from .dtypes import DType
 from .kernels.runtime import threads
 from .order.options import Histogram, Options, Top
@@ -104,17 +103,17 @@ def _worker_bytes() -> float:
             workers = sys.modules["distributed"].get_client().scheduler_info()["workers"].values()
             if limits := [worker["memory_limit"] for worker in workers if worker["memory_limit"]]:
                 return min(limits)
-    is_known = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if is_known else math.inf
+    return arrays.machine_bytes()
 
 
-def _of_whole_slices(step: _Step, parts: Sequence[Any], dtypes: Sequence[DType]) -> list[Any]:
-    x, axes = parts[0], step.axes
+def in_whole_slices(label: str, parts: Sequence[Any], axes: Shape) -> Sequence[Any]:
+    """The operands, with one chunk along each reduced axis."""
+    x = parts[0]
     size = sum(slice_length(part.shape, axes) * part.itemsize for part in parts)
     if any(x.numblocks[axis] > 1 for axis in axes):
         if 2 * size > (room := _worker_bytes()):  # its chunks are held while they are joined
             raise ValueError(
-                f"{step.call.label}: one slice takes {size / 2**30:,.2f} GiB, and a worker with "
+                f"{label}: one slice takes {size / 2**30:,.2f} GiB, and a worker with "
                 f"{room / 2**30:,.2f} GiB cannot join its chunks; reduce fewer axes, or estimate "
                 "quantiles from a histogram, which merges partial results"
             )
@@ -126,9 +125,16 @@ def _of_whole_slices(step: _Step, parts: Sequence[Any], dtypes: Sequence[DType])
             )
             for part in parts
         ]
-    function = functools.partial(_all_results, step)
-    together = step.mapped(function, parts, meta_of(x.ndim + 1, object))
-    return _separated(together, dtypes, parts)
+    return parts
+
+
+def _of_whole_slices(step: _Step, parts: Sequence[Any], dtypes: Sequence[DType]) -> list[Any]:
+    parts, function = (
+        in_whole_slices(step.call.label, parts, step.axes),
+        functools.partial(_all_results, step),
+    )
+    together = step.mapped(function, parts, meta_of(parts[0].ndim + 1, object))
+    return separated(together, dtypes, parts)
 
 
 def _all_results(step: _Step, *blocks: Any) -> list[Any]:
@@ -139,7 +145,7 @@ def _one_result(index: int, results: Sequence[Any]) -> Any:
     return results[index]
 
 
-def _separated(together: Any, dtypes: Sequence[DType], parts: Sequence[Any]) -> list[Any]:
+def separated(together: Any, dtypes: Sequence[DType], parts: Sequence[Any]) -> list[Any]:
     """From an array whose chunks are each a list of results."""
     return [
         together.map_blocks(
@@ -212,11 +218,9 @@ def _top(step: _Step, parts: Sequence[Any], dtypes: Sequence[DType]) -> list[Any
     chunks = tuple((1,) * len(own) if axis in step.axes else own for axis, own in enumerate(grid))
     name = f"topk-{tokenize(ranking, parts)}"
     best = da.map_blocks(ranking.chunk, *parts, chunks=chunks, meta=meta, dtype=object, name=name)
-    if step.axes:
-        join = ranking.combine
-        best = da.reduction(best, join, join, step.axes, True, object, concatenate=False, meta=meta)
+    best = merged(best, ranking.combine, step.axes)
     chunks = (*best.chunks, step.call.order.members)
     together = best.map_blocks(
         ranking.finalize, new_axis=rank, chunks=chunks, meta=meta_of(rank + 1, object)
     )
-    return _separated(together, dtypes, parts)
+    return separated(together, dtypes, parts)

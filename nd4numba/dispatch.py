@@ -60,7 +60,7 @@ def reduce(
     spec: Spec, name: str, x: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, where: Any,
     skipna: bool, initial: Any = None, ddof: float = 0, weights: Any = None, fill: Any = None,
     y: Any = None, exclusive: bool = False, reverse: bool = False,
-    convention: Convention = Convention.NUMPY,
+    convention: Convention = Convention.NUMPY, switches: Sequence[Any] = (),
 ) -> Any:  # fmt: skip
     """What a function calls, and a class that has no more to say than one.
 
@@ -80,6 +80,7 @@ def reduce(
         and where is True
         and dtype is initial is weights is fill is y is None
         and exclusive is reverse is False
+        and not switches
         and type(ddof) is int
         and keepdims is not NO_VALUE
         and (axis is None or type(axis) is int or is_plain_tuple(axis))
@@ -104,7 +105,7 @@ def reduce(
     out = None if out is NO_VALUE else out
     call = describe(
         spec, name, convention, axis, keepdims, dtype, skipna, weights is not None, ddof,
-        initial, fill, None, exclusive, reverse,
+        initial, fill, None, exclusive, reverse, None, switches,
     )  # fmt: skip
     found, outs = take_in(call, x, y, weights, where, initial, out), None if out is None else (out,)
     chosen = route((call,), found, outs)

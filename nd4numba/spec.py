@@ -29,6 +29,7 @@ from .kernels.reductions import (
     counts,
     entropies,
     extremes,
+    moments,
     products,
     times,
     totals,
@@ -46,7 +47,9 @@ class Takes(enum.Enum):
     NOTHING = enum.auto()
     INITIAL = enum.auto()  # or else the spec's identity
     BOUND = enum.auto()  # ``initial``, or else the far end of the dtype's range
-    DDOF = enum.auto()
+    DDOF = enum.auto()  # and what a variance is with no degrees of freedom
+    PAIR_DDOF = enum.auto()
+    SWITCHES = enum.auto()  # such as ``bias``
     FILL = enum.auto()
     CONDITION = enum.auto()  # its test, its value and its tolerance
     TOLERANCE = enum.auto()
@@ -92,6 +95,7 @@ class Spec:
     widens: bool = True  # reads floats as float64 for a float64 result
     exact_z: bool = False  # a class's ``z`` must have the result's very dtype
     typed_by_x: bool = False  # ``y`` has no say in the result's dtype
+    frequencies: bool = False  # its weights are, and so must not be negative
     masks_result: bool = True  # where masks hide a whole slice
 
     def __post_init__(self) -> None:
@@ -176,7 +180,12 @@ def _count_type(dtype: DType) -> DType:
 
 def _spread(name: str, plain: Any, with_weights: Any, of_complexes: Any, **fields: Any) -> Spec:
     variants = Variants(with_weights, complexes=of_complexes)
-    return Spec(name, plain, takes=Takes.DDOF, variants=variants, **fields)
+    return Spec(name, plain, takes=Takes.DDOF, variants=variants, frequencies=True, **fields)
+
+
+def _moment(name: str, reducer: Any, takes: Takes, inputs: tuple[str, ...]) -> Spec:
+    fields: Any = {"inputs": inputs, "widens": False, "frequencies": True}
+    return Spec(name, reducer, takes=takes, variants=Variants(reducer), **fields)
 
 
 def _order(name: str) -> Spec:
@@ -254,6 +263,12 @@ STD_ABOUT = _spread(
     complexes.DeviationAbout,
     inputs=_PAIR,
 )
+SKEW = _moment("skew", moments.Skew, Takes.SWITCHES, ("x",))
+KURTOSIS = _moment("kurtosis", moments.Kurtosis, Takes.SWITCHES, ("x",))
+COVARIANCE = _moment("covariance", moments.Covariance, Takes.PAIR_DDOF, _PAIR)
+CORRELATION = _moment("correlation", moments.Correlation, Takes.NOTHING, _PAIR)
+SLOPE = _moment("slope", moments.Slope, Takes.NOTHING, _PAIR)
+INTERCEPT = _moment("intercept", moments.Intercept, Takes.NOTHING, _PAIR)
 SHIFTED_SUM = _accumulating(
     "shifted_sum", totals.ShiftedSum, Variants(integers=totals.IntegerShiftedSum), **_SHIFTED
 )

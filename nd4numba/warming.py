@@ -28,10 +28,13 @@ from .dtypes import (
     is_time,
     promote,
 )
+from .functions.grouped import group_reduce, rolling
+from .functions.members import is_member
 from .functions.registry import FUNCTIONS
 from .kernels.compiler import cache, llvm
 from .kernels.loops import microkernels
 from .kernels.loops.copying import Copy, copy_kernel
+from .kernels.records import LANES
 from .kernels.runtime import launch, ordering
 from .kernels.simd.formats import TIME
 from .ops import REGISTRY, Condition, Op
@@ -43,6 +46,8 @@ from .spec import Spec
 
 Step = Callable[[], object]
 
+# Each of these takes several more kernels by group and by window, so the rest must be asked for.
+_USUALLY_GROUPED = ("count", "sum", "mean", "var", "std", "min", "max", "median")
 _STEPS_PER_PROCESS = 40  # fewer would not repay starting it
 _MOST_PROCESSES = 8
 
@@ -155,6 +160,21 @@ def _order_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
         yield functools.partial(ordering.compile_passes, dtype, masked)
 
 
+def _grouped_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
+    """By group, gathered and scattered, and over a short window and a long one."""
+    taken, x = FUNCTIONS[name].parameters, np.ones((64, LANES), dtype)
+    for masked in (False, True)[: 1 + everything]:
+        data: Any = np.ma.MaskedArray(x, np.eye(*x.shape, dtype=bool)) if masked else x
+        wide, series = ((a, a) if "y" in taken else a for a in (data, data[:, 0]))
+        options: dict[str, Any] = {"q": 0.5} if "q" in taken else {}
+        labels = np.arange(len(x)) % 2
+        yield functools.partial(group_reduce, wide, labels, name, 0, **options)
+        for own in (labels, labels.astype(np.int32)):
+            yield functools.partial(group_reduce, series, own, name, fill=x.flat[0], **options)
+        for window in (2, len(x)):
+            yield functools.partial(rolling, wide, window, name, 0, **options)
+
+
 def _takes(name: str, dtype: DType) -> bool:
     source = FUNCTIONS[name].source
     return (
@@ -193,13 +213,14 @@ def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
     known["amin"] += known["min"]
     known["moments"] += [*known["mean"], *known["var"]]
     known |= {"minmax": [*known["min"], *known["max"]], "aggregate": []}
+    known |= {"group_reduce": [], "rolling": [], "Accumulator": []}
     if unknown := [name for name in ops if name not in known]:
         raise ValueError(
             f"warmup: no op is named {', '.join(map(repr, unknown))}; "
             "use a function's or a class's name"
         )
     named = list(dict.fromkeys(source for name in ops for source in known[name]))
-    members = "aggregate" in ops
+    members = bool({"aggregate", "Accumulator"} & set(ops))
     functions = [
         n for n, f in FUNCTIONS.items() if (f.op or f.source) in named or (members and f.aggregates)
     ]
@@ -208,6 +229,11 @@ def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
 
 def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -> list[Step]:
     functions, classes = _chosen(ops)
+    grouped = functions
+    if {"group_reduce", "rolling"} & set(ops or ()):
+        grouped = list(FUNCTIONS)
+    elif ops is None and not everything:
+        grouped = [prefix + name for name in _USUALLY_GROUPED for prefix in ("", "nan")]
     chosen = [element_dtype("warmup", name) for name in dtypes]
     steps: list[Step] = [launch.parallel_entry, *_copy_steps(chosen, everything)]
     for x in (np.ones((2, 2), dtype) for dtype in chosen):
@@ -216,6 +242,9 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
                 steps += _order_steps(name, x.dtype, everything)
             elif _takes(name, x.dtype):
                 steps += _function_steps(name, x, everything)
+        for name in filter(is_member, FUNCTIONS):
+            if name in grouped and _takes(name, x.dtype):
+                steps += _grouped_steps(name, x.dtype, everything)
         for cls in classes if x.dtype in DTYPES else ():  # the others use the functions' kernels
             steps += _class_steps(cls, x, everything)
     return steps

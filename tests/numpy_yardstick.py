@@ -51,7 +51,7 @@ SET_ASIDE = {
 DIFFERENCES = {
     "a subclass of ndarray gives a plain result": r"::test_subclass(es:|:|2)|TestKeepdims",
     "linspace takes only scalar ends": r"linspace: (start|stop) must be a real number, not array",
-    "linspace rounds each element once": r"test_limited_variance: AssertionError",
+    "the last bit of linspace can differ": r"test_limited_variance: AssertionError",
     "out must have the exact shape": r"out has shape \(1,\), expected \(\)",
     "the last bit of a variance changes with mean=": r"_with_mean_keyword.*Arrays are not equal",
 }

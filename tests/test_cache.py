@@ -63,10 +63,15 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
                     taken = inspect.signature(entry.function).parameters
                     for axis in (None, 0, -1) if name not in ("linspace", "scalar_eps") else ():
                         axis = 0 if axis is None and "include_initial" in taken else axis
-                        entry.function(x, *[x] * ("y" in taken), axis)
+                        needed = {"y": x, "q": 0.3, "k": 1}
+                        entry.function(x, axis=axis, **{k: needed[k] for k in needed if k in taken})
+                for op in ("nanmean", "std", "max", "median"):
+                    nd.group_reduce(x, np.arange(len(x)) % 3, op, 0)
+                    nd.rolling(x, 3, op), nd.rolling(x, 60, op, 0)
                 nd.aggregate(x, ["mean", "std", "max", "argmin", "anynan"], 0, skipna=True)
                 nd.scalar_eps(x, np.ones(x.shape[1:]), axis=0)
                 nd.linspace(0, 1, out=np.empty(9, dtype)[::-2])
+            nd.nanquantile(np.ones(2_000_000, dtype), np.arange(20) / 20)
             for cls in nd.ops.REGISTRY.values():
                 next(examples(cls, cube)).exec()
         print(llvm.compiled, nd.warmup(progress=False).compiled)

@@ -93,8 +93,9 @@ def test_what_needs_an_order_is_refused(name):
 def test_no_function_drops_the_imaginary_part(name):
     """The declared dtype is asked for under Dask, so that nothing need be compiled."""
     x = da.from_array(np.array([1j, 2]))
+    needed = {key: x if key == "y" else 1 for key in {"y", "q", "k"} & FUNCTIONS[name].parameters}
     try:
-        dtype = getattr(nd, name)(*[x] * (1 + ("y" in FUNCTIONS[name].parameters))).dtype
+        dtype = getattr(nd, name)(x, **needed).dtype
     except TypeError as error:
         assert "complex128" in str(error)
     else:

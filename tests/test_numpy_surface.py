@@ -39,12 +39,13 @@ def test_positional_arguments_are_in_numpy_s_order(name):
     assert by_position(getattr(nd, name))[1 : 1 + len(theirs)] == theirs
 
 
-@pytest.mark.parametrize("name", sorted(set(NAMES) - {"linspace"}))
+@pytest.mark.parametrize("name", sorted(set(NAMES) - {"linspace", "histogram"}))
 def test_no_value_means_not_given(name):
     parameters = inspect.signature(getattr(np, name)).parameters.values()
     absent = {p.name: np._NoValue for p in parameters if p.default is np._NoValue}
-    x = X.ravel()
-    np.testing.assert_allclose(getattr(nd, name)(x, **absent), getattr(np, name)(x), strict=True)
+    given = (X.ravel(), 0.3)[: 1 + any(p.name == "q" for p in parameters)]
+    got, expected = getattr(nd, name)(*given, **absent), getattr(np, name)(*given)
+    np.testing.assert_allclose(got, expected, strict=True)
 
 
 @pytest.mark.parametrize(

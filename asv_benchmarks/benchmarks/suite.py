@@ -12,6 +12,7 @@ from nd4numba.ops import REGISTRY
 from nd4numba.warming import examples
 
 from .calls import SMALL_CALLS, TRIVIAL_OPS, small_call, trivial
+from .grouped import GROUPS, WINDOWS
 from .layouts import DTYPES, KINDS, LAYOUTS, OPS, data, memory
 from .orders import CASES, STATISTICS
 
@@ -82,6 +83,39 @@ class Orders(Timed):
     def prepare(self, name, case):
         x = CASES[case].data(50 << 20)
         return lambda: STATISTICS[name](x, CASES[case].axis)
+
+
+class Groups(Timed):
+    params = (["nanmean", "nanstd", "nanmax", "nanmedian"], list(GROUPS))
+    param_names = ("op", "case")
+
+    def prepare(self, name, case):
+        x, labels, axis = GROUPS[case](50 << 20)
+        return lambda: nd.group_reduce(x, labels, name, axis)
+
+
+class Windows(Timed):
+    params = (["nanmean", "nanstd", "nanmax", "nanmedian"], list(WINDOWS), [5, 1000])
+    param_names = ("op", "case", "window")
+
+    def prepare(self, name, case, window):
+        x, axis = WINDOWS[case].data(50 << 20, gaps=True), WINDOWS[case].axis or 0
+        return lambda: nd.rolling(x, window, name, axis, min_count=1)
+
+
+class Streams(Timed):
+    def prepare(self):
+        x, accumulator = data((2000, 1000), "float32"), nd.Accumulator(["count", "mean", "var"])
+        return lambda: accumulator.update(x)
+
+
+class Moments(Timed):
+    params = (["skew", "kurtosis", "covariance", "correlation", "linear_fit"], [0, 1])
+    param_names = ("op", "axis")
+
+    def prepare(self, name, axis):
+        given = [data((3000, 3000), "float32")] * (1 + ("y" in FUNCTIONS[name].parameters))
+        return lambda: getattr(nd, name)(*given, axis)
 
 
 class Sizes(Timed):

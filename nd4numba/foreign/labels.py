@@ -49,6 +49,18 @@ def lined_up(label: str, given: Mapping[str, Any], joins: bool) -> dict[str, Any
     return found
 
 
+def along(label: str, key: str, value: Any, x: Any, axes: Sequence[int]) -> Any:
+    """``value``, which lies along some ``axes`` of ``x``, in their order if both are labelled."""
+    if not (is_labelled(value) and is_labelled(x)):
+        return value
+    dims = [x.dims[axis] for axis in axes if axis < len(x.dims)]
+    if set(dims) != set(value.dims):
+        raise ValueError(
+            f"{label}: {key} has dimensions {value.dims}, but x is reduced over {dims}"
+        )
+    return in_order_of(label, key, value, x, dims).transpose(*dims)
+
+
 def in_order_of(label: str, key: str, value: Any, x: Any, dims: Sequence[Hashable]) -> Any:
     """``value`` with its coordinates along ``dims`` in the order of those of ``x``."""
     for dim in dims:

@@ -28,7 +28,7 @@ class Function:
 
     @property
     def op(self) -> type[Op] | None:
-        """ND4J's class for it. The order statistics have none."""
+        """ND4J's class for it. The order statistics and some moments have none."""
         return CLASSES.get(self.source) if isinstance(self.source, Spec) else self.source
 
     @property

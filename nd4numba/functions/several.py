@@ -10,33 +10,15 @@ from numpy.typing import DTypeLike
 
 from nd4numba import arrays, dispatch
 from nd4numba.arrays import Array
-from nd4numba.call import Call, Convention, describe
-from nd4numba.spec import Spec
 
+from .members import calls_of, check_keywords, check_weights_hide_nothing
 from .registry import FUNCTIONS, Axis, Result
 
 
-def _call(caller: str, name: str, axis: Axis, keywords: Mapping[str, Any]) -> Call:
-    """What the function ``name`` would make of the keywords that it takes."""
-    entry = FUNCTIONS.get(name)
-    if entry is None or not entry.aggregates:
-        known = ", ".join(key for key, other in FUNCTIONS.items() if other.aggregates)
-        raise ValueError(
-            f"{caller}: {name!r} is not a reduction of one array to one output; choose from {known}"
-        )
-    assert isinstance(entry.source, Spec)
-    get = (keywords and {k: v for k, v in keywords.items() if k in entry.parameters}).get
-    ddof = get("ddof", 0)
-    return describe(
-        entry.source, f"{caller} ({name})", Convention.NUMPY, axis, get("keepdims"), get("dtype"),
-        entry.skipna or get("skipna"), get("weights") is not None, 1 if ddof is None else ddof,
-        get("initial"), get("fill"),
-    )  # fmt: skip
-
-
-def _run(
+def run_together(
     caller: str,
     x: Any,
+    y: Any,
     names: Sequence[str],
     axis: Axis,
     outs: Sequence[Any],
@@ -46,20 +28,13 @@ def _run(
     is_matrix = isinstance(x, np.matrix)
     if is_matrix:
         keywords["keepdims"] = dispatch.keeps_two_axes(axis, keywords.get("keepdims"))
-    calls = tuple([_call(caller, name, axis, keywords) for name in names])
+    calls = tuple([call for name in names for call in calls_of(caller, name, axis, keywords)])
     if keywords:
-        taken = frozenset().union(*(FUNCTIONS[name].parameters for name in names))
-        unused = keywords.keys() - (taken - {"x", "correction", "mean"})
-        if unused - {"skipna"}:
-            raise TypeError(f"{caller}: none of {list(names)} takes {', '.join(sorted(unused))}")
+        check_keywords(caller, names, keywords)
     wanted = dispatch.given(outs)
     weights, where = keywords.get("weights"), keywords.get("where", True)
-    found = dispatch.take_in(calls[0], x, None, weights, where, keywords.get("initial"), wanted)
-    if np.ma.is_masked(found.get("weights")) and not all(call.weighted for call in calls):
-        raise ValueError(
-            f"{caller}: masked weights would hide elements from members that take no weights; "
-            "pass weights.filled(0)"
-        )
+    found = dispatch.take_in(calls[0], x, y, weights, where, keywords.get("initial"), wanted)
+    check_weights_hide_nothing(caller, calls, found.get("weights"))
     results = dispatch.route(calls, found, wanted).run(found, wanted)
     results = list(map(dispatch.unwrapped, results, outs))
     if is_matrix:
@@ -87,11 +62,20 @@ def aggregate(
     names = list(dict.fromkeys(names))
     if not names:
         raise ValueError("aggregate: the list of names is empty; name at least one reduction")
+    for name in names:
+        if name not in FUNCTIONS or not FUNCTIONS[name].aggregates:
+            known = ", ".join(key for key, other in FUNCTIONS.items() if other.aggregates)
+            raise ValueError(
+                f"aggregate: {name!r} is not a reduction of one array to one output; "
+                f"choose from {known}"
+            )
     if out is not None and not (isinstance(out, Mapping) and out.keys() <= set(names)):
         raise TypeError(f"aggregate: out must be a dict whose keys are among {names}")
     outs = [(out or {}).get(name) for name in names]
     arrays.check_apart("aggregate", outs if out else ())
-    return dict(zip(names, _run("aggregate", x, names, axis, outs, keywords), strict=True))
+    return dict(
+        zip(names, run_together("aggregate", x, None, names, axis, outs, keywords), strict=True)
+    )
 
 
 def moments(
@@ -116,7 +100,7 @@ def moments(
         "weights": weights,
     }
     outs = arrays.several_outs("moments", out, 2)
-    mean, variance = _run("moments", x, ["mean", "var"], axis, outs, keywords)
+    mean, variance = run_together("moments", x, None, ["mean", "var"], axis, outs, keywords)
     return mean, variance
 
 
@@ -140,5 +124,5 @@ def minmax(
         "skipna": skipna,
     }
     outs = arrays.several_outs("minmax", out, 2)
-    least, most = _run("minmax", x, ["min", "max"], axis, outs, keywords)
+    least, most = run_together("minmax", x, None, ["min", "max"], axis, outs, keywords)
     return least, most

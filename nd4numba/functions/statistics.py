@@ -10,15 +10,8 @@ from nd4numba import spec
 from nd4numba.arrays import NO_VALUE, Array
 from nd4numba.dispatch import reduce
 
+from .members import variance_ddof
 from .registry import Axis, Result, function
-
-
-def _ddof(name: str, ddof: float | None, correction: float | None) -> float:
-    if correction is None or correction is NO_VALUE:
-        return 1 if ddof is None else ddof  # None asks for the class's default
-    if ddof != 0 and ddof is not NO_VALUE:
-        raise ValueError(f"{name}: ddof and correction mean the same; pass only one")
-    return correction
 
 
 @function(spec.MEAN)
@@ -101,7 +94,7 @@ def var(
     array([2., 0.])
     """
     source, mean = (spec.VAR, None) if mean is None or mean is NO_VALUE else (spec.VAR_ABOUT, mean)
-    ddof = _ddof("var", ddof, correction)
+    ddof = variance_ddof("var", ddof, correction)
     return reduce(
         source, "var", x, axis, dtype, out, keepdims, where, skipna, None, ddof, weights, y=mean
     )
@@ -124,7 +117,7 @@ def nanvar(
 ) -> Result:
     """:func:`var` with ``skipna=True``."""
     source, mean = (spec.VAR, None) if mean is None or mean is NO_VALUE else (spec.VAR_ABOUT, mean)
-    ddof = _ddof("nanvar", ddof, correction)
+    ddof = variance_ddof("nanvar", ddof, correction)
     return reduce(
         source, "nanvar", x, axis, dtype, out, keepdims, where, skipna, None, ddof, weights, y=mean
     )
@@ -147,7 +140,7 @@ def std(
 ) -> Result:
     """The square root of :func:`var`, right even where that would overflow."""
     source, mean = (spec.STD, None) if mean is None or mean is NO_VALUE else (spec.STD_ABOUT, mean)
-    ddof = _ddof("std", ddof, correction)
+    ddof = variance_ddof("std", ddof, correction)
     return reduce(
         source, "std", x, axis, dtype, out, keepdims, where, skipna, None, ddof, weights, y=mean
     )
@@ -170,7 +163,7 @@ def nanstd(
 ) -> Result:
     """:func:`std` with ``skipna=True``."""
     source, mean = (spec.STD, None) if mean is None or mean is NO_VALUE else (spec.STD_ABOUT, mean)
-    ddof = _ddof("nanstd", ddof, correction)
+    ddof = variance_ddof("nanstd", ddof, correction)
     return reduce(
         source, "nanstd", x, axis, dtype, out, keepdims, where, skipna, None, ddof, weights, y=mean
     )

@@ -110,6 +110,8 @@ def run_share(
         if plan.partials > 1:
             accumulators = workspace[cursor.task * plan.accumulator_bytes :]
         if is_new:
+            if plan.groups:
+                call(plan.enter, plan, cursor, params[-8:])
             # A stale flag costs time but changes no result, so it needs no lock.
             if plan.short_circuits and workspace[plan.flags_start + tile]:
                 for lane in range(plan.capacity):
@@ -230,6 +232,8 @@ def locate(plan: Record, cursor: Record, number: int, first: int, end: int) -> N
         extent = own.extent - position
         if extent > loop.chunk:
             extent = loop.chunk
+        elif extent < 0:  # a small group leaves nothing for some of its partial results
+            extent = 0
         elif loop.dimension == INNER and position > 0 and extent < LANES:
             position, extent = own.extent - LANES, LANES  # overlap, to fill a whole vector
         own.position, cursor.block[loop.dimension] = position, extent

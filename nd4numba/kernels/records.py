@@ -19,7 +19,7 @@ STREAM_LANES = LANES // STREAMS
 BATCH, REDUCE, INNER, OUTER = range(4)
 
 # Where a microkernel finds each operand. The inputs take the slots from 0.
-WEIGHTS, MASK, OUTPUT, INDEX = range(4, 8)
+LABELS, WEIGHTS, MASK, OUTPUT, INDEX = range(3, 8)
 SLOTS = INDEX + 1
 
 # When an operand is copied between its array and a buffer.
@@ -61,6 +61,8 @@ PLAN = record(
     "carried",  # a scan's accumulators are loaded before each tile
     "short_circuits",  # a tile is decided once every byte of its accumulators is set
     "lane_indices",  # the address of each lane's offset in the index
+    "groups",  # the extent of the first loop, if each of its positions is a group of rows
+    "enter",  # then, the address of ragged.enter_group
     "blocks_per_launch",  # for one worker, before Python has a chance to handle Ctrl-C
     # The workspace holds each task's partial result, each worker's scratch, and a flag per tile.
     "accumulator_bytes",
@@ -86,9 +88,30 @@ OPERAND = record(
     "slot",
     "copy",  # the address of its copy kernel, or 0 if it is used where it lies
     "buffer",
+    "rows",  # the address of its ROWS, if ``copy`` is one of those in ragged.py
     "in_accumulators",  # the buffer is counted from the accumulators, not from the scratch
     ("copy_loops", COPY_LOOP, 3),
     ("strides", np.int64, MOST_LOOPS),
+)
+
+# Where an operand's rows really lie, in a job whose rows are a group's, or reach past the array.
+ROWS = record(
+    "copy",  # the address of its copy kernel
+    "slot",
+    "loop",  # the number of the loop over rows
+    "step",  # from one row to the next in its buffer
+    "is_output",
+    *("first", "end"),  # the rows of the job that it has
+    "rank",  # of the reduced axes, once fused
+    ("extents", np.int64, MOST_LOOPS),
+    ("strides", np.int64, MOST_LOOPS),
+)
+
+# An index of labels: addresses of int64 arrays. The runs of equal labels are sorted by group.
+RUNS = record(
+    "firsts",  # each group's first run, and then the number of runs
+    "positions",  # where each run starts, in C order within the reduced axes
+    "members",  # how many elements lie in the runs before each, and then in all
 )
 
 # One of the ops that share a trip through memory: the addresses of its microkernels, and the
@@ -106,7 +129,8 @@ CURSOR = record(
     *("task", "tile", "step", "end_step"),
     *("queues_opened", "owner", "first_task", "end_task"),  # of the queue that it is taking from
     ("loops", record("extent", "trips", "position"), MOST_LOOPS),
-    ("gap", np.int64, 10),
+    *("runs", "first_run", "end_run"),  # the address of a RUNS, and those of the current group
+    ("gap", np.int64, 7),
     ("tasks_taken", np.int64, (1,)),  # from the worker's queue, by any worker
     *("is_stale", "float_mode"),
     ("second_gap", np.int64, 13),

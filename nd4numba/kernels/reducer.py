@@ -36,6 +36,7 @@ class Mode(enum.Enum):
 
     REDUCE = enum.auto()  # one result for each slice
     SCAN = enum.auto()  # a reducer's running result at each element
+    WINDOW = enum.auto()  # its result over the last so many elements
     NO_OP = enum.auto()  # a reducer's result for each element on its own
     ELEMENTWISE = enum.auto()
     ORDER = enum.auto()  # results that depend on the order of each slice's values

@@ -68,9 +68,18 @@ class Options(ABC):
     def dtypes(self, data: DType, weights: DType | None) -> list[DType]:
         """One for each output."""
 
-    @abstractmethod
-    def plan(self, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool) -> Launch:
-        """Any weights are the second of the inputs' ``data``."""
+    def statistic(self) -> tuple[Any, dict[str, Any]]:
+        """Its function in ``kernels/order/statistics.py``, and the fields of its request."""
+        raise NotImplementedError
+
+    def plan(
+        self, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool, **extra: Any
+    ) -> Launch:
+        """Any weights are the second of the inputs' ``data``. Groups and windows give ``extra``."""
+        function, fields = self.statistic()
+        if len(inputs.data) > 1:
+            return ordering.weighted_quantiles(inputs, axes, results, skipna, **fields | extra)
+        return ordering.statistic(function, inputs, axes, results, skipna, **fields | extra)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,9 +87,8 @@ class Median(Options):
     def dtypes(self, data: DType, weights: DType | None) -> list[DType]:
         return [float_type(data)]
 
-    def plan(self, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool) -> Launch:
-        fields: Any = {"method": statistics.MEDIAN, "q": np.array([0.5])}
-        return ordering.statistic(statistics.quantiles, inputs, axes, results, skipna, **fields)
+    def statistic(self) -> tuple[Any, dict[str, Any]]:
+        return statistics.quantiles, {"method": statistics.MEDIAN, "q": np.array([0.5])}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,12 +136,12 @@ class Quantiles(Options):
         widens = self.dtype is not None and is_float(self.dtype)
         return [promote(data, self.dtype) if widens and self.dtype else float_type(data)]
 
-    def plan(self, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool) -> Launch:
-        q = np.frombuffer(self.q, FLOAT64)
-        if len(inputs.data) > 1:
-            return ordering.weighted_quantiles(inputs, axes, results, skipna, q)
-        fields: Any = {"method": self.method, "q": q, "is_exact": self.is_exact}
-        return ordering.statistic(statistics.quantiles, inputs, axes, results, skipna, **fields)
+    def statistic(self) -> tuple[Any, dict[str, Any]]:
+        return statistics.quantiles, {
+            "method": self.method,
+            "q": np.frombuffer(self.q, FLOAT64),
+            "is_exact": self.is_exact,
+        }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -153,9 +161,8 @@ class Deviation(Options):
     def dtypes(self, data: DType, weights: DType | None) -> list[DType]:
         return [difference_type(float_type(data))]
 
-    def plan(self, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool) -> Launch:
-        function = statistics.median_abs_deviation
-        return ordering.statistic(function, inputs, axes, results, skipna, scale=self.scale)
+    def statistic(self) -> tuple[Any, dict[str, Any]]:
+        return statistics.median_abs_deviation, {"scale": self.scale}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -176,9 +183,8 @@ class Clipping(Options):
     def dtypes(self, data: DType, weights: DType | None) -> list[DType]:
         return [float_type(data), float_type(data), difference_type(float_type(data))]
 
-    def plan(self, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool) -> Launch:
-        function = statistics.sigma_clipped_stats
-        return ordering.statistic(function, inputs, axes, results, skipna, **vars(self))
+    def statistic(self) -> tuple[Any, dict[str, Any]]:
+        return statistics.sigma_clipped_stats, dict(vars(self))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -209,7 +215,9 @@ class Top(Options):
     def dtypes(self, data: DType, weights: DType | None) -> list[DType]:
         return [data, INT64]
 
-    def plan(self, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool) -> Launch:
+    def plan(
+        self, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool, **extra: Any
+    ) -> Launch:
         return ordering.top(inputs, axes, results, skipna, self.largest)
 
 
@@ -232,7 +240,9 @@ class Histogram(Options):
     def dtypes(self, data: DType, weights: DType | None) -> list[DType]:
         return [INT64 if weights is None else sum_type(weights)]
 
-    def plan(self, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool) -> Launch:
+    def plan(
+        self, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool, **extra: Any
+    ) -> Launch:
         data, *weights = (array.dtype.newbyteorder("=") for array in inputs.data)
         (declared,) = self.dtypes(data, weights[0] if weights else None)
         word = declared if is_integer(declared) else FLOAT64

@@ -31,6 +31,20 @@ def declared(call: Call, aligned: Aligned) -> tuple[Shape, list[DType]]:
     )
 
 
+def inputs_of(call: Call, found: Mapping[str, Any], shape: Shape) -> Inputs:
+    """As the order kernels take them, with any weights as a second input."""
+    inputs = memory.inputs_of(call, found, shape)
+    weights = () if inputs.weights is None else (inputs.weights,)
+    return inputs._replace(data=(*inputs.data, *weights), weights=None)
+
+
+def check_fault(label: str, fault: int) -> None:
+    if fault & BAD_WEIGHT:
+        raise ValueError(f"{label}: weights must be finite, and 0 or more")
+    if fault:
+        raise ValueError(f"{label}: the weights of a slice add up to 0, or overflow")
+
+
 class Ordered:
     is_trivial = False
 
@@ -74,9 +88,7 @@ class Ordered:
 
     def run(self, found: dict[str, Any], outs: Any) -> list[Any]:
         call, outs = self.call, outs or (None,) * len(self.dtypes)
-        inputs = memory.inputs_of(call, *call.align(found)[:2])
-        if inputs.weights is not None:
-            inputs = inputs._replace(data=(*inputs.data, inputs.weights), weights=None)
+        inputs = inputs_of(call, *call.align(found)[:2])
         taken = tuple(self._can_take(out, inputs) for out in outs)
         results = [
             data_of(out) if is_taken else arrays.allocate(call.label, self.shape, dtype, self.order)
@@ -91,18 +103,12 @@ class Ordered:
                 checks.check_not_empty(call, inputs, self.axes, emptied)
             if taken not in self.launches:
                 self.launches[taken] = self.options.plan(inputs, self.axes, views, call.skipna)
-            self._check_fault(self.launches[taken](inputs, views))
+            check_fault(call.label, self.launches[taken](inputs, views))
         if self.is_top and self.may_fail and not self.masked:
             check_enough(call.label, results[1])
         if not self.masked:
             return list(map(arrays.deliver, results, outs))
         return self._with_masks(results, outs, emptied)
-
-    def _check_fault(self, fault: int) -> None:
-        if fault & BAD_WEIGHT:
-            raise ValueError(f"{self.call.label}: weights must be finite, and 0 or more")
-        if fault:
-            raise ValueError(f"{self.call.label}: the weights of a slice add up to 0, or overflow")
 
     def _with_masks(self, results: Sequence[Array], outs: Any, emptied: Any) -> list[Any]:
         if isinstance(self.options, Top):

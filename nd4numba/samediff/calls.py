@@ -11,9 +11,9 @@ from nd4numba.spec import Takes
 
 
 def run(calls: Sequence[Call], found: Mapping[str, Any], outs: Sequence[Any]) -> list[Any]:
-    if calls[0].order is not None:
+    if unknown := [call for call in calls if call.spec not in CLASSES]:
         raise NotImplementedError(
-            f"{calls[0].label}: order statistics have no node in a graph, and no gradient; "
+            f"{unknown[0].label}: this reduction has no node in a graph, and no gradient; "
             "call it on the evaluated array"
         )
     return [_node(call, found, out).exec() for call, out in zip(calls, outs, strict=True)]

@@ -15,6 +15,9 @@ from nd4numba import ops
 from nd4numba.onnx import save
 from nd4numba.warming import examples
 
+WITH_NO_NODE = """moments minmax median nanmedian quantile nanquantile percentile nanpercentile topk
+    median_abs_deviation sigma_clipped_stats histogram skew kurtosis covariance correlation
+    linear_fit""".split()  # noqa: SIM905
 X = np.array([[0.5, 2.0, 1.5], [4.0, 0.25, 3.0]])
 GAPS = np.where(X == 2, np.nan, X)
 
@@ -50,7 +53,7 @@ def graph():
     for name in nd.__all__:
         function = getattr(nd, name)
         taken = inspect.signature(function).parameters if inspect.isfunction(function) else {}
-        if "where" in taken and name not in ("moments", "minmax"):
+        if "where" in taken and name not in WITH_NO_NODE:
             made[f"nd.{name}"] = function(
                 gaps, axis=1, **{k: options[k] for k in taken if k in options}
             )

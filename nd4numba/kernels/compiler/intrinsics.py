@@ -170,6 +170,11 @@ def highest_bit(typing: Any, word: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+@intrinsic
+def bit_count(typing: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, given: builder.ctpop(given[0])
+
+
 def _atomic(operation: str) -> Any:
     @intrinsic
     def update(typing: Any, cell: Any, value: Any) -> Any:

@@ -142,7 +142,7 @@ def code(name: str, write: Writer, persistent: bool = True) -> Code:
 
 def jitted(kernel: Any, signature: Any, from_c: bool = False) -> Any:
     """Like :func:`code`, for a function that Numba compiles. Its entry point checks no types."""
-    name = kernel.__name__
+    name = f"{kernel.__name__} {kernel.__module__}"
 
     def make() -> bytes:
         _entries[name], body = compile_kernel(kernel, signature, None, from_c)

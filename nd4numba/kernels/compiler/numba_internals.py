@@ -96,12 +96,13 @@ def inlined(function: _Function) -> _Function:
     return register_jitable(**OPTIONS, pipeline_class=_HelperCompiler, forceinline=True)(function)
 
 
-def compiled_as(twin: Any) -> Callable[[_Function], _Function]:
-    """Let a Python function stand for an :func:`inlined` one in compiled code."""
+def compiled_as(choose: Callable[..., Any]) -> Callable[[_Function], _Function]:
+    """Let a Python function stand, in compiled code, for the :func:`inlined` one that ``choose``
+    gives for the types of its arguments."""
 
     def decorate(function: _Function) -> _Function:
         options = {**OPTIONS, "pipeline_class": _HelperCompiler, "forceinline": True}
-        overload(function, jit_options=options, strict=False)(lambda *_: twin)
+        overload(function, jit_options=options, strict=False)(choose)
         return function
 
     return decorate

@@ -159,6 +159,11 @@ FORMULAS: dict[Formula, Callable[[Value, Value], Value]] = {
 }
 
 
+class Differs(ElementwiseOp):
+    def value(self, inputs: Sequence[Value], index: Value) -> Value:
+        return inputs[0] != inputs[1]
+
+
 class Calculate(ElementwiseOp):
     def value(self, inputs: Sequence[Value], index: Value) -> Value:
         return FORMULAS[self.formula](*inputs)

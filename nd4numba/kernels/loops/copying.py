@@ -56,7 +56,7 @@ def write_copy(source: DType, target: DType, mode: Copy, module: ir.Module) -> N
         _Copier(source, target, mode, start, end, loops).write()
 
 
-def _lane_addresses(first: Value, step: Value) -> list[Value]:
+def lane_addresses(first: Value, step: Value) -> list[Value]:
     """Spelt so that four registers and three offsets reach them all."""
     starts = [first + step * 4 * i for i in range(4)]
     return [start + step * i for start in starts for i in range(4)]
@@ -70,7 +70,7 @@ def transposed(address: Value, step: Value, bits: DType, side: int) -> list[Valu
         firsts = (group + start + k for group in range(0, LANES, side) for k in range(side // 2))
         return shuffle(a, b, [lane for first in firsts for lane in (first, first + LANES)])
 
-    pieces = [load(lane, bits, side) for lane in _lane_addresses(address, step)]
+    pieces = [load(lane, bits, side) for lane in lane_addresses(address, step)]
     rows = [concatenate(pieces[k::side]) for k in range(side)]
     for _ in range(side // 2):
         pairs = zip(rows, rows[side // 2 :], strict=False)
@@ -113,7 +113,7 @@ class _Copier:
             for source, target, i in self._turns():
                 gathered = constant(0, self.bits, LANES)
                 for lane, address in enumerate(
-                    _lane_addresses(source + i * inner.source, inner.source)
+                    lane_addresses(source + i * inner.source, inner.source)
                 ):
                     gathered = gathered.replace(lane, load(address, self.bits))
                 self._put(target, gathered)

@@ -10,6 +10,7 @@ from ..records import (
     CURSOR,
     INDEX,
     INNER,
+    LABELS,
     LANES,
     MASK,
     OUTPUT,
@@ -29,6 +30,7 @@ from ..simd.vector import (
     I32,
     I64,
     U8,
+    DType,
     Value,
     concatenate,
     constant,
@@ -47,7 +49,13 @@ BySlot = dict[int, Value]
 class Block:
     """The operands of the ``batch x reduce x inner`` block that the cursor stands on."""
 
-    def __init__(self, specialization: Specialization, plan: Value, cursor: Value) -> None:
+    def __init__(
+        self,
+        specialization: Specialization,
+        plan: Value,
+        cursor: Value,
+        labels: DType | None = None,
+    ) -> None:
         self.specialization, self.plan = specialization, Record(PLAN, plan)
         position = Record(CURSOR, cursor)
         self.batch, self.reduce, self.inner = (
@@ -58,6 +66,8 @@ class Block:
             self.dtypes[WEIGHTS] = F64
         if specialization.masked:
             self.dtypes[MASK] = U8
+        if labels is not None:
+            self.dtypes[LABELS] = labels
         used = [*self.dtypes, OUTPUT, INDEX]
         self.strides = {slot: self.plan.element("slots", slot) for slot in used}
         self.places = {slot: position.element("places", slot) for slot in used}
@@ -371,9 +381,11 @@ class Gathered(Streams):
 
 
 class OneRow(Rows):
-    def __init__(self, specialization: Specialization, row: Row) -> None:
+    def __init__(
+        self, specialization: Specialization, row: Row, index: Value | None = None
+    ) -> None:
         super().__init__(specialization)
-        self.row = row
+        self.row, self._index = row, index
 
     def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
         body(self.row)
@@ -385,4 +397,4 @@ class OneRow(Rows):
         return self.row.valid.to(F64)
 
     def index(self, number: Value) -> Value:
-        return number.to(F64)
+        return number.to(F64) if self._index is None else self._index

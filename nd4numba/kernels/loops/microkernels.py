@@ -81,7 +81,7 @@ class Kernel(NamedTuple):
         if self.specialization.mode is not Mode.REDUCE:
             return self.addresses["process"]
         write = functools.partial(write_reduce, self, loader)
-        return _code(self.specialization, f" by {loader.__name__}", write).addresses["process"]
+        return code_for(self.specialization, f" by {loader.__name__}", write).addresses["process"]
 
 
 kernels: dict[Specialization, Kernel] = {}  # all that this process has used
@@ -90,7 +90,7 @@ kernels: dict[Specialization, Kernel] = {}  # all that this process has used
 def kernel(specialization: Specialization) -> Kernel:
     if specialization not in kernels:
         write = functools.partial(write_kernel, specialization)
-        addresses, (fields, result) = _code(specialization, "", write)
+        addresses, (fields, result) = code_for(specialization, "", write)
         kernels[specialization] = Kernel(
             specialization,
             addresses,
@@ -101,23 +101,23 @@ def kernel(specialization: Specialization) -> Kernel:
     return kernels[specialization]
 
 
-def _code(specialization: Specialization, part: str, write: llvm.Writer) -> llvm.Code:
+def code_for(specialization: Specialization, part: str, write: llvm.Writer) -> llvm.Code:
     # The cache's key covers our own sources only, so arithmetic from elsewhere is never stored.
     ours = specialization.arithmetic.__module__.startswith("nd4numba.kernels.")
     name = specialization.name + part
     return llvm.code(name if ours else f"{name} {id(specialization.arithmetic)}", write, ours)
 
 
-def _arithmetic(specialization: Specialization, params: Value) -> Any:
+def arithmetic_of(specialization: Specialization, params: Value) -> Any:
     values = [read_elements(params + 8 * i, kind) for i, kind in enumerate(specialization.params)]
     return specialization.arithmetic(specialization, values)
 
 
-def _init_row(reducer: Reducer, row: Row) -> Fields:
-    return reducer.init(OneRow(reducer.specialization, row)).map(Value.splat)
+def init_row(reducer: Reducer, row: Row, index: Value | None = None) -> Fields:
+    return reducer.init(OneRow(reducer.specialization, row, index)).map(Value.splat)
 
 
-class _Accumulators:
+class Accumulators:
     """Accumulators in memory: each field is an array of ``capacity`` lanes."""
 
     def __init__(self, address: Value, capacity: Value, fields: Mapping[str, DType]) -> None:
@@ -126,11 +126,11 @@ class _Accumulators:
             self.starts[name] = address + capacity * before
             before += dtype.itemsize
 
-    def _address(self, name: str, lane: Value) -> Value:
+    def address(self, name: str, lane: Value) -> Value:
         return self.starts[name] + lane * self.fields[name].itemsize
 
     def load(self, lane: Value) -> Fields:
-        return Fields(**{n: load(self._address(n, lane), d, LANES) for n, d in self.fields.items()})
+        return Fields(**{n: load(self.address(n, lane), d, LANES) for n, d in self.fields.items()})
 
     def store(self, lane: Value, accumulator: Fields, shared: Value | None = None) -> None:
         """Write a vector of accumulators, but for its first ``shared`` lanes."""
@@ -142,33 +142,33 @@ class _Accumulators:
         assert {name: value.dtype for name, value in vars(values).items()} == self.fields
         for name in self.fields:
             # Seeing a choice of the old value, LLVM would use a masked store: very slow on AMD.
-            store(self._address(name, lane), opaque(values[name]))
+            store(self.address(name, lane), opaque(values[name]))
 
 
 def write_kernel(special: Specialization, module: ir.Module) -> tuple[dict[str, str], str | None]:
     """All but a reduction's ``process``. Returns the dtypes of the accumulator and the result."""
     with function(module, "process", 6) as (plan, cursor, address, params, flags, _):
-        block, op = Block(special, plan, cursor), _arithmetic(special, params)
+        block, op = Block(special, plan, cursor), arithmetic_of(special, params)
         if special.mode is Mode.ELEMENTWISE:
             _elementwise(op, block)
             return {}, None
         if special.mode is Mode.NO_OP:
             _each_vector(block, lambda row, index: op.no_op(OneRow(special, row)))
             return {}, None
-        identity = _init_row(op, blank_row(special, valid=False))
+        identity = init_row(op, blank_row(special, valid=False))
         fields = {name: value.dtype for name, value in vars(identity).items()}
         names = {name: dtype.name for name, dtype in fields.items()}
         if special.mode is Mode.SCAN:
-            accumulators = _Accumulators(address, block.plan.capacity, fields)
+            accumulators = Accumulators(address, block.plan.capacity, fields)
             _scan(op, block, accumulators, identity, flags & FIRST_BLOCK != 0)
             return names, None
     with function(module, "combine", 9) as (a, b, capacity, *places, _):
-        sides = _Accumulators(a, capacity, fields), _Accumulators(b, capacity, fields)
+        sides = Accumulators(a, capacity, fields), Accumulators(b, capacity, fields)
         _combine(special.arithmetic(special, ()), *sides, *places)
     with function(module, "finalize", 5) as (address, capacity, count, params, target):
-        op = _arithmetic(special, params)
+        op = arithmetic_of(special, params)
         for lane in loop(0, count, LANES):
-            result = op.finalize(_Accumulators(address, capacity, fields).load(lane)).splat()
+            result = op.finalize(Accumulators(address, capacity, fields).load(lane)).splat()
             write_elements(target + lane * result.dtype.itemsize, result, result.dtype)
     return names, result.dtype.name
 
@@ -178,8 +178,8 @@ def write_reduce(made: Kernel, loader: type[Loader], module: ir.Module) -> None:
     by ``init`` and ``combine``."""
     with function(module, "process", 6) as (plan, cursor, address, params, flags, _):
         block = Block(made.specialization, plan, cursor)
-        accumulators = _Accumulators(address, block.plan.capacity, made.fields)
-        reducer: Reducer = _arithmetic(made.specialization, params)
+        accumulators = Accumulators(address, block.plan.capacity, made.fields)
+        reducer: Reducer = arithmetic_of(made.specialization, params)
         rows = loader(block, smaller(block.plan.depth, reducer.depth))
         fresh = flags & FIRST_BLOCK  # how many groups find no accumulator yet
         for number in rows.groups():
@@ -205,7 +205,7 @@ def write_reduce(made: Kernel, loader: type[Loader], module: ir.Module) -> None:
             rows.close(lambda source, to: accumulators.store(to, accumulators.load(source)))
 
 
-def _combine(reducer: Any, first: _Accumulators, second: _Accumulators, *places: Value) -> None:
+def _combine(reducer: Any, first: Accumulators, second: Accumulators, *places: Value) -> None:
     to, left, right, count, paired = places
     step = where(paired != 0, 2, 1)
     for lane in loop(0, count, LANES):
@@ -221,7 +221,7 @@ def _combine(reducer: Any, first: _Accumulators, second: _Accumulators, *places:
 
 
 def _scan(
-    reducer: Reducer, block: Block, accumulators: _Accumulators, identity: Fields, fresh: Value
+    reducer: Reducer, block: Block, accumulators: Accumulators, identity: Fields, fresh: Value
 ) -> None:
     exclusive, depth = reducer.params[-1] != 0, block.plan.depth
     for entry in loop(0, block.batch):
@@ -236,7 +236,7 @@ def _scan(
                 for row in loop(first, smaller(first + depth, block.reduce)):
                     block.prefetch(upcoming, row - first)
                     element, shown = block.read(entry, row, lane), Variables(running.get())
-                    running.set(reducer.combine(running.get(), _init_row(reducer, element)))
+                    running.set(reducer.combine(running.get(), init_row(reducer, element)))
                     with when(~exclusive):
                         shown.set(running.get())
                     block.write(entry, row, lane, reducer.finalize(shown.get()))

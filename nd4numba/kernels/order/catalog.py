@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ..reducer import Arithmetic
 from . import counting, gathering, passes, top, weighted
 from .records import MOST_WINDOWS, SPREAD
+from .sliding import SLIDERS
 from .statistics import sigma_clipped_stats
 
 _SELECTING = ("partition", "sort_few")
@@ -29,6 +30,7 @@ class OrderKernel(NamedTuple):
     length: int = 0  # the keys that its accumulator holds
     has_payload: bool = False  # eight more bytes for each of them
     fixed_bytes: int = 0  # or the size of an accumulator that holds no keys
+    writes_blocks: bool = False  # ``process`` writes a result for each element
 
     @property
     def in_lanes(self) -> bool:
@@ -52,6 +54,11 @@ def weighted_quantiles(length: int, words: int) -> OrderKernel:
     return OrderKernel(
         weighted.gather_weighted, None, weighted.finalize_weighted, parts, words, length, True
     )
+
+
+def sliding(statistic: Any, rows: int) -> OrderKernel:
+    parts = ("sift_positions", *_SELECTING)
+    return OrderKernel(SLIDERS[statistic], None, None, parts, 1, rows, True, writes_blocks=True)
 
 
 def best(k: int) -> OrderKernel:

@@ -12,9 +12,9 @@ from ..compiler.intrinsics import address, call, local, pointer, record_at
 from ..compiler.numba_internals import inlined
 from ..records import BATCH, FIRST_BLOCK, LANES, MASK, REDUCE, Record
 from . import statistics
-from .records import ROW, ROW_BYTES, SPREAD, TALLY, TILE
+from .records import ROW, ROW_BYTES, SPOILED, SPREAD, TALLY, TILE
 from .selection import Slice, read, unsorted
-from .statistics import Results, put_nothing
+from .statistics import Results, put_fill, put_nothing
 
 
 @inlined
@@ -64,6 +64,19 @@ def results_of(request: Record, scratch: int, number: int) -> Results:
     return Results(pointer(start, np.float64), pointer(start, np.int64))
 
 
+@inlined
+def has_elements(request: Record, size: int, missing: int, results: Results) -> bool:
+    """Whether a slice has a statistic to take. If not, its results have been written."""
+    nans = missing if request.propagates else 0
+    if size + nans < request.min_count:
+        put_fill(request, results)
+    elif size == 0 or nans:
+        put_nothing(request, results)
+    else:
+        return True
+    return False
+
+
 def gather_rows(
     plan: Record, cursor: Record, accumulators: int, request: Record, flags: int, scratch: int
 ) -> None:
@@ -85,9 +98,7 @@ def _finalizer(statistic: Callable[..., None]) -> Any:
                 head = row_at(request, accumulators, entry, 0)
                 keys = keys_after(head)
                 results = results_of(request, scratch, entry)
-                if head.size == 0 or (head.missing and request.propagates):
-                    put_nothing(request, results)
-                else:
+                if has_elements(request, head.size, head.missing, results):
                     row = unsorted(request, keys, head.size, scratch)
                     statistic(request, row, qs, spread, results)
             return
@@ -101,9 +112,8 @@ def _finalizer(statistic: Callable[..., None]) -> Any:
             for lane in range(LANES if tile.slices > LANES else tile.slices):
                 top = bundle + lane * request.key_size
                 size, results = read(request, top), results_of(request, scratch, first + lane)
-                if size <= 0:
-                    put_nothing(request, results)
-                else:
+                nans = size // SPOILED
+                if has_elements(request, size % SPOILED - nans, nans, results):
                     row = Slice(top + pitch, size, pitch, 0, 0)
                     statistic(request, row, qs, spread, results)
 

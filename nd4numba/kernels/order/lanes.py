@@ -15,11 +15,13 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
+from nd4numba.shape import round_up
+
 from ..loops.loaders import Block
 from ..records import FIRST_BLOCK, LANES, MASK
 from ..reducer import Specialization
 from ..simd.control import Record, Variable, function, loop, when
-from ..simd.maths import highest, lowest
+from ..simd.maths import highest
 from ..simd.packing import register_lanes
 from ..simd.vector import (
     F64,
@@ -30,13 +32,14 @@ from ..simd.vector import (
     constant,
     larger,
     load,
+    opaque,
     prefetch,
     smaller,
     store,
     where,
 )
 from .keys import key_type, kind, to_keys, to_values
-from .records import INTEGER, REQUEST, TILE
+from .records import INTEGER, REQUEST, SPOILED, TILE
 from .statistics import MEDIAN, between, midpoint, position
 
 BLOCK_ROWS = 4  # the network compares so many rows of a bundle with so many others, in registers
@@ -49,8 +52,8 @@ _MERGE = ((0, 4), (1, 5), (2, 6), (3, 7), (2, 4), (3, 5), (1, 2), (3, 4), (5, 6)
 def write_gather_lanes(specialization: Specialization, module: ir.Module) -> None:
     """The ``process`` that adds a block's rows to its bundles.
 
-    A NaN that is not skipped makes its slice's size negative. What does not count gets the largest
-    key, and so is sorted out of the way.
+    A NaN that is not skipped marks its slice's size as ``SPOILED``. What does not count gets the
+    largest key, and so is sorted out of the way.
     """
     dtype = specialization.inputs[0]
     key = key_type(dtype, in_lanes=True)
@@ -61,7 +64,7 @@ def write_gather_lanes(specialization: Specialization, module: ir.Module) -> Non
         filled = where(flags & FIRST_BLOCK != 0, 0, tile.filled)
         tile.set(slices=block.inner, filled=filled + block.reduce)
         low, high = request.low.to(key), request.high.to(key)
-        spoiled = where(request.propagates != 0, constant(lowest(key), key), highest(key))
+        spoiled = where(request.propagates != 0, constant(SPOILED, key), 0).splat()
         for bundle in loop(0, where(filled == 0, block.inner, 0), LANES):
             store(bundles + bundle // LANES * request.stride, constant(0, key, LANES))
 
@@ -77,8 +80,8 @@ def write_gather_lanes(specialization: Specialization, module: ir.Module) -> Non
                     x = to_keys(found[0], dtype, key)
                     counts = found[MASK].to(key) != 0 if MASK in found else x == x
                     if kind(dtype) != INTEGER:
-                        is_nan = counts & (x == highest(key))
-                        sizes.set(where(is_nan, smaller(sizes, spoiled), sizes))
+                        mark = where(counts & (x == highest(key)), spoiled, 0)
+                        sizes.set((sizes | mark) + (mark != 0).to(key))
                         counts = counts & (x >= low) & (x <= high)
                     sizes.set(sizes + counts.to(key))
                     store(bundle + (filled + row + 1) * pitch, where(counts, x, highest(key)))
@@ -111,7 +114,7 @@ def _exchange(addresses: Sequence[Value], pairs: Sequence[tuple[int, int]], key:
         for i, j in pairs:
             rows[i], rows[j] = smaller(rows[i], rows[j]), larger(rows[i], rows[j])
         for address, row in zip(addresses, rows, strict=True):
-            store(address + piece, row)
+            store(address + piece, opaque(row))  # or LLVM may use a masked store
 
 
 def _sort(request: Record, rows: Value, filled: Value, key: DType) -> None:
@@ -140,7 +143,7 @@ PLACE = np.dtype([("rank", I64), ("fraction", F64)])
 
 def places(method: int, qs: Sequence[float], length: int) -> NDArray[np.void]:
     """Where each quantile lies, in a slice of each size."""
-    sizes = [1, *range(1, length + 1)]
+    sizes = [1, *range(1, round_up(length, BLOCK_ROWS) + 1)]
     return np.array([position(method, size, q) for q in qs for size in sizes], PLACE)
 
 
@@ -160,7 +163,7 @@ def write_quantile_lanes(kind: int, key: DType, module: ir.Module) -> None:
 
             def look_up(lane: int) -> tuple[list[Value], Value]:
                 size = load(top + lane * key.itemsize, key).to(I64)
-                place = Record(PLACE, table + larger(size, 0) * PLACE.itemsize)
+                place = Record(PLACE, table + smaller(size, tile.filled) * PLACE.itemsize)
                 lower = top + (place.rank + 1) * pitch + lane * key.itemsize
                 return [lower, lower + pitch], place.fraction
 
@@ -181,13 +184,17 @@ def write_quantile_lanes(kind: int, key: DType, module: ir.Module) -> None:
                 found.set(midpoint(a, b))
             with when(request.method != MEDIAN):
                 found.set(between(a, b, b - a, fraction.get()))
-            store(target, where(sizes > 0, where(fraction == 0, a, found), math.nan))
+            result = where(
+                (sizes > 0) & (sizes < SPOILED), where(fraction == 0, a, found), math.nan
+            )
+            is_enough = (sizes & SPOILED - 1) >= request.min_count.to(key)
+            store(target, where(is_enough, result, request.fill.view(F64)))
 
         for first in loop(0, tile.slices, LANES):
             _sort(request, bundle + pitch, tile.filled, key)
             start = larger(smaller(first, tile.slices - LANES), 0)  # the last bundle is moved back
             for word in loop(0, request.words):
-                table = request.places + word * (tile.filled + 1) * PLACE.itemsize
+                table = request.places + word * (request.length + 1) * PLACE.itemsize
                 for lane in loop(0, LANES, lanes):
                     target = scratch + request.results + 8 * (word * capacity + start + lane)
                     answer(bundle + lane * key.itemsize, table, target)

@@ -14,6 +14,8 @@ FEW = 32  # keys that are sorted in registers
 RUN = 4096  # the most elements of a slice that are sifted into the scratch at a time
 PADDING = 2 * FEW * 8  # bytes after any keys, for microkernels that read and write whole vectors
 
+SPOILED = 1 << 14  # in the size of a slice in lanes: it has a NaN that is not skipped
+
 # What a kernel found wrong with the weights.
 BAD_WEIGHT, NO_WEIGHT = 1, 2
 
@@ -49,6 +51,7 @@ REQUEST = record(
     "propagates",  # a NaN leaves its slice with no result
     "aims",  # few ranks are wanted, so pivots are aimed at them
     "fault",
+    *("min_count", "fill"),  # a slice with fewer elements has these bits as each result
     # Quantiles
     "method",
     *("q", "places"),  # addresses: of the float64s, and of what lanes.places makes of them
@@ -65,6 +68,9 @@ REQUEST = record(
     *("bucket_low", "bucket_high", "bucket_shift", "marks"),
     "finds_ends",  # of each bucket: its least key and its most
     "spread",  # the address of a SPREAD
+    # Moving windows: their length, the rows that the inputs have, and those with no result
+    *("window", "rows", "skipped"),
+    "runs",  # the address of an index of labels. The tile loop looks for it in the last word.
 )
 
 # Where a pass collects one slice's keys, and the least and most key of each of its windows.
@@ -73,6 +79,7 @@ POOL = record(
     "keys", "room", ("size", np.int64, (1,)), "windows", ("bounds", np.int64, 2 * MOST_WINDOWS)
 )
 
+PRESENT = record("word", "before")  # a place among a subset's bits, and how many are set before
 TILE = record("slices", "filled")  # ``filled`` counts the rows of the bundles
 ROW = record("size", "missing", "floor")  # the head of a row's accumulator; its keys follow
 ROW_BYTES = 64

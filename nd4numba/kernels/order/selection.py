@@ -11,10 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler.intrinsics import call, highest_bit, local, lowest_bit, pointer
+from ..compiler.intrinsics import (
+    bit_count,
+    call,
+    highest_bit,
+    local,
+    lowest_bit,
+    pointer,
+    record_at,
+)
 from ..compiler.numba_internals import helper, inlined
 from ..records import Record
-from .records import FEW, RUN, TALLY
+from .records import FEW, PRESENT, RUN, TALLY
 
 _SAMPLED = 512  # a longer part is worth the time that a good pivot takes to find
 
@@ -25,6 +33,15 @@ class Slice(NamedTuple):
     step: int  # bytes from one key to the next
     cuts: int  # an address, or 0 if the keys are sorted
     spare: int  # the address of room for as many keys again
+
+
+class Subset(NamedTuple):
+    """Some of a run of sorted keys."""
+
+    keys: int
+    size: int
+    bits: int  # the address of a bit for each of the run's keys
+    present: int  # the address of a PRESENT
 
 
 @inlined
@@ -60,6 +77,25 @@ def key_at(request: Record, row: Slice, rank: int) -> int:
         if not (_is_cut(cuts, rank) and _is_cut(cuts, rank + 1)):
             call(request.settle, request, row.keys, rank, row.cuts, row.spare, 0)
     return read(request, row.keys + rank * row.step)
+
+
+@inlined
+def key_in_subset(request: Record, row: Subset, rank: int) -> int:
+    bits, present = pointer(row.bits, np.int64), record_at(row.present, PRESENT)
+    word, before = present.word, present.before
+    while rank < before:
+        word -= 1
+        before -= bit_count(bits[word])
+    while rank >= before + bit_count(bits[word]):
+        before += bit_count(bits[word])
+        word += 1
+    present.word, present.before = word, before
+    rest, wanted, place = bits[word], rank - before, 0
+    for half in (32, 16, 8, 4, 2, 1):
+        below = bit_count(rest >> place & ~(-1 << half))
+        is_above = np.int64(wanted >= below)
+        place, wanted = place + half * is_above, wanted - below * is_above
+    return read(request, row.keys + (64 * word + place) * request.key_size)
 
 
 @helper

@@ -38,12 +38,16 @@ class Results(NamedTuple):
     integers: Any
 
 
-@compiled_as(selection.key_at)
+def _lookup(request: Any, row: Any, rank: Any) -> Any:
+    return selection.key_at if row.instance_class is selection.Slice else selection.key_in_subset
+
+
+@compiled_as(_lookup)
 def key_at(request: Record, row: Any, rank: int) -> int:
     return row.key_at(rank)
 
 
-@compiled_as(selection.add_moments)
+@compiled_as(lambda *_: selection.add_moments)
 def add_moments(request: Record, row: Any, spread: Record) -> None:
     row.add_moments(spread)
 
@@ -82,7 +86,7 @@ def _either(test: bool, yes: float, no: float) -> float:
     return yes if test else no
 
 
-@compiled_as(_either)
+@compiled_as(lambda *_: _either)
 def _choose(test: Any, yes: Any, no: Any) -> Any:
     """So that the next two functions serve the vectors of ``lanes.py`` too."""
     return where(test, yes, no) if isinstance(test, Value) else _either(test, yes, no)
@@ -126,6 +130,12 @@ def put_nothing(request: Record, results: Results) -> None:
             results.integers[word] = NAT if request.kind == TIME else 0
         else:
             results.floats[word] = math.nan
+
+
+@helper
+def put_fill(request: Record, results: Results) -> None:
+    for word in range(request.words):
+        results.integers[word] = request.fill
 
 
 @inlined

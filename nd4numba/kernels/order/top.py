@@ -109,7 +109,7 @@ def gather_top(
 
 
 @helper
-def _place_many(request: Record, keys: int, count: int, places: Any, scratch: int) -> None:
+def place_many(request: Record, keys: int, count: int, places: Any, scratch: int) -> None:
     """What the microkernel ``rank`` does, in less than quadratic time."""
     row = _ordered_copy(request, keys, count, scratch)
     sort(request, row)
@@ -130,7 +130,7 @@ def _rank(request: Record, head: Record, keys: int, scratch: int) -> None:
         _thin(request, head, keys, scratch)
     count, places = head.size, pointer(scratch + request.positions, np.int32)
     if count > _MOST_COMPARED:
-        _place_many(request, keys, count, places, scratch)
+        place_many(request, keys, count, places, scratch)
     else:
         call(request.rank, keys, count, scratch + request.positions)
     ranked = scratch + request.keys

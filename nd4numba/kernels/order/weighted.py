@@ -14,10 +14,10 @@ import numpy as np
 from ..compiler.intrinsics import local, pointer
 from ..compiler.numba_internals import helper, inlined
 from ..records import BATCH, Record
-from .gathering import keys_after, results_of, row_at, run_of, sift_positions
+from .gathering import has_elements, keys_after, results_of, row_at, run_of, sift_positions
 from .records import BAD_WEIGHT, NO_WEIGHT, PADDING, RUN, TALLY
 from .selection import key_at, rank_of, read, sort, unsorted, write
-from .statistics import put_element, put_nothing
+from .statistics import put_element
 
 
 @inlined
@@ -62,8 +62,7 @@ def finalize_weighted(accumulators: int, _: int, count: int, request: Record, sc
         head = row_at(request, accumulators, entry, 0)
         keys = keys_after(head)
         weights, results = _weights_of(request, keys), results_of(request, scratch, entry)
-        if head.size == 0 or (head.missing and request.propagates):
-            put_nothing(request, results)
+        if not has_elements(request, head.size, head.missing, results):
             continue
         for index in range(head.size):
             write(request, ordered + index * size, read(request, keys + index * size))

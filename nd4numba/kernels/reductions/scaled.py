@@ -6,7 +6,7 @@ import functools
 import operator
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from ..reducer import Reducer, Row, Rows
 from ..simd.control import Fields, Variables, chosen, when
@@ -15,8 +15,8 @@ from ..simd.vector import F64, I64, Value, constant, larger, smaller
 
 # Data is brought within 2**200 of 1, so that a product of two sums of squares can neither
 # overflow nor vanish.
-_RANGE = 200
-LARGEST_SQUARE = 2.0 ** (2 * _RANGE + 8)
+RANGE = 200
+LARGEST_SQUARE = 2.0 ** (2 * RANGE + 8)
 
 
 class Scales(NamedTuple):
@@ -24,6 +24,7 @@ class Scales(NamedTuple):
 
     x: Value | None = None
     y: Value | None = None
+    weight: Value | None = None
 
 
 class Powers(NamedTuple):
@@ -31,6 +32,7 @@ class Powers(NamedTuple):
 
     x: int = 0
     y: int = 0
+    weight: int = 0
 
 
 def scaled(x: Value, scale: Value | None) -> Value:
@@ -41,14 +43,16 @@ def unscaled(x: Value, scale: Value | None) -> Value:
     return x if scale is None else x * ((2046 << 52) - scale.view(I64)).view(F64)
 
 
-def moderate(x: Value, power: int = 1) -> Value:
-    """Whether ``x`` is the given power of a size that needs no scale."""
-    return (abs(x) >= 2.0 ** (-_RANGE * power)) & (abs(x) <= 2.0 ** (_RANGE * power))
+def moderate(x: Value, bits: int = RANGE) -> Value:
+    """Whether the size of ``x`` is within so many powers of two of 1."""
+    return (abs(x) >= 2.0**-bits) & (abs(x) <= 2.0**bits)
 
 
 class Scaled(Reducer):
     """A reducer whose float64 operands are each multiplied by a scale, such as ``x_scale``, that
     the accumulator carries. Narrower operands cannot leave float64's range, and have none."""
+
+    reach: ClassVar[int] = RANGE
 
     @abstractmethod
     def powers(self) -> Mapping[str, Powers]:
@@ -101,7 +105,7 @@ class Scaled(Reducer):
 
         def scale_for(most: Value) -> Value:
             exponent = exponent_of(most)
-            return power_of_two(larger(smaller(exponent, _RANGE), -_RANGE) - exponent)
+            return power_of_two(larger(smaller(exponent, self.reach), -self.reach) - exponent)
 
         scales = rows.accumulate(update, self._each_operand(0), prefetch=False).map(scale_for)
         return self._joined(self.scaled_init(rows, Scales(**scales)), scales)

@@ -11,7 +11,7 @@ from ..reducer import Reducer, Row, Rows, Term
 from ..simd.control import Fields
 from ..simd.maths import comparable, difference, halves, multiply_add, settle, sqrt, two_sum
 from ..simd.vector import F64, I64, U64, Value, larger, smaller, where
-from .scaled import Powers, Scaled, Scales, moderate, scaled, unscaled
+from .scaled import RANGE, Powers, Scaled, Scales, moderate, scaled, unscaled
 
 Terms = Mapping[str, Term]
 
@@ -46,7 +46,9 @@ class Total(Scaled):
 
     def trusted(self, fields: Fields) -> Value:
         """A sum of squares shows the size of its operand."""
-        squares = [moderate(fields[name], 2) for name, p in self.term_powers.items() if 2 in p]
+        squares = [
+            moderate(fields[name], 2 * RANGE) for name, p in self.term_powers.items() if 2 in p
+        ]
         return squares[0] & squares[-1]
 
     def group_totals(self, rows: Rows, scales: Scales) -> Fields:

@@ -8,7 +8,7 @@ from ..reducer import Row, Rows, Term
 from ..simd.control import Fields
 from ..simd.maths import difference, multiply_add, settle, sqrt, two_sum
 from ..simd.vector import F64, Value, larger, where
-from .scaled import LARGEST_SQUARE, Powers, Scaled, Scales, moderate, scaled, unscaled
+from .scaled import LARGEST_SQUARE, RANGE, Powers, Scaled, Scales, moderate, scaled, unscaled
 
 
 def _with_square(gap: Value) -> dict[str, Term]:
@@ -40,7 +40,7 @@ class Variance(Scaled):
         }
 
     def trusted(self, fields: Fields) -> Value:
-        return moderate(larger(fields.shift * fields.shift, fields.m2), 2)
+        return moderate(larger(fields.shift * fields.shift, fields.m2), 2 * RANGE)
 
     def scaled_init(self, rows: Rows, scales: Scales) -> Fields:
         sample = rows.sample()

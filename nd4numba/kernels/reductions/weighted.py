@@ -25,7 +25,7 @@ from ..simd.maths import (
 )
 from ..simd.vector import F64, I64, U64, Value, constant, intrinsic, where
 from ..simd.wide import Wide
-from .scaled import moderate
+from .scaled import RANGE, moderate
 
 
 def _weight(row: Row) -> Value:
@@ -65,7 +65,7 @@ class _Weighted(Reducer):
 
         quick = self.plain_init(rows)
         accumulator = Variables(quick)
-        doubtful = ~(moderate(quick.total_high, 3) & moderate(quick.weight_high))
+        doubtful = ~(moderate(quick.total_high, 3 * RANGE) & moderate(quick.weight_high))
         with when(rows.anywhere(doubtful), likely=False):  # most often for zeros, or a NaN
             extreme = doubtful & (rows.accumulate(note_extremes, constant(0), prefetch=False) != 0)
             with when(rows.anywhere(extreme), likely=False):

@@ -49,15 +49,15 @@ class Inputs(NamedTuple):
 
     def operands(self, seen: Sequence[DType]) -> list[Operand]:
         """One for each of :meth:`arrays`. The data is read in the dtypes ``seen``."""
-        found = [_streamed(x, self.shape, slot, seen[slot]) for slot, x in enumerate(self.data)]
+        found = [streamed(x, self.shape, slot, seen[slot]) for slot, x in enumerate(self.data)]
         if self.weights is not None:
-            found.append(_streamed(self.weights, self.shape, WEIGHTS, F64))
+            found.append(streamed(self.weights, self.shape, WEIGHTS, F64))
         if self.where is not None:
             copy = Copy.CAST if self.hidden else None  # the masks are combined in its buffer
-            found.append(_streamed(self.where, self.shape, MASK, BOOL, copy))
+            found.append(streamed(self.where, self.shape, MASK, BOOL, copy))
         for mask in self.hidden:
             copy = Copy.HIDE if found[-1].slot == MASK else Copy.INVERT
-            found.append(_streamed(mask, self.shape, MASK, BOOL, copy))
+            found.append(streamed(mask, self.shape, MASK, BOOL, copy))
         return found
 
 
@@ -98,7 +98,7 @@ def pack(ops: Sequence[Bound]) -> Array:
     return np.frombuffer(b"".join(words), np.uint8)
 
 
-def _streamed(
+def streamed(
     array: Array, shape: Shape, slot: int, seen: DType, copy: Copy | None = None
 ) -> Operand:
     dtype, strides = kernel_type(array.dtype), broadcast_strides(array, len(shape))
@@ -115,6 +115,17 @@ def per_slice(
         strides.insert(axis, 0)
     assert len(strides) == len(shape)
     return Operand(tuple(strides), kernel_type(array.dtype), moment, **role)
+
+
+def nearest_axis(x: Array) -> int | None:
+    moving = [axis for axis in range(x.ndim) if x.shape[axis] > 1 and x.strides[axis]]
+    return min(moving, key=lambda axis: abs(x.strides[axis]), default=None)
+
+
+def group_result(out: Array, shape: Shape, axes: Shape, **role: Any) -> Operand:
+    """``out`` has a ``Grouping.result_shape``, and does not run backwards."""
+    first = out[(*[slice(None)] * axes[0], slice(1))]
+    return per_slice(first, shape, axes, group_stride=out.strides[axes[0]], **role)
 
 
 def job_for(
@@ -155,7 +166,7 @@ def streaming_job(
     # In place, overlapping vectors would read what was just written.
     in_place = any(np.may_share_memory(out, array) for array in inputs.arrays())
     copy = Copy.CAST if in_place else None
-    output = _streamed(out, out.shape, OUTPUT, op.specialization.output, copy)
+    output = streamed(out, out.shape, OUTPUT, op.specialization.output, copy)
     return job_for([op], inputs, axes, [output._replace(moment=AFTER_BLOCK), *carry], elastic)
 
 

@@ -18,6 +18,11 @@ THREAD_BYTES = 256 << 10  # below this, waking the threads costs more than they 
 _PYTHON_BYTES = 256 << 10  # of promise 1, left for the tables and the like
 
 
+def promised_bytes(input_bytes: int) -> int:
+    """What promise 1 allows a reducer."""
+    return max(4 << 20, input_bytes // 50)
+
+
 def _workers(tables: Tables, threads: int, promised: int) -> int:
     """As many as there are threads and tasks for, and room for the scratch of."""
     room = promised - _PYTHON_BYTES - tables.workspace_bytes(0)
@@ -28,7 +33,7 @@ class Job(Launcher):
     @classmethod
     def of(cls, work: Work) -> Job:
         """For reducers and element-wise ops."""
-        return cls(schedule.plan(work), Tables, max(4 << 20, work.input_bytes // 50))
+        return cls(schedule.plan(work), Tables, promised_bytes(work.input_bytes))
 
     def __init__(self, planned: Plan, tabulate: Callable[[Plan], Tables], promised: int) -> None:
         work = planned.work

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nd4numba import memo
-from nd4numba.shape import Shape, ceil_div, round_up
+from nd4numba.shape import Shape, round_up
 
 from ..compiler import llvm
 from ..loops.copying import Copy, copy_kernel
@@ -22,12 +22,12 @@ from ..simd.formats import kernel_type
 from ..simd.maths import highest
 from ..simd.vector import U8, DType
 from . import order_plan
-from .engine import Inputs, per_slice
+from .engine import Inputs, group_result, per_slice
 from .job import Job
 from .launch import Array
 from .schedule import Plan
-from .tables import CopyLoop, Tables
-from .work import Members, Operand, Work
+from .tables import CopyLoop, RowTables, Tables, odd_lines
+from .work import Members, Operand, Ragged, Work
 
 
 class Output(NamedTuple):
@@ -54,7 +54,7 @@ def addresses(kernel: OrderKernel, special: Specialization) -> dict[str, int]:
     found["combine"] = llvm.address_of(kernel.combine, records.COMBINE) if kernel.combine else 0
     if kernel.finalize:
         found["finalize"] = llvm.address_of(kernel.finalize, records.FINALIZE)
-    else:
+    elif kernel.in_lanes:
         found["finalize"] = microkernels.address("quantile_lanes", special, True)
     return found
 
@@ -72,7 +72,7 @@ def key_fields(dtype: DType, key: DType) -> dict[str, int]:
 class OrderJob(Job):
     def __init__(
         self, shape: Shape, axes: Shape, kernel: OrderKernel, special: Specialization,
-        operands: Sequence[Operand],
+        operands: Sequence[Operand], ragged: Ragged | None,
     ) -> None:  # fmt: skip
         dtype, found = special.inputs[0], addresses(kernel, special)
         key = keys.key_type(dtype, kernel.in_lanes)
@@ -85,10 +85,12 @@ class OrderJob(Job):
 
         size = fields["stride"] // (LANES if kernel.in_lanes else 1)
         compiled = Kernel(special, found, {"slice": np.dtype((np.void, size))}, None, 1)
-        work = Work(shape, axes, [compiled], operands, cost=4)
+        work = Work(shape, axes, [compiled], operands, cost=4, ragged=ragged)
         super().__init__(
             order_plan.plan(work, kernel),
-            lambda plan: _Tables(plan, fields["results"], kernel),
+            lambda plan: (_Tables if kernel.in_lanes else _RowTables)(
+                plan, fields["results"], kernel
+            ),
             order_plan.promised_bytes(work.input_bytes),
         )
 
@@ -109,18 +111,19 @@ def order_job(
     inputs: Inputs,
     axes: Shape,
     outputs: Sequence[Output],
+    groups: Ragged | None = None,
 ) -> OrderJob:
-    operands = inputs.operands(special.inputs)
+    """With ``groups``, the outputs' other axes are those of ``Grouping.result_shape``."""
+    operands, describe = inputs.operands(special.inputs), group_result if groups else per_slice
     for array, first, dtype in outputs:
         members = Members(first, len(array), array.strides[0] if len(array) > 1 else 0, dtype)
-        operands.append(per_slice(array[0, ...], inputs.shape, axes, members=members))
-    key = (OrderJob, inputs.shape, axes, kernel, special, tuple(operands))
-    return memo.recall(key) or memo.remember(key, OrderJob(*key[1:]))
+        operands.append(describe(array[0, ...], inputs.shape, axes, members=members))  # type: ignore[operator]
+    return remembered_job(inputs.shape, axes, kernel, special, tuple(operands), groups)
 
 
-def _odd_lines(size: int) -> int:
-    """Accumulators an odd number of cache lines apart keep out of each other's cache sets."""
-    return 64 * (ceil_div(size, 64) | 1)
+def remembered_job(*arguments: Any) -> OrderJob:
+    key = (OrderJob, *arguments)
+    return memo.recall(key) or memo.remember(key, OrderJob(*arguments))
 
 
 def _row_bytes(kernel: OrderKernel, key_size: int) -> int:
@@ -130,12 +133,12 @@ def _row_bytes(kernel: OrderKernel, key_size: int) -> int:
 
 def _accumulators(kernel: OrderKernel, key_size: int) -> dict[str, int]:
     if not kernel.in_lanes:
-        size = kernel.fixed_bytes or _odd_lines(_row_bytes(kernel, key_size))
+        size = kernel.fixed_bytes or odd_lines(_row_bytes(kernel, key_size))
         return {"length": kernel.length, "stride": size}
     length = round_up(kernel.length, lanes.BLOCK_ROWS)
     network = lanes.network(length, key_size)
     # One row has the sizes, and microkernels read past the last: ``moments`` by up to eight.
-    stride = _odd_lines((2 + length + 8 * ("moments" in kernel.microkernels)) * LANES * key_size)
+    stride = odd_lines((2 + length + 8 * ("moments" in kernel.microkernels)) * LANES * key_size)
     fields = {"network": network.ctypes.data, "pairs": len(network)}
     return {"in_lanes": 1, "length": length, "stride": stride, **fields}
 
@@ -147,7 +150,7 @@ def _scratch(kernel: OrderKernel, key_size: int) -> dict[str, int]:
         "cuts": most // 8,
         "spare": max(most * key_size, run),
         "keys": _row_bytes(kernel, key_size) if kernel.has_payload else run,
-        "positions": max(run, most * key_size * ("peaks" in kernel.microkernels)),
+        "positions": max(run, most * key_size * kernel.has_payload),
         "results": 0,
     }
     offsets, start = {}, round_up(TILE.itemsize, 64)
@@ -167,19 +170,8 @@ class _Tables(Tables):
     def _kernels(self) -> Any:
         found = self.plan.work.kernels[0].addresses
         scratch = self._reserve(self._results + 8 * self._words * self.plan.capacity)
-        steps = (found[name] for name in ("process", "combine", "finalize"))
+        steps = (found.get(name, 0) for name in ("process", "combine", "finalize"))
         return np.array([(*steps, 0, 0, scratch)], KERNEL)
-
-    def _lane_indices(self) -> int:
-        return 0
-
-    def _broadcast_limits(self) -> tuple[int, int, int]:
-        return (1, NO_LIMIT, 1) if self.plan.pattern.interleaved else super()._broadcast_limits()
-
-    def _buffer_strides(self, counts: list[int], size: int) -> list[int]:
-        if not self.plan.pattern.interleaved:
-            return super()._buffer_strides(counts, size)
-        return [_odd_lines(round_up(counts[1], LANES) * size), size, 0]
 
     def _describe_result(self, record: Any, index: int, operand: Operand) -> None:
         assert operand.members is not None
@@ -195,3 +187,7 @@ class _Tables(Tables):
         if stride == operand.dtype.itemsize:
             loops.reverse()
         record["copy_loops"] = [tuple(loop) for loop in (*loops, CopyLoop(OUTER, 1, 1, 0, 0))]
+
+
+class _RowTables(_Tables, RowTables):
+    pass

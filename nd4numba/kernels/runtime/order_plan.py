@@ -36,17 +36,19 @@ def promised_bytes(input_bytes: int) -> int:
     return max(16 << 20, input_bytes // 20)
 
 
-def _fastest(dims: Sequence[Dim], enough: int) -> Dim:
+def fastest(dims: Sequence[Dim], enough: int) -> Dim:
     """The nearest axis, unless it is too short to loop over."""
     return dims[0] if dims[0].extent >= enough else max(dims, key=lambda dim: dim.extent)
 
 
-def suits_lanes(shape: Shape, axes: Shape, strides: Sequence[Shape], key_size: int) -> bool:
+def suits_lanes(
+    shape: Shape, axes: Shape, strides: Sequence[Shape], length: int, key_size: int
+) -> bool:
     _, kept, reduced = fuse(shape, axes, strides, 0, flip=True, sort=True)
-    if not kept or (inner := _fastest(kept, LANES)).extent < LANES // 2:
+    if not kept or (inner := fastest(kept, LANES)).extent < LANES // 2:
         return False
     is_transposed = bool(reduced) and reduced[0].distance(0) < inner.distance(0)
-    return math.prod(dim.extent for dim in reduced) <= _LONGEST_IN_LANES[key_size] >> is_transposed
+    return length <= _LONGEST_IN_LANES[key_size] >> is_transposed
 
 
 def is_huge(row_bytes: int, slices: int, input_bytes: int, is_strided: bool) -> bool:
@@ -75,12 +77,11 @@ class OrderPlan(Plan):
 
 
 def plan(work: Work, kernel: OrderKernel) -> OrderPlan:
-    strides = [operand.strides for operand in work.operands]
     free = not work.ordered
-    offsets, kept, reduced = fuse(work.shape, work.axes, strides, 0, flip=free, sort=free)
-    unit = Dim(1, (0,) * len(strides))
-    across = _fastest(kept or [unit], LANES if kernel.in_lanes else 2)
-    along = _fastest(reduced or [unit], 4 * LANES if free else 0)
+    offsets, kept, reduced = work.fused(0, flip=free, sort=free)
+    unit = Dim(1, (0,) * len(work.operands))
+    across = fastest(kept or [unit], LANES if kernel.in_lanes else 2)
+    along = fastest(reduced or [unit], 4 * LANES if free else 0)
     if kernel.in_lanes:
         pattern, batch = AccessPattern(along, across), unit
     else:
@@ -91,7 +92,7 @@ def plan(work: Work, kernel: OrderKernel) -> OrderPlan:
     kept = [dim for dim in kept if dim is not across]
     reduced = [dim for dim in reduced if dim is not along]
     # With no partial results, only the slices can be shared out.
-    tasks = ceil_div(wanted_tasks(work), math.prod(dim.extent for dim in kept))
+    tasks = ceil_div(wanted_tasks(work), math.prod(d.extent for d in kept) * (work.groups or 1))
     share = ceil_div(across.extent, min(tasks, 16))
     cut = _cut_lanes if kernel.in_lanes else _cut_rows
     slices, rows = cut(work, kernel, across, along, all(direct), share)
@@ -101,7 +102,7 @@ def plan(work: Work, kernel: OrderKernel) -> OrderPlan:
     return made._replace(partials=_partials(made) if kernel.combine else 1)
 
 
-def _in_vectors(extent: int, most: int) -> int:
+def in_vectors(extent: int, most: int) -> int:
     """An even chunk of whole vectors, unless it is the whole extent."""
     most = max(LANES, most - most % LANES)
     chunk = round_up(ceil_div(extent, ceil_div(extent, most) or 1), LANES)
@@ -118,8 +119,8 @@ def _cut_lanes(
     room, rows = _STAGED_BYTES // _staged_size(work), max(1, along.extent)
     most = min(share, _TILE_BYTES // (work.accumulator_size + 8 * kernel.words))
     if along.distance(0) < across.distance(0):
-        return _in_vectors(across.extent, min(most, room // rows)), rows
-    lanes = _in_vectors(across.extent, most)
+        return in_vectors(across.extent, min(most, room // rows)), rows
+    lanes = in_vectors(across.extent, most)
     return lanes, rows if is_direct else min(rows, round_up(ceil_div(room, lanes), 4))
 
 
@@ -136,13 +137,15 @@ def _cut_rows(
         batch = batch if kernel.combine else min(batch, max(share, LANES))
         batch -= batch % 4 if batch > 4 else 0
     batch = max(1, min(batch, across.extent))
+    if kernel.writes_blocks:
+        return batch, along.extent
     if not is_direct:
         rows = min(RUN, max(4 * LANES, _STAGED_BYTES // (batch * _staged_size(work))))
     elif work.indexed:
         rows = _LONGEST_RUN
     else:
         rows = along.extent if kernel.length and not kernel.has_payload else RUN
-    return batch, _in_vectors(along.extent, rows)
+    return batch, in_vectors(along.extent, rows)
 
 
 def _partials(plan: OrderPlan) -> int:

@@ -24,10 +24,12 @@ from ..reducer import Specialization
 from ..simd import formats
 from ..simd.vector import F64, I32, I64, U64, DType
 from . import huge, order_plan
-from .engine import Inputs
+from .engine import Inputs, nearest_axis
 from .huge import HugeSlice
 from .launch import Array
-from .order_job import Output, addresses, copied, order_job, specialize
+from .order_job import Output, addresses, copied, order_job, remembered_job, specialize
+from .windows import Window, pieces
+from .work import Ragged
 
 # It takes arrays of the layouts that were planned for, and returns a request's ``fault``.
 Launch: TypeAlias = Callable[[Inputs, Sequence[Array]], int]
@@ -55,7 +57,10 @@ def _launch(
     kernel: OrderKernel, special: Specialization, inputs: Inputs, axes: Shape,
     outputs: Sequence[Output], fields: Fields,
 ) -> Launch:  # fmt: skip
-    job = order_job(kernel, special, inputs, axes, outputs)
+    groups = None
+    if grouping := fields.pop("grouping", None):
+        groups, fields["runs"] = Ragged(max(kernel.length, 1), grouping.size), grouping.record
+    job = order_job(kernel, special, inputs, axes, outputs, groups)
     template = job.request(**fields)
 
     def launch(inputs: Inputs, results: Sequence[Array], kept: Fields = fields) -> int:
@@ -70,17 +75,27 @@ def _outputs(results: Sequence[Array], dtype: DType) -> list[Output]:
     return [Output(result, first, dtype) for first, result in enumerate(results)]
 
 
-def _is_huge(inputs: Inputs, axes: Shape, bytes_each: int) -> bool:
-    length, slices = (
-        slice_length(inputs.shape, axes),
-        math.prod(reduced_shape(inputs.shape, axes, False)),
+def _length(inputs: Inputs, axes: Shape, fields: Fields) -> int:
+    """Of the longest slice or group."""
+    grouping = fields.get("grouping")
+    return int(grouping.runs.sizes.max()) if grouping else slice_length(inputs.shape, axes)
+
+
+def _is_huge(inputs: Inputs, axes: Shape, fields: Fields, bytes_each: int) -> bool:
+    slices = math.prod(reduced_shape(inputs.shape, axes, False))
+    size, is_strided = (
+        _length(inputs, axes, {}) * bytes_each,
+        nearest_axis(inputs.data[0]) not in axes,
     )
-    x = inputs.data[0]
-    nearest = min(
-        range(x.ndim), key=lambda a: abs(x.strides[a]) if x.shape[a] > 1 else math.inf, default=None
-    )
-    return order_plan.is_huge(
-        length * bytes_each, slices, _input_bytes(inputs), nearest not in axes
+    is_plain = not fields.get("grouping") and "min_count" not in fields
+    return is_plain and order_plan.is_huge(size, slices, _input_bytes(inputs), is_strided)
+
+
+def longest_group(inputs: Inputs) -> int:
+    """That workers have room for. A longer one must be taken on its own, as a huge slice."""
+    size = keys.key_type(formats.kernel_type(inputs.data[0].dtype)).itemsize
+    return order_plan.promised_bytes(_input_bytes(inputs)) // (
+        5 * size + 40 * (len(inputs.data) - 1)
     )
 
 
@@ -92,39 +107,41 @@ def statistic(
     function: Any, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool,
     **fields: Any,
 ) -> Launch:  # fmt: skip
-    """For one of those in ``order/statistics.py``."""
+    """For one of those in ``order/statistics.py``. The ``fields`` may include a ``grouping``."""
+    length = _length(inputs, axes, fields)
     special = specialize([inputs.data[0].dtype], inputs.masked)
     dtype, words = special.inputs[0], sum(map(len, results))
     strides = [operand.strides for operand in inputs.operands(special.inputs)]
     in_lanes = order_plan.suits_lanes(
-        inputs.shape, axes, strides, keys.key_type(dtype, True).itemsize
+        inputs.shape, axes, strides, length, keys.key_type(dtype, True).itemsize
     )
     key, word = keys.key_type(dtype, in_lanes), _word_type(special, fields.get("is_exact", False))
     fields |= _counted(special, key, skipna, function is statistics.sigma_clipped_stats)
     fields["aims"] = words <= 3 and function is not statistics.median_abs_deviation
-    if _is_huge(inputs, axes, key.itemsize):
+    if _is_huge(inputs, axes, fields, key.itemsize):
         answer = functools.partial(_huge_statistic, function)
         return functools.partial(_slice_by_slice, answer, special, axes, fields, word)
-    length = slice_length(inputs.shape, axes)
     kernel = catalog.gathered(function, length, words, in_lanes)
     # Its results pass through float64, which holds any key of up to four bytes, or any float.
     fits = keys.kind(dtype) <= FLOAT64 or key.itemsize <= 4
     if in_lanes and function is statistics.quantiles and fits and length * words <= _MOST_PLACES:
+        if word != F64 and "fill" in fields:
+            fields["fill"] = np.float64(fields["fill"]).view(I64)
         kernel, word = catalog.quantiles_in_lanes(length, words), F64
         fields["places"] = lanes.places(fields["method"], fields["q"].tolist(), length)
     return _launch(kernel, special, inputs, axes, _outputs(results, word), fields)
 
 
 def weighted_quantiles(
-    inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool, q: Array
+    inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool, **fields: Any
 ) -> Launch:
     """The weights are the second of the inputs' ``data``."""
     special = specialize([inputs.data[0].dtype, F64], inputs.masked)
-    key, word = keys.key_type(special.inputs[0]), _word_type(special, True)
-    fields = {"q": q, "is_exact": True, **_counted(special, key, skipna)}
-    if _is_huge(inputs, axes, key.itemsize * 3 // 2 + 8):
+    key, word = keys.key_type(special.inputs[0]), _word_type(special, fields["is_exact"])
+    fields |= _counted(special, key, skipna)
+    if _is_huge(inputs, axes, fields, key.itemsize * 3 // 2 + 8):
         return functools.partial(_slice_by_slice, _huge_weighted, special, axes, fields, word)
-    kernel = catalog.weighted_quantiles(slice_length(inputs.shape, axes), len(q))
+    kernel = catalog.weighted_quantiles(_length(inputs, axes, fields), len(fields["q"]))
     return _launch(kernel, special, inputs, axes, _outputs(results, word), fields)
 
 
@@ -179,6 +196,25 @@ def _huge_slices(
             rows = huge.prepared(rows, run, fields.get("q", _MIDDLE).tolist())
         for index, row in enumerate(rows):
             yield row, [result[outer][index] for result in results]
+
+
+def slide(
+    function: Any, inputs: Inputs, out: Array, window: Window, skipna: bool, **fields: Any
+) -> None:
+    """A statistic with one result, over a long moving window."""
+    special = specialize([inputs.data[0].dtype], inputs.masked)
+    word = _word_type(special, fields.get("is_exact", False))
+    fields |= _counted(special, keys.key_type(special.inputs[0]), skipna)
+    for piece in pieces(inputs, out, window, max(3 * window.length, 512)):
+        shape, operands = piece.inputs.shape, piece.operands(special.inputs, word)
+        kernel, axes = catalog.sliding(function, shape[-1]), (len(shape) - 1,)
+        job = remembered_job(shape, axes, kernel, special, operands, piece.ragged)
+        own = {
+            "window": window.length,
+            "rows": piece.rows,
+            "skipped": shape[-1] - piece.out.shape[-1],
+        }
+        job.answer(job.request(**fields, **own), piece.inputs, [piece.out])
 
 
 def compile_passes(dtype: DType, masked: bool) -> None:

@@ -18,13 +18,17 @@ from .launch import Array
 Partial = dict[str, Array]  # an array for each field of a reducer's accumulator
 
 
-def reduce(ops: Sequence[Bound], inputs: Inputs, axes: Shape) -> list[Partial]:
-    """Like ``engine.reduce`` with the axes kept, but stop before ``finalize``."""
-    shape = reduced_shape(inputs.shape, axes, True)
-    partials = [
+def allocated(ops: Sequence[Bound], shape: Shape) -> list[Partial]:
+    return [
         {name: np.empty(shape, dtype) for name, dtype in kernel(op.specialization).fields.items()}
         for op in ops
     ]
+
+
+def reduce(ops: Sequence[Bound], inputs: Inputs, axes: Shape) -> list[Partial]:
+    """Like ``engine.reduce`` with the axes kept, but stop before ``finalize``."""
+    shape = reduced_shape(inputs.shape, axes, True)
+    partials = allocated(ops, shape)
     if math.prod(shape):
         fields = [
             per_slice(array, inputs.shape, axes, kernel=index, field=name)

@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from nd4numba.shape import Dim, Shape, ceil_div, fuse, round_up
+from nd4numba.shape import Dim, Shape, ceil_div, round_up, slice_length
 
 from ..loops.loaders import Streams
 from ..records import BATCH, INNER, LANES, OUTER, REDUCE, STREAMS
@@ -66,10 +66,13 @@ class Plan(NamedTuple):
 
     def kept_loops(self) -> list[Loop]:
         """Innermost first. Their positions choose a tile."""
-        return self._loops((self.block[INNER], self.block[BATCH]), self.outer_kept, True)
+        groups = [Loop(self.work.group_dim(), 1, OUTER)] if self.work.groups else []
+        return groups + self._loops((self.block[INNER], self.block[BATCH]), self.outer_kept, True)
 
     def reduced_loops(self) -> list[Loop]:
         """Innermost first. Their positions choose a block within a tile."""
+        if self.work.ragged:
+            return [self.block[REDUCE]]
         return self._loops([self.block[REDUCE]], self.outer_reduced, not self.work.ordered)
 
     @property
@@ -130,12 +133,9 @@ class Plan(NamedTuple):
 
 def plan(work: Work) -> Plan:
     """Choose the traversal. It never depends on the number of threads."""
-    strides = [operand.strides for operand in work.operands]
     flip = not (work.indexed or work.ordered)  # so that the first of a tie is seen first
-    offsets, kept, reduced = fuse(
-        work.shape, work.axes, strides, work.lead, flip=flip, sort=not work.ordered
-    )
-    unit, length = Dim(1, (0,) * len(strides)), math.prod(dim.extent for dim in reduced)
+    offsets, kept, reduced = work.fused(work.lead, flip, sort=not work.ordered)
+    unit, length = Dim(1, (0,) * len(work.operands)), math.prod(dim.extent for dim in reduced)
     pattern = access.choose(work, kept, reduced, unit)
     direct = tuple(pattern.is_direct(work, index) for index in range(len(work.streamed)))
 
@@ -260,11 +260,15 @@ def _even_chunk(extent: int, most: int, dimension: int, split: int) -> int:
 def _partials(plan: Plan) -> int:
     work, tiles = plan.work, plan.tiles
     tasks = wanted_tasks(work)
-    if work.ordered or tiles >= min(tasks, _ENOUGH_TASKS):
+    busy = tiles  # with groups, only the large ones count
+    if work.ragged and work.groups:
+        large = ceil_div(slice_length(work.shape, work.axes), max(1, work.ragged.length))
+        busy = max(1, min(tiles, tiles // work.groups * large))
+    if work.ordered or busy >= min(tasks, _ENOUGH_TASKS):
         return 1
     size = plan.capacity * max(1, work.accumulator_size)
     affordable = max(2 if tiles == 1 else 1, _partial_budget(work) // (tiles * size))
-    partials = min(ceil_div(tasks, tiles), affordable, plan.blocks_per_tile)
+    partials = max(1, min(ceil_div(tasks, busy), affordable, plan.blocks_per_tile))
     return partials - partials % 2 if partials > 2 else partials
 
 

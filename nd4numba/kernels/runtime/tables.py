@@ -9,7 +9,10 @@ import numpy as np
 
 from nd4numba.shape import ceil_div, round_up
 
+from .. import ragged
+from ..compiler import llvm
 from ..loops.copying import Copy, copy_kernel
+from ..loops.microkernels import Kernel
 from ..records import (
     AFTER_BLOCK,
     AFTER_TILE,
@@ -19,11 +22,13 @@ from ..records import (
     INNER,
     KERNEL,
     LANES,
+    MOST_LOOPS,
     NO_LIMIT,
     OPERAND,
     OUTER,
     PLAN,
     REDUCE,
+    ROWS,
 )
 from ..simd.vector import DType
 from .prefetch import prefetch
@@ -61,6 +66,7 @@ class Tables:
         # Tasks that share a tile each keep their accumulators; otherwise a worker reuses its own.
         self.partial_bytes = self.tasks * self.accumulator_bytes if plan.partials > 1 else 0
         self.scratch_bytes = 0 if plan.partials > 1 else self.accumulator_bytes
+        self._held: list[Any] = []  # arrays of which the records have only the addresses
         self._buffers: dict[int, int] = {}  # by slot
         self._loops = plan.kept_loops() + plan.reduced_loops()
 
@@ -87,7 +93,7 @@ class Tables:
         records, accumulators, params = [], 0, 0
         for kernel in work.kernels:
             process, combine = (
-                kernel.process(plan.pattern.loader),
+                self._process(kernel),
                 kernel.addresses.get("combine", 0),
             )
             finalize = kernel.addresses["finalize"] if finalized else 0
@@ -97,6 +103,9 @@ class Tables:
             accumulators += plan.capacity * kernel.accumulator_size
             params += 8 * len(kernel.specialization.params)
         return np.array(records, KERNEL)
+
+    def _process(self, kernel: Kernel) -> int:
+        return kernel.process(self.plan.pattern.loader)
 
     def _describe_plan(self, record: Any, moments: list[int]) -> None:
         plan, work = self.plan, self.plan.work
@@ -125,6 +134,8 @@ class Tables:
             "carried": BEFORE_TILE in moments,
             "short_circuits": short_circuits,
             "lane_indices": self._lane_indices() if work.indexed else 0,
+            "groups": work.groups,
+            "enter": llvm.address_of(ragged.enter_group, ragged.ENTER) if work.groups else 0,
             "blocks_per_launch": max(1, _ELEMENTS_PER_LAUNCH // effort),
             "accumulator_bytes": self.accumulator_bytes,
             "flags_start": self.partial_bytes,
@@ -143,9 +154,10 @@ class Tables:
         rows, lanes = divmod(np.arange(plan.width), plan.pitch)
         if plan.pattern.interleaved:
             rows, lanes = lanes, rows
-        # Held here, since the record has only its address.
-        self._indices = (rows * reduce + lanes * inner).astype("i8" if plan.work.ordered else "f8")
-        return int(self._indices.ctypes.data)
+        self._held.append(
+            (rows * reduce + lanes * inner).astype("i8" if plan.work.ordered else "f8")
+        )
+        return int(self._held[-1].ctypes.data)
 
     def _describe_operand(self, record: Any, index: int, operand: Operand) -> None:
         plan = self.plan
@@ -161,6 +173,8 @@ class Tables:
             return
         if not plan.direct[index]:
             strides = self._describe_staging(record, index, operand, operand.slot)
+            if plan.work.ragged:
+                self._describe_rows(record, index, operand, strides[REDUCE])
         elif not (plan.pattern.interleaved or plan.pattern.gathers):
             strides[INNER] = operand.seen_as.itemsize
         self.header[0]["slots"][operand.slot] = (*strides, *prefetch(plan, index))
@@ -171,10 +185,7 @@ class Tables:
         split, outward = plan.pattern.split, operand.moment == AFTER_BLOCK
         alone = sum(other.slot == slot for other in plan.work.streamed) == 1
         # What is broadcast along a dimension is staged once, not once per element.
-        limits = [
-            once if split == 1 and alone and not outward and not stride else NO_LIMIT
-            for stride, once in zip(strides, self._broadcast_limits(), strict=True)
-        ]
+        limits = self._limits([alone and not outward and not stride for stride in strides])
         counts = [min(loop.chunk, limit) for loop, limit in zip(plan.block, limits, strict=True)]
         buffer = self._buffer_strides(counts, size)
         if slot not in self._buffers:
@@ -187,8 +198,26 @@ class Tables:
         record["copy_loops"] = self._copy_loops(counts, limits, source, target)
         return [stride * (limit == NO_LIMIT) for stride, limit in zip(buffer, limits, strict=True)]
 
-    def _broadcast_limits(self) -> tuple[int, int, int]:
-        return 1, 1, LANES
+    def _limits(self, is_broadcast: list[bool]) -> list[int]:
+        """How much of a block is staged along each dimension."""
+        once = (1, NO_LIMIT if self.plan.work.ragged else 1, LANES)
+        pairs = zip(once, is_broadcast, strict=True)
+        return [n if flag and self.plan.pattern.split == 1 else NO_LIMIT for n, flag in pairs]
+
+    def _describe_rows(self, record: Any, index: int, operand: Operand, step: int) -> None:
+        """Hand an operand's copies to one of the functions in ``ragged.py``."""
+        work, loop, rows = self.plan.work, len(self.plan.kept_loops()), np.zeros(1, ROWS)
+        dims, (first, end) = work.row_dims, operand.rows or (0, 0)
+        fields = record["copy"], operand.slot, loop, step, operand.moment == AFTER_BLOCK, first, end
+        extents, strides = [dim.extent for dim in dims], [dim.strides[index] for dim in dims]
+        padding = MOST_LOOPS - len(dims)
+        rows[0] = (*fields, len(dims), extents + [1] * padding, strides + [0] * padding)
+        if dims and not work.groups:  # it has fewer rows than the job
+            record["offset"] -= (extents[0] - (end - first)) * max(0, -strides[0])
+        copy = ragged.gather_rows if work.groups else ragged.clip_rows
+        record["copy"], record["rows"] = llvm.address_of(copy, ragged.COPY), rows.ctypes.data
+        record["strides"][loop] = 0
+        self._held.append(rows)
 
     def _buffer_strides(self, counts: list[int], size: int) -> list[int]:
         (_, rows, lanes), interleaved = counts, self.plan.pattern.interleaved
@@ -253,3 +282,21 @@ class Tables:
         )
         nothing = CopyLoop(OUTER, 1, 1, 0, 0)
         return [tuple(loop) for loop in (first, *rest, nothing, nothing)[:3]]
+
+
+def odd_lines(size: int) -> int:
+    """Pieces of memory an odd number of cache lines apart keep out of each other's cache sets."""
+    return _LINE * (ceil_div(size, _LINE) | 1)
+
+
+class RowTables(Tables):
+    """For kernels that read each slice of a block as one run of neighbouring elements."""
+
+    def _lane_indices(self) -> int:
+        return 0
+
+    def _limits(self, is_broadcast: list[bool]) -> list[int]:
+        return [1 if is_broadcast[BATCH] else NO_LIMIT, NO_LIMIT, 1]
+
+    def _buffer_strides(self, counts: list[int], size: int) -> list[int]:
+        return [odd_lines(round_up(counts[REDUCE], LANES) * size), size, 0]

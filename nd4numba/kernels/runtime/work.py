@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nd4numba.shape import Shape, flat_strides
+from nd4numba.shape import Dim, Fused, Shape, flat_strides, fuse
 
 from ..loops.copying import Copy
 from ..loops.microkernels import Kernel
@@ -40,6 +40,16 @@ class Operand(NamedTuple):
     kernel: int = 0
     field: str | None = None
     members: Members | None = None
+    group_stride: int = 0  # from one group's result to the next's
+    rows: tuple[int, int] | None = None  # of a window's job, the first that it has, and the end
+
+
+class Ragged(NamedTuple):
+    """Says that a job's rows do not lie evenly in its operands, which are then all staged."""
+
+    length: int  # of a slice; for groups, a typical one or the longest
+    groups: int = 0  # or else the slices reach past the ends of the array, as windows do
+    index: Shape | None = None  # strides that number the elements, if not those of C order
 
 
 class Work:
@@ -53,8 +63,10 @@ class Work:
         operands: Sequence[Operand],
         cost: int = 1,
         elastic: bool = False,
+        ragged: Ragged | None = None,
     ) -> None:
         self.shape, self.axes, self.kernels = shape, axes, kernels
+        self.ragged, self.groups = ragged, ragged.groups if ragged else 0
         self.cost = cost  # how many times as long as usual an element takes
         self.elastic = elastic  # axis 0 may be shorter at run time, down to just over a half
         mode = kernels[0].specialization.mode
@@ -67,7 +79,10 @@ class Work:
         self.accumulator_size = sum(kernel.accumulator_size for kernel in kernels)
 
         counted = range(len(shape)) if streams else axes
-        index = Operand(flat_strides(shape, counted if self.indexed else ()), I64, slot=INDEX)
+        numbering = ragged and ragged.index or flat_strides(shape, counted)
+        index = Operand(numbering if self.indexed else (0,) * len(shape), I64, slot=INDEX)
+        if ragged:
+            operands = [one._replace(copy=one.copy or Copy.CAST) for one in operands]
         self.operands = [*operands, index]
         self.streamed = [operand for operand in operands if operand.slot is not None]
         self.widest = max(operand.dtype.itemsize for operand in self.streamed)
@@ -79,6 +94,20 @@ class Work:
         )
         quick = self.light or (self.widest >= 4 and not (self.ordered or self.compute_bound))
         self.memory_bound = quick and self.large and mode is not Mode.ORDER
+
+    def fused(self, lead: int, flip: bool, sort: bool) -> Fused:
+        """The loops over its operands. Ragged rows count as one loop."""
+        strides = [operand.strides for operand in self.operands]
+        if not self.ragged:
+            return fuse(self.shape, self.axes, strides, lead, flip=flip, sort=sort)
+        offsets, kept, self.row_dims = fuse(
+            self.shape, self.axes, strides, lead, flip=False, sort=False
+        )
+        steps = self.row_dims[0].strides if self.row_dims else (0,) * len(strides)
+        return Fused(offsets, kept, [Dim(self.ragged.length, steps)])
+
+    def group_dim(self) -> Dim:
+        return Dim(self.groups, tuple(operand.group_stride for operand in self.operands))
 
     @functools.cached_property
     def lead(self) -> int:

@@ -1,0 +1,161 @@
+"""Moving windows along one axis.
+
+A job takes some *segments* of the axis as slices of their own. Each starts early enough to fill its
+first window, so a long series fills the lanes and the threads as many short ones do.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from nd4numba import memo
+from nd4numba.shape import Dim, Shape, ceil_div
+
+from ..loops import windows
+from ..records import AFTER_BLOCK, BATCH, INNER, LANES, OUTPUT, REDUCE
+from ..reducer import Mode, Specialization
+from ..simd.formats import kernel_type
+from ..simd.vector import DType
+from . import engine, schedule
+from .access import AccessPattern
+from .engine import Bound, Inputs
+from .job import Job, promised_bytes
+from .launch import Array
+from .order_plan import OrderPlan, fastest, in_vectors
+from .schedule import Loop
+from .tables import Tables
+from .work import Operand, Ragged, Work
+
+_ENOUGH_SLICES = 1024
+_STAGED_BYTES = 16 << 10
+_TILE_BYTES = 192 << 10
+
+
+class Window(NamedTuple):
+    axis: int
+    before: int  # how many elements of a window come before its own
+    after: int
+    min_count: int
+    fill: Any  # a NumPy scalar of eight bytes: the result where fewer count
+
+    @property
+    def length(self) -> int:
+        return self.before + 1 + self.after
+
+
+class Piece(NamedTuple):
+    """Equal segments. In its arrays the window's axis is last, after one for the segments."""
+
+    inputs: Inputs  # its shape has the job's rows, of which the arrays may lack the last
+    out: Array  # lacks the first
+    first_index: int
+
+    @property
+    def rows(self) -> int:
+        return self.inputs.data[0].shape[-1]
+
+    def operands(self, seen: tuple[DType, ...], written: DType) -> tuple[Operand, ...]:
+        shape, each = self.inputs.shape, self.out.shape[-1]
+        found = [one._replace(rows=(0, self.rows)) for one in self.inputs.operands(seen)]
+        output = engine.streamed(self.out, shape, OUTPUT, written)
+        return (*found, output._replace(moment=AFTER_BLOCK, rows=(shape[-1] - each, shape[-1])))
+
+    @property
+    def ragged(self) -> Ragged:
+        shape = self.inputs.shape
+        return Ragged(shape[-1], index=(*[0] * (len(shape) - 2), self.out.shape[-1], 1))
+
+
+def pieces(inputs: Inputs, out: Array, window: Window, each: int) -> Iterator[Piece]:
+    """Cut the axis into segments of about ``each`` results, and what is left at its two ends."""
+    inputs = inputs.viewed(lambda array: np.moveaxis(array, window.axis, -1))
+    out, (_, before, after, _, _) = np.moveaxis(out, window.axis, -1), window
+    length = out.shape[-1]
+    count = (length - before - after) // each
+    spans = [(0, length, 1)]
+    if count > 1:
+        each = (length - before - after) // count - 1 | 1  # odd, to keep out of shared cache sets
+        count = (length - before - after) // each
+        end = before + count * each
+        spans = [(before, each, count), (0, before, 1), (end, length - end, 1)]
+    for first, each, count in spans:
+        start, end = max(0, first - before), first + each + after
+
+        def segments(
+            array: Array, start: int, end: int, each: int = each, count: int = count
+        ) -> Array:
+            *others, step = array.strides
+            shape = (*array.shape[:-1], count, min(end, length) - start)
+            return as_strided(array[..., start:], shape, (*others, each * step, step))
+
+        if each:
+            own = inputs.viewed(lambda array, ends=(start, end): segments(array, *ends))  # type: ignore[misc]
+            own = own._replace(shape=(*own.shape[:-1], end - start))
+            yield Piece(own, segments(out, first, first + each), start)
+
+
+def reduce(op: Bound, inputs: Inputs, out: Array, window: Window, start: int) -> None:
+    """``out`` has the inputs' shape, and does not overlap them. Indices count from ``start``."""
+    length = inputs.shape[window.axis]
+    slices = out.size // length
+    # A segment reads a window more than it writes, which is worth it only to fill the lanes.
+    most = min(ceil_div(_ENOUGH_SLICES, slices), length // max(8 * window.length, 512))
+    fewest = min(ceil_div(2 * LANES, slices), length // max(window.length, 64))
+    count = max(most, fewest, 1)
+    count -= count % LANES if count > LANES else 0
+    special = op.specialization._replace(mode=Mode.WINDOW, output=kernel_type(out.dtype))
+    for piece in pieces(
+        inputs, out, window, max(1, (length - window.length) // count) if count > 1 else length
+    ):
+        kept = window.length if window.length < piece.inputs.shape[-1] else 0
+        given = [
+            window.length,
+            kept,
+            window.min_count,
+            window.fill,
+            piece.rows,
+            start + piece.first_index,
+        ]
+        params = (*op.params, *(v if v is window.fill else np.int64(v) for v in given))
+        own = special._replace(params=tuple(value.dtype for value in params))
+        assert own.output is not None
+        key = (
+            _job,
+            piece.inputs.shape,
+            own,
+            piece.operands(own.inputs, own.output),
+            piece.ragged,
+            kept,
+        )
+        job = memo.recall(key) or memo.remember(key, _job(*key[1:]))
+        job.run(engine.pack([Bound(own, params)]), (*piece.inputs.arrays(), piece.out))
+
+
+def _job(
+    shape: Shape, special: Specialization, operands: tuple[Operand, ...], ragged: Ragged, kept: int
+) -> Job:
+    kernel = windows.window_kernel(special)
+    size = kernel.accumulator_size * (kept + windows.SPARE_SLOTS)
+    kernel = kernel._replace(fields={"slots": np.dtype((np.void, size))})
+    work = Work(shape, (len(shape) - 1,), [kernel], operands, cost=4, ragged=ragged)
+    offsets, others, (along,) = work.fused(work.lead, flip=False, sort=False)
+    unit = Dim(1, (0,) * len(work.operands))
+    across = fastest(others or [unit], LANES)
+    others = [dim for dim in others if dim is not across]
+    tasks = ceil_div(min(schedule.wanted_tasks(work), 16), math.prod(dim.extent for dim in others))
+    room = _STAGED_BYTES // max(operand.seen_as.itemsize for operand in work.streamed)
+    if along.distance(work.lead) < across.distance(work.lead):
+        most = max(LANES, room // along.extent)
+    else:
+        most = min(max(_TILE_BYTES // size, 2 * LANES), room // 8)
+    lanes = in_vectors(across.extent, min(most, ceil_div(across.extent, tasks)))
+    rows = in_vectors(along.extent, room // max(lanes, LANES))
+    block = Loop(unit, 1, BATCH), Loop(along, rows, REDUCE), Loop(across, lanes, INNER)
+    direct = (False,) * len(work.streamed)
+    plan = OrderPlan(work, AccessPattern(along, across), offsets, direct, block, others, [])
+    return Job(plan, Tables, promised_bytes(work.input_bytes) + work.input_bytes)
