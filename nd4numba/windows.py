@@ -20,7 +20,7 @@ from .kernels.runtime.windows import Window
 from .order import route as order
 from .spec import Empty
 
-_LONGEST_SORTED = 48  # a window up to this long is sorted whole, with its neighbours in the lanes
+_LONGEST_SORTED = 192  # a window of so many bytes is sorted whole, with its neighbours in the lanes
 
 
 class Moving(NamedTuple):
@@ -109,7 +109,8 @@ def _order_statistic(
     (axis, before, after, least, word), length = window, inputs.shape[window.axis]
     extra = {"min_count": least, "fill": word.view(INT64), "is_exact": is_integer(results[0].dtype)}
     function, fields = call.order.statistic()
-    if window.length > _LONGEST_SORTED and function in SLIDERS and not call.weighted:
+    is_long = window.length * max(inputs.data[0].itemsize, 2) > _LONGEST_SORTED
+    if is_long and function in SLIDERS and not call.weighted:
         for member, out in enumerate(results[0]):
             own = {"q": fields["q"][member:]} if "q" in fields else {}
             ordering.slide(function, inputs, out, window, call.skipna, **fields | extra | own)

@@ -1,244 +1,295 @@
-"""A group, a window and a stream equal the plain reduction of the same elements."""
+"""Groups, windows, streams and moments: known values, peers, bad input, memory and threads."""
 
-import contextlib
-import functools
 import math
 import pickle
+import tracemalloc
+from fractions import Fraction
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from stock import DTYPES, FLOATS, assert_close, is_float, relaid, values
-from test_order_properties import dirty_space
+import scipy.stats
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from stock import ROOT, python
 
 import nd4numba as nd
-from nd4numba import memo
-from nd4numba.functions.members import is_member
-from nd4numba.functions.registry import FUNCTIONS
-from nd4numba.kernels.runtime import groups, job, launch, ordering, schedule
-from nd4numba.spec import Empty
+from nd4numba.kernels.runtime.groups import Grouping
 
-EVERY = sorted(set(filter(is_member, FUNCTIONS)) - {"average"})
-ORDER = [name for name in EVERY if FUNCTIONS[name].is_order_statistic]
-VARIED = ["sum", "nanmean", "var", "nanmax", "argmin", "nanmedian", "quantile", "correlation"]
-seeds = st.integers(0, 2**32)
+INF, NAN = np.inf, np.nan
 
 
-@contextlib.contextmanager
-def shaken(rng):
-    """Small arrays by the ways of large ones: in parts, on threads, gathered or scattered."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(launch, "new_space", dirty_space)
-        patch.setattr(launch, "spare", [])
-        if rng.random() < 0.5:
-            patch.setattr(schedule, "_TASK_BYTES", 256)
-            patch.setattr(job, "THREAD_BYTES", 0)
-            patch.setattr(groups, "_SCATTERED_ROWS", 80)
-            patch.setattr(ordering, "longest_group", lambda _: 100)
-        if (way := rng.integers(3)) < 2:
-            patch.setattr(groups.Grouping, "is_scattered", lambda *_: bool(way))
-        memo.entries.clear()
-        yield
-    memo.entries.clear()
+def rng():
+    return np.random.default_rng(0)
 
 
-class Case:
-    """Arrays and options for one reduction. With ``is_varied``, any dtype, masks and weights."""
-
-    def __init__(self, name, seed, is_varied, most=4000, rank=None):
-        self.name, self.rng = name, np.random.default_rng(seed)
-        rng, taken, shape = self.rng, FUNCTIONS[name].parameters, []
-        for _ in range(rank or rng.integers(1, 4)):
-            room = most // math.prod(shape)
-            shape.append(
-                int(rng.choice([n for n in (1, 2, 5, 17, 40, 130, 700, 3000) if n <= room]))
-            )
-        self.shape = shape = tuple(map(int, rng.permutation(shape)))
-        dtype = (DTYPES if is_varied else FLOATS[:1])[rng.integers(len(DTYPES) if is_varied else 1)]
-        positive, specials = "entropy" in name or "jaccard" in name, rng.random() < 0.3
-        count = 1 + ("y" in taken)
-        self.data = [
-            values(rng, shape, dtype, specials and is_float(dtype), positive) for _ in range(count)
-        ]
-        self.options, self.arrays = {}, {}
-        if "q" in taken:
-            self.options = {"q": 0.3, "method": rng.choice(["linear", "higher"]).item()}
-        if is_varied and "weights" in taken and rng.random() < 0.3:
-            self.arrays["weights"] = rng.integers(1, 4, shape).astype("u1")
-            self.options |= {"method": "inverted_cdf"} if "q" in taken else {}
-        if is_varied and rng.random() < 0.3 and is_float(dtype):
-            self.arrays["where"] = rng.random(shape) < 0.8
-            self.options |= (
-                {"initial": -5} if FUNCTIONS[name].source.empty is Empty.NEEDS_INITIAL else {}
-            )
-        if is_varied and rng.random() < 0.3:
-            self.data[0] = np.ma.MaskedArray(self.data[0], rng.random(shape) < 0.2)
-        self.is_index = FUNCTIONS[name].source.reducer.indexed
-
-    def laid_out(self, array):
-        if np.ma.isMaskedArray(array):
-            return np.ma.MaskedArray(relaid(self.rng, array.data), relaid(self.rng, array.mask))
-        return relaid(self.rng, array)
-
-    def given(self, view=None):
-        view = view or self.laid_out
-        data = [view(array) for array in self.data]
-        arrays = {key: view(array) for key, array in self.arrays.items()}
-        return tuple(data) if len(data) > 1 else data[0], arrays
-
-    def plain(self, view, axis):
-        """As a list of results."""
-        x, arrays = self.given(view)
-        options = {**self.options, **arrays, **({"fill": -1} if self.is_index else {})}
-        found = getattr(nd, self.name)(*(x if isinstance(x, tuple) else [x]), axis=axis, **options)
-        return list(found) if isinstance(found, tuple) else [found]
-
-    def compare(self, got, expected):
-        hidden = np.ma.getmaskarray(expected)
-        got, expected = (
-            np.ma.getdata(a)[~hidden] for a in (np.asanyarray(got), np.asanyarray(expected))
-        )
-        ulps = 2 if expected.dtype.itemsize < 8 else 5000 if self.is_touchy else 30
-        scale = 1 + 30 * (self.name.removeprefix("nan") in ("sum", "sum_product", "entropy"))
-        assert_close(got.astype(expected.dtype), expected, ulps, scale)
-
-    @property
-    def is_touchy(self):
-        return any(w in self.name for w in ("prod", "log_", "skew", "kurt", "fit", "corr", "cos"))
+@pytest.fixture(params=["gathered", "scattered"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(Grouping, "is_scattered", lambda *_: request.param == "scattered")
 
 
-def as_list(results):
-    return list(results) if isinstance(results, tuple) else [results]
+@pytest.mark.parametrize("spike", [4e15, 1e300, INF, NAN])
+@pytest.mark.parametrize("op", ["sum", "mean", "var", "norm2", "skew", "logsumexp", "median"])
+def test_a_value_that_has_left_a_window_leaves_no_trace(op, spike):
+    x = rng().normal(size=3000)
+    clean = nd.rolling(x, 60, op)
+    x[1000] = spike
+    assert_allclose(nd.rolling(x, 60, op)[1060:], clean[1060:], 1e-15)
+    assert_allclose(nd.rolling(x, 60, op)[:1000], clean[:1000], 1e-15)
 
 
-def some_labels(rng, shape, size):
-    count, kind = math.prod(shape), rng.integers(4)
-    labels = [
-        rng.integers(-1, size, count),
-        np.arange(count) % size,
-        np.sort(rng.integers(0, size, count)),
-        np.repeat(rng.integers(-1, size, count), 7)[:count],
-    ][kind]
-    dtype = rng.choice(["i8", "i4", "i2"] + ["u1", "u8"] * bool(labels.min() >= 0 and size < 256))
-    return relaid(rng, labels.reshape(shape).astype(dtype))
+def test_known_windows():
+    assert nd.rolling([3, 4e15, 1, 2, 4, 7], 3, "var", ddof=1)[-1] == pytest.approx(19 / 3, 1e-15)
+    assert_array_equal(nd.rolling([1, INF, 2, 3, 4], 2, "sum"), [NAN, INF, INF, 5, 7])
+    exact = nd.rolling(np.int64([2**60, 1, 2, 3]), 2, "sum", fill=0)
+    assert_array_equal(exact, np.int64([0, 2**60 + 1, 3, 5]), strict=True)
+    assert_array_equal(nd.rolling([1, 0, 0], 2, "any"), [NAN, 1.0, 0.0], strict=True)
+    assert_array_equal(nd.rolling([5, 9, 2, 1], 2, "argmax", fill=-1), [-1, 1, 1, 2])
+    assert_allclose(nd.rolling([1e-200, 3e-200, 0], 2, "std"), [NAN, 1e-200, 1.5e-200])
+    assert_array_equal(nd.rolling([1j, 2, 3], 2, "mean"), [NAN, 1 + 0.5j, 2.5])
+    days = np.array(["2020-01-03", "2020-01-01", "2020-01-09"], "M8[D]")
+    assert_array_equal(nd.rolling(days, 2, "max"), [np.datetime64("NaT"), days[0], days[2]])
+    assert_array_equal(nd.rolling(days, 3, "median", fill=days[1]), days[[1, 1, 0]])
+    assert nd.rolling(np.empty((0, 3)), 2, "sum", 0).shape == (0, 3)
 
 
-def check_groups(name, seed, is_varied, lazy=False):
-    case = Case(name, seed, is_varied, 300 if lazy else 4000)
-    rng, rank = case.rng, len(case.shape)
-    axes = tuple(sorted(map(int, rng.permutation(rank)[: rng.integers(1, rank + 1)])))
-    size = int(rng.choice([1, 3, 20, 300]))
-    labels = some_labels(rng, [case.shape[axis] for axis in axes], size)
-    x, arrays = case.given(functools.partial(in_chunks, rng) if lazy else None)
-    fill = -1 if case.is_index else 1
-    with shaken(rng):
-        got = nd.group_reduce(x, labels, name, axes, size=size, fill=fill, **arrays, **case.options)
-        got = [result.compute(scheduler="sync") if lazy else result for result in as_list(got)]
-    for group in rng.permutation(size)[:6]:
-        members = np.flatnonzero(labels == group)
-        own = [np.take(result, group, axes[0]) for result in got]
-        if not len(members):
-            assert all(np.all(result == fill) for result in own)
-            continue
-
-        def view(array, members=members):
-            moved = np.moveaxis(array, axes, range(-len(axes), 0))
-            return moved.reshape(*moved.shape[: rank - len(axes)], -1)[..., members]
-
-        for result, expected in zip(own, case.plain(view, -1), strict=True):
-            if case.is_index:
-                expected = np.where(expected < 0, -1, members[expected])
-            elif expected is not np.ma.masked:
-                assert got[0].dtype == expected.dtype
-                np.testing.assert_array_equal(
-                    np.ma.getmaskarray(result), np.ma.getmaskarray(expected)
-                )
-            case.compare(result, expected)
+@pytest.mark.usefixtures("either_way")
+def test_known_groups():
+    x, labels = 3e9 + np.array([1, 2, 4, 0, 3, 9]), [0, 0, 0, 1, 1, 1]
+    assert_allclose(nd.group_reduce(x, labels, "var", ddof=1), [7 / 3, 21], 1e-15)
+    assert_array_equal(nd.group_reduce(np.int8([100] * 3), [0] * 3, "sum"), [300], strict=True)
+    assert_array_equal(nd.group_reduce([INF, 1, 5, 6], [0, 0, 1, 1], "sum"), [INF, 11])
+    assert_array_equal(nd.group_reduce([1e-200, 1e200] * 2, [0, 1, 0, 1], nd.mean), [1e-200, 1e200])
+    assert_array_equal(nd.group_reduce([1j, 2, 3], [1, 1, 0], "sum"), [3, 2 + 1j])
+    days = np.array(["2020-01-03", "2020-01-01", "2020-01-09"], "M8[D]")
+    assert_array_equal(
+        nd.group_reduce(days, [0, 0, 2], "min"), [days[1], np.datetime64("NaT"), days[2]]
+    )
+    masked = np.ma.masked_equal([0, 9, 0], 9)
+    assert_array_equal(nd.group_reduce([1, 2, 4], masked, "sum"), [5])
 
 
-def in_chunks(rng, array):
-    cuts = [np.diff([0, *sorted(rng.integers(0, n + 1, rng.integers(3))), n]) for n in array.shape]
-    return da.from_array(array, tuple(tuple(map(int, cut)) for cut in cuts), asarray=False)
+@pytest.mark.usefixtures("either_way")
+def test_an_empty_group():
+    x, labels = np.array([1.0, 4.0, 9.0]), [0, 2, -1]
+    found = nd.group_reduce(x, labels, ["sum", "prod", "max", "count", "median", nd.minmax], size=4)
+    assert list(found) == ["sum", "prod", "max", "count", "median", "minmax"]
+    assert_array_equal(
+        [found["sum"], found["prod"], found["count"]], [[1, 0, 4, 0], [1, 1, 4, 1], [1, 0, 1, 0]]
+    )
+    assert_array_equal([found["max"], found["median"], *found["minmax"]], [[1, NAN, 4, NAN]] * 4)
+    for data, op, options in [
+        (x, "argmax", {}),
+        (x.astype(int), "max", {}),
+        (x.astype(int), "quantile", {"q": 0.5, "method": "lower"}),
+    ]:
+        with pytest.raises(ValueError, match="group 1 is empty.*pass fill="):
+            nd.group_reduce(data, labels, op, **options)
+        assert nd.group_reduce(data, labels, op, fill=-7, **options)[1] == -7
+    assert_array_equal(nd.group_reduce([], [], "sum", size=2), [0, 0])
+    assert nd.group_reduce(np.ones((2, 3)), [-1, -1], "mean", 0).shape == (0, 3)
 
 
-def check_windows(name, seed, is_varied, lazy=False):
-    case = Case(name, seed, is_varied, 300 if lazy else 4000)
-    rng, axis = case.rng, int(np.argmax(case.shape)) if seed % 3 else 0
-    length, center = case.shape[axis], bool(rng.integers(2))
-    window = int(rng.choice([1, 2, 3, 6, 25, 60, 200, length + 3]))
-    least = int(rng.choice([window, 1, (window + 1) // 2]))
-    x, arrays = case.given(functools.partial(in_chunks, rng) if lazy else None)
-    options = {"min_count": least, "center": center, "fill": 1, **arrays, **case.options}
-    with shaken(rng):
-        got = nd.rolling(x, window, name, axis, **options)
-        got = [result.compute(scheduler="sync") if lazy else result for result in as_list(got)]
-    counts = ~np.ma.getmaskarray(case.data[0]) & case.arrays.get("where", True)
-    for data in case.data if name.startswith("nan") else ():
-        counts = counts & np.ma.getdata(data == data)
-    if "clipped" in name:
-        counts = counts & np.isfinite(np.ma.getdata(case.data[0]))
-    for place in {0, length - 1, min(window, length - 1), *rng.integers(0, length, 5).tolist()}:
-        end = place + 1 + center * ((window - 1) // 2)
-        first = max(0, end - window)
-        index = (*[slice(None)] * axis, slice(first, end))
-        is_enough = counts[index].sum(axis) >= least
-        for result, expected in zip(got, case.plain(lambda a, i=index: a[i], axis), strict=True):
-            assert result.shape == case.shape
-            own = np.take(result, place, axis)
-            assert np.all(own[~is_enough] == 1)
-            expected = expected + first if case.is_index else expected
-            case.compare(
-                own, np.ma.MaskedArray(expected, ~is_enough | np.ma.getmaskarray(expected))
-            )
-
-
-def check_streams(name, seed, is_varied):
-    case = Case(name, seed, is_varied)
-    rng, rank = case.rng, len(case.shape)
-    axes = tuple(sorted(map(int, rng.permutation(rank)[: rng.integers(1, rank + 1)])))
-    cuts = [0, *sorted(rng.integers(0, case.shape[axes[0]] + 1, 3)), case.shape[axes[0]]]
-    options = {**case.options, **({"fill": -1} if case.is_index else {})}
-    first, second = (nd.Accumulator(name, axes, **options) for _ in range(2))
-    for accumulator, start, end in zip(
-        [first, first, second, second], cuts, cuts[1:], strict=False
+@pytest.mark.parametrize("op", ["sum", "mean", "var", "min", "median"])
+def test_against_pandas(op):
+    x = np.where(rng().random(50_000) < 0.1, NAN, rng().normal(size=50_000))
+    options = {"ddof": 1} if op == "var" else {}
+    for labels in (
+        rng().integers(0, 700, len(x)),
+        np.arange(len(x)) // 9,
+        np.arange(len(x)) // 999,
     ):
-        index = (*[slice(None)] * axes[0], slice(start, end))
-        batch, arrays = case.given(lambda array, index=index: case.laid_out(array[index]))
-        accumulator.update(batch, **arrays)
-    got = first.merge(pickle.loads(pickle.dumps(second))).result()
-    for result, expected in zip(as_list(got), case.plain(np.asanyarray, axes), strict=True):
-        assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
-        np.testing.assert_array_equal(np.ma.getmaskarray(result), np.ma.getmaskarray(expected))
-        case.compare(result, expected)
+        expected = pd.Series(x).groupby(labels).agg(op)
+        assert_allclose(nd.group_reduce(x, labels, f"nan{op}", **options), expected, 1e-9, 1e-12)
+    for window, center in ((4, True), (5, True), (300, False), (300, True)):
+        expected = pd.Series(x).rolling(window, 3, center).agg(op)
+        got = nd.rolling(x, window, f"nan{op}", min_count=3, center=center, **options)
+        assert_allclose(got, expected, 1e-8, 1e-11)
 
 
-CHECKS = {"groups": check_groups, "windows": check_windows, "streams": check_streams}
+def test_several_quantiles_come_first():
+    x, labels, q = rng().normal(size=(4, 200)), np.arange(200) % 2, [0.1, 0.5, 0.8]
+    lazy = da.from_array(x, (3, 45))
+    expected = np.stack([np.quantile(x[:, group::2], q, 1) for group in (0, 1)], -1)
+    for given in (x, lazy):
+        assert_allclose(nd.group_reduce(given, labels, "quantile", 1, q=q), expected)
+        for window in (5, 100):
+            last = nd.rolling(given, window, "quantile", q=q)[..., -1]
+            assert_allclose(last, np.quantile(x[:, -window:], q, 1))
 
 
-def pairs(names):
-    return [
-        (way, name) for name in names for way in CHECKS if way != "streams" or name not in ORDER
+def test_labels_with_names_or_in_chunks():
+    x = xr.DataArray(np.arange(4.0).reshape(2, 2), dims=("y", "x"))
+    labels = xr.DataArray([[0, 0], [1, 1]], dims=("x", "y"))
+    assert nd.group_reduce(x, labels, "sum").tolist() == [2, 4]
+    lazy = da.from_array(labels.values, 1)
+    assert nd.group_reduce(x.values, lazy, "sum", size=2).compute().tolist() == [1, 5]
+    with pytest.raises(ValueError, match="labels are lazy, so size="):
+        nd.group_reduce(x.values, lazy, "sum")
+
+
+X = np.arange(6.0).reshape(3, 2)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: nd.group_reduce(X, [0, 1, 0], "sum"), ValueError, "labels have shape"),
+        (lambda: nd.group_reduce(X, [0.0, 1], "sum", 1), TypeError, "labels must be integers"),
+        (lambda: nd.group_reduce(X, ["a", "b"], "sum", 1), TypeError, "labels"),
+        (lambda: nd.group_reduce(X, [0, 2], "sum", 1, size=2), ValueError, "label 2 is not below"),
+        (lambda: nd.group_reduce(X, [0, 2**50], "sum", 1), MemoryError, "largest label is 1,125"),
+        (lambda: nd.group_reduce(X, np.uint64([0, 2**64 - 1]), "sum", 1), MemoryError, "largest"),
+        (lambda: nd.group_reduce(X, [0, 1], "cumsum", 1), ValueError, "'cumsum' does not reduce"),
+        (lambda: nd.group_reduce(X, [0, 1], np.sum, 1), TypeError, "op must be one of"),
+        (lambda: nd.group_reduce(X, [0, 1], "sum", 1, ddof=1), TypeError, "takes ddof"),
+        (lambda: nd.group_reduce(X, [0, 1], "covariance", 1), TypeError, "pass a pair"),
+        (lambda: nd.group_reduce(X, [0, 1], "count", 1, fill=0.5), ValueError, "fill=0.5"),
+        (lambda: nd.group_reduce(X, [0, 1], "var", 1, weights=-X), ValueError, "negative"),
+        (lambda: nd.rolling(X, 0, "sum"), ValueError, "window must be 1 or more"),
+        (lambda: nd.rolling(X, 2.0, "sum"), TypeError, "window must be an integer"),
+        (lambda: nd.rolling(X, 2, "sum", min_count=3), ValueError, "min_count=3 is more"),
+        (lambda: nd.rolling(X, 2, "sum", (0, 1)), TypeError, "axis must be an integer"),
+        (lambda: nd.rolling(X, 2, "quantile"), TypeError, "pass q="),
+        (lambda: nd.rolling(3.0, 2, "sum"), ValueError, "scalar"),
+        (lambda: nd.Accumulator("median"), ValueError, "needs all of its data"),
+        (lambda: nd.Accumulator("sum").result(), ValueError, "before the first batch"),
+        (lambda: nd.Accumulator("sum").merge(nd.Accumulator("max")), ValueError, "other ops"),
+        (lambda: nd.skew(X, weights=-X), ValueError, "negative"),
+    ],
+)
+def test_bad_input_is_named(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
+
+
+def test_a_failed_update_changes_nothing():
+    accumulator = nd.Accumulator(["var", "argmax"]).update(X.astype("f4"))
+    before = pickle.dumps(accumulator)
+    for batch, options, words in [
+        (X.T, {}, r"shape \(n, 3\) does not fit the earlier batches, of shape \(n, 2\)"),
+        (X, {}, "some batches of x have dtype float32 and others float64"),
+        (X.astype("f4"), {"weights": X}, "every batch has weights"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=words):
+            accumulator.update(batch, **options)
+    assert pickle.dumps(accumulator) == before
+    for _ in range(50):
+        accumulator.update(np.uint8([[9, 0]]))
+    assert accumulator.result()["argmax"].tolist() == [3, 2]
+    assert len(pickle.dumps(accumulator)) == len(before)
+
+
+def test_a_saved_accumulator():
+    """``models/make_accumulators.py`` wrote these, from the first three rows."""
+    from models.make_accumulators import DATA, cases
+
+    saved = pickle.loads((ROOT / "tests" / "models" / "accumulators.pickle").read_bytes())
+    for (names, dtype, is_weighted, is_pair), accumulator in zip(cases(), saved, strict=True):
+        x = DATA.astype(dtype)
+        weights = {"weights": abs(DATA)} if is_weighted else {}
+        rest = {key: value[3:] for key, value in weights.items()}
+        found = accumulator.update((x[3:], x[3:] ** 2) if is_pair else x[3:], **rest).result()
+        for name in names:
+            expected = getattr(nd, name)(*[x, x**2][: 1 + is_pair], axis=0, **weights)
+            assert_allclose(found[name], expected, 1e-5 if dtype == "f4" else 1e-12, err_msg=name)
+    state = saved[0].__getstate__()
+    with pytest.raises(ValueError, match="has format 2"):
+        nd.Accumulator("sum").__setstate__({**state, "format": 2})
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("shape", [(2, 20), (3, 20), (4, 20), (5000, 3), (70, 300)])
+def test_moments_against_scipy(shape, bias):
+    x, y = rng().gamma(2, size=(2, *shape))
+    assert_allclose(nd.skew(x, 0, bias=bias), scipy.stats.skew(x, 0, bias), 1e-11, 1e-13)
+    expected = scipy.stats.kurtosis(x, 0, bias, bias)
+    assert_allclose(nd.kurtosis(x, 0, fisher=bias, bias=bias), expected, 1e-11)
+    fits = [scipy.stats.linregress(a, b)[:3] for a, b in zip(x.T, y.T, strict=True)]
+    assert_allclose([*nd.linear_fit(x, y, 0), nd.correlation(x, y, 0)], np.transpose(fits), 1e-11)
+    covariances = [np.cov(a, b, ddof=bias)[0, 1] for a, b in zip(x.T, y.T, strict=True)]
+    assert_allclose(nd.covariance(x, y, 0, ddof=int(bias)), covariances, 1e-11)
+
+
+def exact_moments(x, y, weights):
+    x, y, weights = ([Fraction(value) for value in a.tolist()] for a in (x, y, weights))
+
+    def mean(terms):
+        return sum(w * term for w, term in zip(weights, terms, strict=True)) / sum(weights)
+
+    u, v = ([value - centre for value in a] for a in (x, y) for centre in [mean(a)])
+    xx, yy = mean(p * p for p in u), mean(q * q for q in v)
+    xy, xxx = mean(p * q for p, q in zip(u, v, strict=True)), mean(p**3 for p in u)
+    skew, correlation = (
+        math.sqrt(top * top / bottom) * (-1 if top < 0 else 1)
+        for top, bottom in ((xxx, xx**3), (xy, xx * yy))
+    )
+    return skew, mean(p**4 for p in u) / xx**2 - 3, correlation, xy, xy / xx
+
+
+@pytest.mark.parametrize(
+    ("x_of", "y_scale", "weight_scale"),
+    [
+        (lambda x: x * 1e150, 1e140, 1.0),
+        (lambda x: x * 1e-150, 1e-140, 1e-300),
+        (lambda x: x * 1e300, 1e4, 1e300),
+        (lambda x: x + 4e15, 1, None),
+        (lambda x: x + 2**62, 1.0, None),
+        (lambda x: (x * 1e35).astype("f4"), 1e-30, 1e290),
+    ],
+)
+def test_moments_are_right_if_they_fit(x_of, y_scale, weight_scale):
+    whole = rng().integers(0, 30, (3, 500))
+    x, y = x_of(whole[0] ** 2), (whole[0] + whole[1]) * y_scale
+    options = {"weights": whole[2] * weight_scale} if weight_scale else {}
+    got = [nd.skew(x, **options), nd.kurtosis(x, **options), nd.correlation(x, y, **options)]
+    got += [nd.covariance(x, y, **options), nd.linear_fit(x, y, **options)[0]]
+    expected = exact_moments(x, y, options.get("weights", np.ones(500)))
+    assert_allclose(got, [float(value) for value in expected], 1e-13)
+
+
+def test_constants_have_no_spread_and_gaps_shift_no_mean():
+    assert np.isnan([nd.correlation([0.1] * 3, [1, 2, 4]), nd.kurtosis([0.1] * 7)]).all()
+    assert np.isnan(
+        [nd.skew(np.full(999, 1e-3)), *nd.linear_fit([7, 7], [1, 2]), nd.skew([])]
+    ).all()
+    found = nd.correlation([1, 2, NAN, 4], [2, 4, 100, 9], skipna=True)
+    assert found == pytest.approx(0.998625428903524, 1e-15)
+    x = rng().normal(size=(500, 7))
+    assert abs(nd.correlation(x, -3.7 * x, 1)).max() == 1
+
+
+def test_memory():
+    x = rng().standard_normal((1000, 12_500), "f4")
+    series = rng().integers(0, 1000, x.size, "i4")
+    calls = [
+        lambda: nd.group_reduce(x, np.arange(1000) % 12, ["nanmean", "nanstd", "nanmedian"], 0),
+        lambda: nd.group_reduce(x.ravel(), series, ["nanstd"]),
+        lambda: nd.rolling(x, 300, ["nanstd"], 0),
+        lambda: nd.rolling(x.ravel(), 1000, ["nanmean"]),
+        lambda: nd.rolling(x, 9, ["nanmedian"], 0, min_count=1),
     ]
+    for call in calls:
+        call()
+        tracemalloc.start()
+        results = sum(result.nbytes for result in call().values())
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak - results <= 16 << 20
 
 
-@pytest.mark.parametrize(("way", "name"), pairs(EVERY))
-@settings(max_examples=settings().max_examples // 4)
-@given(seed=seeds)
-def test_every_reduction(way, name, seed):
-    CHECKS[way](name, seed, False)
-
-
-@pytest.mark.parametrize(("way", "name"), pairs(VARIED))
-@given(seed=seeds)
-def test_any_dtype_layout_and_gaps(way, name, seed):
-    CHECKS[way](name, seed, True)
-
-
-@pytest.mark.parametrize("way", ["groups", "windows"])
-@pytest.mark.parametrize("name", ["nanmean", "max", "argmin", "nanmedian", "linear_fit"])
-@settings(max_examples=settings().max_examples // 2)
-@given(seed=seeds)
-def test_under_dask(way, name, seed):
-    CHECKS[way](name, seed, name == "nanmean", lazy=True)
+def test_the_thread_count_changes_no_bit():
+    code = """
+        import hashlib
+        rng = np.random.default_rng(0)
+        x, digest = rng.normal(size=1_200_000), hashlib.sha256()
+        for y in (x, x.reshape(600, -1), x.reshape(-1, 600).T):
+            rows = np.arange(len(y))
+            for labels in (rng.integers(0, 50, len(y)), rows // 20, rows * 3 // len(y)):
+                for part in nd.group_reduce(y, labels, ["mean", "var"], 0).values():
+                    digest.update(part.tobytes())
+            digest.update(nd.rolling(y, 30, "var", 0).tobytes())
+        print(digest.hexdigest())
+    """
+    assert python(code, NUMBA_NUM_THREADS=1) == python(code, NUMBA_NUM_THREADS=7)

@@ -25,6 +25,7 @@ from .simd.vector import (
     signed,
     unsigned,
     where,
+    widths,
 )
 
 Term = Value | tuple[Value, Value]  # a pair stands for its product
@@ -52,6 +53,7 @@ class Specialization(NamedTuple):
     weighted: bool = False
     masked: bool = False
     skipna: bool = False
+    moderate: bool = False  # no element is large or small enough to need a scale
     mode: Mode = Mode.REDUCE
     output: DType | None = None  # in the modes that write an element for each one read
 
@@ -60,7 +62,9 @@ class Specialization(NamedTuple):
         words = [self.arithmetic.__qualname__, self.mode.name.lower()]
         words += [] if self.formula is None else [self.formula.name]
         words += [*map(type_name, self.inputs), "with", *map(type_name, self.params)]
-        words += [flag for flag in ("weighted", "masked", "skipna") if getattr(self, flag)]
+        words += [
+            flag for flag in ("weighted", "masked", "skipna", "moderate") if getattr(self, flag)
+        ]
         words += [] if self.output is None else ["to", type_name(self.output)]
         return " ".join([*words, self.arithmetic.__module__])
 
@@ -135,7 +139,7 @@ class Rows(ABC):
         only: it fetches the next rows meanwhile.
         """
         carried: Any = Variables(start) if isinstance(start, Fields) else Variable(start.splat())
-        counter = Variable(constant(0, unsigned(self.dtype), LANES))
+        counter = Variable(constant(0, unsigned(self.dtype), widths[-1]))
 
         def body(row: Row) -> None:
             valid = self.unskipped(row)
@@ -197,9 +201,9 @@ class Rows(ABC):
 
 def blank_row(specialization: Specialization, valid: bool) -> Row:
     return Row(
-        [constant(0, arithmetic_type(dtype), LANES) for dtype in specialization.inputs],
-        constant(0, F64, LANES) if specialization.weighted else None,
-        constant(valid, BOOL, LANES),
+        [constant(0, arithmetic_type(dtype), widths[-1]) for dtype in specialization.inputs],
+        constant(0, F64, widths[-1]) if specialization.weighted else None,
+        constant(valid, BOOL, widths[-1]),
         constant(0),
     )
 
@@ -292,6 +296,10 @@ class Reducer(Arithmetic, ABC):
     @abstractmethod
     def finalize(self, accumulator: Fields) -> Value:
         """The result, before it is rounded to the output's dtype."""
+
+    def single(self, rows: Rows) -> Fields:
+        """``init`` for one row. A reducer may know a quicker way to it."""
+        return self.init(rows)
 
     def no_op(self, rows: Rows) -> Value:
         """The result for a single row. A reducer may know a quicker way to the same bits."""

@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
+from .llvm import has_feature
 from .numba_internals import helper
 
 BYTES = types.uint8[::1]
@@ -173,6 +174,27 @@ def highest_bit(typing: Any, word: Any) -> Any:
 @intrinsic
 def bit_count(typing: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, given: builder.ctpop(given[0])
+
+
+@intrinsic
+def nth_bit(typing: Any, word: Any, number: Any) -> Any:
+    """The position of the set bit that has ``number`` others below it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word, wanted = values
+        if has_feature("bmi2"):
+            alone = _llvm(
+                builder, "llvm.x86.bmi.pdep.64", _WORD, builder.shl(_WORD(1), wanted), word
+            )
+            return builder.cttz(alone, _TRUE)
+        place = _WORD(0)
+        for half in (32, 16, 8, 4, 2, 1):
+            farther = builder.add(place, _WORD(half))
+            below = builder.ctpop(builder.shl(word, builder.sub(_WORD(64), farther)))
+            place = builder.select(builder.icmp_signed("<=", below, wanted), farther, place)
+        return place
+
+    return types.int64(types.int64, types.int64), generate
 
 
 def _atomic(operation: str) -> Any:

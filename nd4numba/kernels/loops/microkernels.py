@@ -9,6 +9,7 @@ block. A reduction has one for each loader, compiled when first needed, and also
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -128,6 +129,11 @@ class Accumulators:
 
     def address(self, name: str, lane: Value) -> Value:
         return self.starts[name] + lane * self.fields[name].itemsize
+
+    def starting_at(self, lane: Value) -> Accumulators:
+        moved = copy.copy(self)
+        moved.starts = {name: self.address(name, lane) for name in self.fields}
+        return moved
 
     def load(self, lane: Value) -> Fields:
         return Fields(**{n: load(self.address(n, lane), d, LANES) for n, d in self.fields.items()})

@@ -1,43 +1,81 @@
-"""The microkernel for labels that change often along the fastest axis.
+"""The microkernels for labels that change often along the fastest axis.
 
-Each element is combined into its group's accumulator, sixteen at a time. With few groups each lane
-has its own copy of them all, as split accumulators. With many, lanes that meet take turns.
+Elements are packed into *parcels*, each a few of one group. Sixteen parcels make a *bundle*, one in
+each lane, which the reducer takes as it takes any rows. Each lane's accumulator is then combined
+into its group's. If the labels come in runs, a run is a parcel as it stands. Otherwise each group
+has a parcel of its own that fills up in its accumulator's memory.
+
+A light reducer is quicker still if it takes the elements one by one. In either
+kernel a plan that is ``spaced`` has too many groups for the cache, and prefetches for them.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
+from collections.abc import Callable, Mapping
 
 from llvmlite import ir
 
-from ..records import FIRST_BLOCK, INDEX, LABELS, LANES
-from ..reducer import Reducer, blank_row
-from ..simd.control import Fields, Variable, function, loop, repeat, when
-from ..simd.formats import bits_type, decode
+from ..records import FIRST_BLOCK, INDEX, LABELS, LANES, LAST_BLOCK, MASK, WEIGHTS
+from ..reducer import Reducer, Row, Rows, Specialization, blank_row
+from ..simd.control import (
+    Fields,
+    Variable,
+    Variables,
+    function,
+    loop,
+    one_lane,
+    repeat,
+    stack,
+    when,
+)
+from ..simd.formats import bits_type, read_elements
+from ..simd.maths import across
 from ..simd.vector import (
     BOOL,
     F64,
     I32,
     I64,
+    U8,
+    U32,
+    U64,
     DType,
     Value,
     constant,
     lane_numbers,
+    larger,
     load,
     prefetch,
     shuffle,
+    smaller,
     store,
     where,
 )
-from .copying import lane_addresses
-from .loaders import Block
+from .loaders import Block, OneRow
 from .microkernels import Accumulators, Kernel, arithmetic_of, code_for, init_row
 
+MOST_PACKED = 32  # elements in a parcel
+_AHEAD = 12  # elements, at which the accumulators of many groups are prefetched
 
-def address(made: Kernel, labels: DType) -> int:
-    write = functools.partial(write_scatter, made, labels)
-    return code_for(made.specialization, f" by {labels} labels", write).addresses["process"]
+
+def address(made: Kernel, labels: DType, packs: bool) -> int:
+    write = functools.partial(write_scatter if packs else write_one_by_one, made, labels)
+    part = f" by {labels} labels" + " in parcels" * packs
+    return code_for(made.specialization, part, write).addresses["process"]
+
+
+def packed_types(special: Specialization) -> dict[int, DType]:
+    """What a parcel holds of each element, by slot."""
+    dtypes = dict(enumerate(special.inputs))
+    dtypes |= {WEIGHTS: F64} if special.weighted else {}
+    return dtypes | ({INDEX: I64} if special.arithmetic.indexed else {})
+
+
+def parcel_bytes(special: Specialization, depth: int) -> int:
+    """For each group: its elements, and their number."""
+    return depth and depth * sum(dtype.itemsize for dtype in packed_types(special).values()) + 4
 
 
 def _gathered(addresses: list[Value], dtype: DType) -> Value:
@@ -47,77 +85,277 @@ def _gathered(addresses: list[Value], dtype: DType) -> Value:
     return vector
 
 
-def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
-    """If the plan is ``spaced`` each lane reads its own part of the block, since the labels come in
-    short runs, and neighbours would meet."""
+class _Bundle:
+    """Parcels on the stack: for each slot, ``MOST_PACKED`` rows of 16 lanes."""
+
+    def __init__(self, dtypes: dict[int, DType]) -> None:
+        self.dtypes, self.lanes = dtypes, Variable(0)
+        self.starts = {slot: stack(MOST_PACKED * LANES * d.itemsize) for slot, d in dtypes.items()}
+        self.sizes, self.places = stack(4 * LANES), stack(4 * LANES)
+
+    def address(self, slot: int, row: Value, lane: Value | int) -> Value:
+        return self.starts[slot] + (row * LANES + lane) * self.dtypes[slot].itemsize
+
+    def close(self, size: Value, place: Value) -> None:
+        """End the parcel that is being packed."""
+        store(self.sizes + 4 * self.lanes, size.to(I32))
+        store(self.places + 4 * self.lanes, place.to(I32))
+        self.lanes.set(self.lanes + 1)
+
+
+class _LateStores:
+    """Elements on their way to the groups' parcels.
+
+    A CPU may hold a load back until the addresses of earlier stores are known, and each address
+    here comes from a load. So an element is stored only once the next few have been read.
+    """
+
+    def __init__(self, parcels: dict[int, Value], dtypes: dict[int, DType], nowhere: Value) -> None:
+        self.parcels = parcels
+        blank = {slot: constant(0, bits_type(dtype)) for slot, dtype in dtypes.items()}
+        self.queue = [
+            (Variable(nowhere), {slot: Variable(zero) for slot, zero in blank.items()})
+            for _ in range(3)
+        ]
+
+    def _store(self, spot: Value, elements: Mapping[int, Value]) -> None:
+        for slot, element in elements.items():
+            store(self.parcels[slot] + spot * element.dtype.itemsize, element)
+
+    def add(self, spot: Value, elements: Mapping[int, Value]) -> None:
+        self._store(*self.queue[0])
+        for (own, held), (later, others) in zip(
+            self.queue, [*self.queue[1:], (spot, elements)], strict=True
+        ):
+            own.set(later)
+            for slot, variable in held.items():
+                variable.set(others[slot])
+
+    def finish(self) -> None:
+        for waiting in self.queue:
+            self._store(*waiting)
+
+
+class _Parcels(Rows):
+    """Some rows of a bundle."""
+
+    def __init__(
+        self, special: Specialization, bundle: _Bundle, sizes: Value, first: Value, end: Value
+    ) -> None:
+        super().__init__(special)
+        self.bundle, self.sizes, self.start, self.end = bundle, sizes, first, end
+
+    def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
+        for row in loop(self.start, self.end):
+            found = {
+                slot: read_elements(self.bundle.address(slot, row, 0), dtype, LANES)
+                for slot, dtype in self.bundle.dtypes.items()
+            }
+            inputs = [found[slot] for slot in range(len(self.specialization.inputs))]
+            body(Row(inputs, found.get(WEIGHTS), row.to(I32) < self.sizes, row))
+
+    def first(self) -> Value:
+        raise NotImplementedError("rows with gaps are sampled")
+
+    extent = first
+
+    def index(self, number: Value) -> Value:
+        rows = smaller(number.to(I64), MOST_PACKED - 1)
+        return _gathered([self.bundle.address(INDEX, rows[n], n) for n in range(LANES)], I64).to(
+            F64
+        )
+
+
+def _label(block: Block, starts: dict[int, Value], at: Value) -> Value:
+    """Of one element; negative if it is masked."""
+    found = load(starts[LABELS] + at * block.dtypes[LABELS].itemsize, block.dtypes[LABELS]).to(I64)
+    return where(load(starts[MASK] + at, U8) != 0, found, -1) if MASK in starts else found
+
+
+def _later_label(block: Block, starts: dict[int, Value], at: Value, steps: int) -> Value:
+    return _label(block, starts, smaller(at + steps * _AHEAD, block.reduce - 1))
+
+
+def _read_ahead(block: Block, starts: dict[int, Value], at: Value) -> None:
+    for slot, dtype in block.dtypes.items():
+        prefetch(starts[slot] + (at + 256) * dtype.itemsize)
+
+
+def is_light(made: Kernel) -> bool:
+    """Whether to combine one element takes less time than to pack it."""
     special = made.specialization
+    is_plain = not (special.weighted or special.arithmetic.compute_bound)
+    is_real = all(dtype.kind != "c" for dtype in special.inputs)
+    return is_plain and is_real and len(made.fields) <= 4 and "shift" not in made.fields
+
+
+def write_one_by_one(made: Kernel, labels: DType, module: ir.Module) -> None:
+    special = made.specialization._replace(masked=True)
     with function(module, "process", 6) as (plan, cursor, start, params, flags, _):
-        block, reducer = Block(special, plan, cursor, labels), arithmetic_of(special, params)
+        block, reducer = (
+            Block(made.specialization, plan, cursor, labels),
+            arithmetic_of(special, params),
+        )
         accumulators = Accumulators(start, block.plan.capacity, made.fields)
         identity = init_row(reducer, blank_row(special, valid=False))
         for lane in loop(0, where(flags & FIRST_BLOCK != 0, block.plan.capacity, 0), LANES):
             accumulators.store(lane, identity)
-
-        lanes, whole, rest = lane_numbers(I32), block.reduce // LANES, block.reduce % LANES
-        copies = (lanes & (block.plan.split - 1).to(I32)) * block.inner.to(I32)
-        nowhere = lanes + (block.plan.capacity - LANES).to(I32)
-        for entry in loop(0, block.batch):
-            starts = block.addresses(entry, 0, 0)
-            for turn in loop(0, whole + (rest > 0).to(I64)):
-                is_tail = turn == whole  # it is moved back to end where the block does
-                apart = where(is_tail | (block.plan.spaced == 0), constant(1), whole)
-                first = where(is_tail, block.reduce - LANES, where(apart == 1, turn * LANES, turn))
-                values = {}
-                for slot, dtype in block.dtypes.items():
-                    size, bits = dtype.itemsize, bits_type(dtype)
-                    for line in range(0, LANES * size, 64):
-                        upcoming = block.places[slot].source + block.strides[slot].prefetch
-                        prefetch(upcoming + turn * (LANES * size) + line)
-                    vector, at = Variable(constant(0, bits, LANES)), starts[slot] + first * size
-                    with when(apart == 1):
-                        vector.set(load(at, bits, LANES))
-                    with when(apart != 1):
-                        vector.set(_gathered(lane_addresses(at, apart * size), bits))
-                    values[slot] = decode(vector.get(), dtype)
-
-                is_new = lanes >= where(is_tail, LANES - rest, 0).to(I32)
-                label = where(values[LABELS] < 0, -1, values[LABELS]).to(I32)
-                places = label + copies + (entry * block.plan.width).to(I32)
-                position = (lanes * apart.to(I32) + first.to(I32)).to(F64)
-                index = position * block.strides[INDEX].reduce.to(F64) + block.places[
-                    INDEX
-                ].data.to(F64)
-                new = init_row(reducer, block.row(values, constant(0)), index)
-                places = where(is_new & (label >= 0), places, nowhere)
-                _add(reducer, accumulators, new, places, nowhere, block.plan.split < LANES)
+        with one_lane():
+            for entry in loop(0, block.batch):
+                starts = block.addresses(entry, 0, 0)
+                own = accumulators.starting_at(entry * block.plan.width)
+                for at in loop(0, block.reduce):
+                    with when(block.plan.spaced != 0):
+                        later = _later_label(block, starts, at, 2)
+                        for name in made.fields:
+                            prefetch(own.address(name, later))
+                    _read_ahead(block, starts, at)
+                    group = _label(block, starts, at)
+                    inputs = [
+                        read_elements(starts[slot] + at * dtype.itemsize, dtype, 1)
+                        for slot, dtype in enumerate(special.inputs)
+                    ]
+                    row = Row(inputs, None, constant(1, BOOL, 1), constant(0))
+                    with when((group >= 0) & OneRow(special, row).unskipped(row)[0], likely=True):
+                        index = block.places[INDEX].data + at * block.strides[INDEX].reduce
+                        rows = OneRow(special._replace(skipna=False), row, index.to(F64).splat())
+                        new = reducer.init(rows).map(Value.splat)
+                        old = Fields(
+                            **{n: load(own.address(n, group), d, 1) for n, d in made.fields.items()}
+                        )
+                        for name, field in vars(reducer.combine(old, new)).items():
+                            store(own.address(name, group), field)
 
 
-def _add(
-    reducer: Reducer, accumulators: Accumulators, new: Fields, places: Value, nowhere: Value,
-    may_meet: Value,
-) -> None:  # fmt: skip
-    """Combine each lane of ``new`` into the accumulator at its place, the lower lanes first."""
-    pending, goes_on = Variable(places), Variable(constant(1, BOOL))
+def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
+    """The plan's ``depth`` is that of the groups' own parcels, or 0 if they have none."""
+    special, dtypes = made.specialization, packed_types(made.specialization)
+    with function(module, "process", 6) as (plan, cursor, start, params, flags, _):
+        block, bundle = Block(special, plan, cursor, labels), _Bundle(dtypes)
+        reducer = arithmetic_of(special._replace(masked=True), params)
+        capacity, depth = block.plan.capacity, block.plan.depth
+        accumulators = Accumulators(start, capacity, made.fields)
+        identity = init_row(reducer, blank_row(reducer.specialization, valid=False))
+        # Where each group's next element goes.
+        ends, end = start + capacity * made.accumulator_size, constant(0)
+        parcels = {}  # by slot: each group's elements lie together
+        for slot, dtype in dtypes.items():
+            parcels[slot], end = ends + 4 * capacity + end, end + capacity * depth * dtype.itemsize
+        for lane in loop(0, where(flags & FIRST_BLOCK != 0, capacity, 0), LANES):
+            accumulators.store(lane, identity)
+            with when(depth > 0):
+                store(ends + 4 * lane, (lane_numbers(I32) + lane.to(I32)) * depth.to(I32))
 
-    def meetings(distances: range, fill: Value) -> Value:
-        own = pending.get()
-        earlier = (shuffle(fill, own, range(LANES - d, 2 * LANES - d)) for d in distances)
-        return functools.reduce(operator.or_, ((own == other).mask(4) for other in earlier)) < 0
+        entry, at, drained = Variable(0), Variable(0), Variable(0)
+        to_drain = where((flags & LAST_BLOCK != 0) & (depth > 0), capacity, 0)
 
-    with repeat(goes_on.get):
-        now = Variable(pending.get())
-        goes_on.set(False)
-        with when(may_meet):
-            with when(meetings(range(1, LANES // 2 + 1), pending.get()).any(), likely=False):
-                waits = meetings(range(1, LANES), places.like(-1))
-                now.set(where(waits, nowhere, pending))
-                pending.set(where(waits, pending, nowhere))
-                goes_on.set(True)
-        lanes = [now[lane].to(I64) for lane in range(LANES)]
+        def move(place: Value, size: Value) -> None:
+            """From a group's own parcel to the bundle."""
+            for first in loop(0, size, 4):
+                for row, (slot, dtype) in itertools.product(range(4), dtypes.items()):
+                    source = parcels[slot] + (place * depth + first + row) * dtype.itemsize
+                    store(
+                        bundle.address(slot, first + row, bundle.lanes),
+                        load(source, bits_type(dtype)),
+                    )
+            bundle.close(size, place)
+
+        def pack() -> None:
+            """Go on through the current slice, until the bundle is full."""
+            starts, first = block.addresses(entry.get(), 0, 0), entry * block.plan.width
+
+            def label() -> Value:
+                _read_ahead(block, starts, at.get())
+                return _label(block, starts, at.get())
+
+            def element(slot: int, at: Value) -> Value:
+                if slot == INDEX:
+                    return (block.places[INDEX].data + at * block.strides[INDEX].reduce).view(U64)
+                return load(starts[slot] + at * dtypes[slot].itemsize, bits_type(dtypes[slot]))
+
+            def has_room() -> Value:
+                return (at < block.reduce) & (bundle.lanes < LANES)
+
+            with when(depth > 0), repeat(has_room):
+                late = _LateStores(parcels, dtypes, (capacity - 1) * depth)
+                is_full, place = Variable(constant(0, BOOL)), Variable(0)
+                with repeat(lambda: ~is_full & (at < block.reduce)):
+                    with when(block.plan.spaced != 0):
+                        near, far = (
+                            first + larger(_later_label(block, starts, at, n), 0) for n in (1, 2)
+                        )
+                        prefetch(ends + 4 * far)
+                        prefetch(
+                            parcels[0] + load(ends + 4 * near, U32).to(I64) * dtypes[0].itemsize
+                        )
+                    group = label()
+                    with when(group >= 0, likely=True):
+                        place.set(first + group)
+                        spot = load(ends + 4 * place, U32).to(I64)
+                        store(ends + 4 * place, (spot + 1).to(U32))
+                        late.add(spot, {slot: element(slot, at) for slot in dtypes})
+                        is_full.set((spot + 1) & (depth - 1) == 0)
+                    at.set(at + 1)
+                late.finish()
+                with when(is_full):
+                    store(ends + 4 * place, (place * depth).to(U32))
+                    move(place.get(), depth)
+            with when(depth == 0), repeat(has_room):
+                group, size, last = label(), Variable(0), smaller(at + MOST_PACKED, block.reduce)
+                goes_on = Variable(constant(1, BOOL))
+                with repeat(goes_on.get):
+                    for slot in dtypes:
+                        store(bundle.address(slot, size, bundle.lanes), element(slot, at))
+                    size.set(size + 1)
+                    at.set(at + 1)
+                    goes_on.set(at < last)
+                    with when(goes_on, likely=True):
+                        goes_on.set(label() == group)
+                with when(group >= 0, likely=True):
+                    bundle.close(size, first + group)
+
+        with repeat(lambda: (entry < block.batch) | (drained < to_drain) | (bundle.lanes > 0)):
+            with repeat(lambda: (entry < block.batch) & (bundle.lanes < LANES)):
+                pack()
+                is_done = at >= block.reduce
+                entry.set(entry + is_done.to(I64))
+                at.set(where(is_done, 0, at))
+            with repeat(lambda: (drained < to_drain) & (bundle.lanes < LANES)):
+                with when((size := load(ends + 4 * drained, U32).to(I64) & (depth - 1)) > 0):
+                    move(drained.get(), size)
+                drained.set(drained + 1)
+            _absorb(reducer, accumulators, bundle, identity, capacity)
+            bundle.lanes.set(0)
+
+
+def _absorb(
+    reducer: Reducer, accumulators: Accumulators, bundle: _Bundle, identity: Fields, capacity: Value
+) -> None:
+    """Reduce a bundle's parcels, and combine each into its group's accumulator, in their order."""
+    is_used = lane_numbers(I32) < bundle.lanes.to(I32)
+    nowhere = lane_numbers(I32) + (capacity - LANES).to(I32)
+    sizes, new = where(is_used, load(bundle.sizes, I32, LANES), 0), Variables(identity)
+    longest = across(sizes, larger).to(I64)
+    for first in loop(0, longest, reducer.depth):
+        rows = _Parcels(
+            reducer.specialization, bundle, sizes, first, smaller(first + reducer.depth, longest)
+        )
+        own = Variables(reducer.init(rows).map(Value.splat))
+        with when(first > 0):
+            own.set(reducer.combine(new.get(), own.get()))
+        new.set(own.get())
+
+    pending = Variable(where(is_used, load(bundle.places, I32, LANES), nowhere))
+    with repeat(lambda: (pending != nowhere).any()):  # parcels of one group take turns
+        places = pending.get()
+        earlier = (shuffle(places.like(-1), places, range(n, n + LANES)) for n in range(1, LANES))
+        waits = functools.reduce(operator.or_, ((places == other).mask(4) for other in earlier)) < 0
+        pending.set(where(waits, places, nowhere))
+        lanes = [where(waits, nowhere, places)[lane].to(I64) for lane in range(LANES)]
         spots = {
-            name: [accumulators.address(name, at) for at in lanes] for name in accumulators.fields
+            name: [accumulators.address(name, n) for n in lanes] for name in accumulators.fields
         }
-        old = Fields(**{n: _gathered(spots[n], d) for n, d in accumulators.fields.items()})
-        for name, field in vars(reducer.combine(old, new)).items():
+        old = Fields(**{name: _gathered(spots[name], d) for name, d in accumulators.fields.items()})
+        for name, field in vars(reducer.combine(old, new.get())).items():
             for lane, spot in enumerate(spots[name]):
                 store(spot, field[lane])

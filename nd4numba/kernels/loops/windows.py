@@ -78,7 +78,7 @@ def write_window(special: Specialization, module: ir.Module) -> dict[str, str]:
                     if reducer.indexed
                     else None
                 )
-                new = init_row(reducer, element, index)
+                new = reducer.single(OneRow(special, element, index)).map(Value.splat)
                 new = new.replace(counted=OneRow(special, element).unskipped(element).to(I32))
                 since.set(_joined(reducer, since.get(), new))
                 is_last = place == window - 1

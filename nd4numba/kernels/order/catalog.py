@@ -50,19 +50,19 @@ def quantiles_in_lanes(length: int, words: int) -> OrderKernel:
 
 
 def weighted_quantiles(length: int, words: int) -> OrderKernel:
-    parts = ("sift_positions", *_SELECTING)
+    parts = ("sift_positions", "search", *_SELECTING)
     return OrderKernel(
         weighted.gather_weighted, None, weighted.finalize_weighted, parts, words, length, True
     )
 
 
 def sliding(statistic: Any, rows: int) -> OrderKernel:
-    parts = ("sift_positions", *_SELECTING)
+    parts = ("sift_positions", "search", *_SELECTING)
     return OrderKernel(SLIDERS[statistic], None, None, parts, 1, rows, True, writes_blocks=True)
 
 
 def best(k: int) -> OrderKernel:
-    parts = ("sift_positions", "peaks", "rank", *_SELECTING)
+    parts = ("sift_positions", "peaks", "rank", "search", *_SELECTING)
     return OrderKernel(
         top.gather_top, top.combine_top, top.finalize_top, parts, 2 * k, top.room_for(k), True
     )

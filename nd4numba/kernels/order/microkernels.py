@@ -31,6 +31,7 @@ def writer(name: str, specialization: Specialization, in_lanes: bool) -> functoo
         "gather_lanes": (lanes.write_gather_lanes, specialization),
         "sort_lanes": (lanes.write_sort_lanes, key),
         "quantile_lanes": (lanes.write_quantile_lanes, kind(dtype), key),
+        "search": (sorting.write_search, key),
         "rank": (sorting.write_rank, key),
         "buckets": (measuring.write_buckets, key),
         "sort_few": (sorting.write_sort_few, key),

@@ -34,6 +34,7 @@ REQUEST = record(
     # The addresses of microkernels, and of selection.settle
     *("sift", "sift_positions", "peaks", "partition", "sort_few", "sort_lanes", "moments", "cells"),
     "rank",
+    "search",
     "buckets",
     "settle",
     # The accumulators

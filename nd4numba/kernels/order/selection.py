@@ -17,6 +17,7 @@ from ..compiler.intrinsics import (
     highest_bit,
     local,
     lowest_bit,
+    nth_bit,
     pointer,
     record_at,
 )
@@ -90,12 +91,9 @@ def key_in_subset(request: Record, row: Subset, rank: int) -> int:
         before += bit_count(bits[word])
         word += 1
     present.word, present.before = word, before
-    rest, wanted, place = bits[word], rank - before, 0
-    for half in (32, 16, 8, 4, 2, 1):
-        below = bit_count(rest >> place & ~(-1 << half))
-        is_above = np.int64(wanted >= below)
-        place, wanted = place + half * is_above, wanted - below * is_above
-    return read(request, row.keys + (64 * word + place) * request.key_size)
+    return read(
+        request, row.keys + (64 * word + nth_bit(bits[word], rank - before)) * request.key_size
+    )
 
 
 @helper
@@ -104,17 +102,6 @@ def sort(request: Record, row: Slice) -> None:
     for rank in range(row.size):
         if not _is_cut(cuts, rank + 1):
             call(request.settle, request, row.keys, rank, row.cuts, row.spare, 1)
-
-
-@helper
-def rank_of(request: Record, row: Slice, key: int) -> int:
-    """How many keys of a sorted slice are below one that is in it."""
-    first, size = 0, row.size
-    while size > 1:
-        half = size >> 1
-        first += half * (read(request, row.keys + (first + half - 1) * row.step) < key)
-        size -= half
-    return first
 
 
 @helper

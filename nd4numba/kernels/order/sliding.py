@@ -45,7 +45,8 @@ def _slider(statistic: Callable[..., None]) -> Any:
         tally, present, spread = local(TALLY), local(PRESENT), local(SPREAD)
         high = request.missing if request.propagates else request.high
         keys = keys_after(row_at(request, accumulators, 0, FIRST_BLOCK))
-        places = pointer(keys + request.length * size + PADDING, np.int32)
+        payload = keys + request.length * size + PADDING
+        places = pointer(payload, np.int32)
         rows, bits = cursor.block[REDUCE], scratch + request.spare
         for entry in range(cursor.block[BATCH]):
             cursor.block[REDUCE] = request.rows
@@ -53,7 +54,7 @@ def _slider(statistic: Callable[..., None]) -> Any:
                 plan, cursor, request, entry, request.low, high, keys, positions, 0, rows, tally
             )
             cursor.block[REDUCE], count = rows, tally.kept
-            place_many(request, keys, count, places, scratch)
+            place_many(request, keys, count, payload, scratch)
             for word in range((count >> 6) + 1):
                 pointer(bits, np.int64)[word] = 0
             present.word = present.before = entered = left = nans = 0

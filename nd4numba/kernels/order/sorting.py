@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 from llvmlite import ir
 
-from ..simd.control import Record, Variable, function, loop, when
+from ..records import LANES
+from ..simd.control import Record, Variable, function, loop, repeat, when
 from ..simd.maths import highest
 from ..simd.packing import append, register_lanes
 from ..simd.vector import (
     I32,
+    I64,
     DType,
     Value,
     constant,
@@ -96,3 +98,22 @@ def write_rank(key: DType, module: ir.Module) -> None:
             for _, other in others(end, count):
                 ahead.set(ahead + (other > own).to(key))
             store(places + first * 4, ahead.get().to(I32))
+
+
+def write_search(key: DType, module: ir.Module) -> None:
+    """``search(ordered, keys, count, ranks)`` finds where each key first comes among the same keys,
+    sorted. Many bisections at once hide each other's waiting, and have no branch to mispredict."""
+    with function(module, "search", 4) as (ordered, keys, count, ranks):
+        for start in loop(0, count, LANES):
+            wanted, size = load(keys + start * key.itemsize, key, LANES), Variable(count)
+            first = Variable(constant(0, I32, LANES))
+            with repeat(lambda size=size: size > 1):  # type: ignore[misc]
+                half, probes = size >> 1, constant(0, key, LANES)
+                base = ordered + (half - 1) * key.itemsize
+                for lane in range(LANES):
+                    probes = probes.replace(
+                        lane, load(base + first[lane].to(I64) * key.itemsize, key)
+                    )
+                first.set(first + where(probes < wanted, half.to(I32), 0))
+                size.set(size - half)
+            store(ranks + 4 * start, first.get())

@@ -17,7 +17,7 @@ from ..compiler.numba_internals import helper, inlined
 from ..records import BATCH, INDEX, LANES, LAST_BLOCK, MASK, REDUCE, Record
 from .gathering import keys_after, results_of, row_at, run_of, sift_positions
 from .records import FEW, PADDING, TALLY
-from .selection import key_at, rank_of, read, sort, unsorted, write
+from .selection import key_at, read, sort, unsorted, write
 from .statistics import put_element, put_nothing
 
 _MOST_COMPARED = 192  # candidates that are ranked by comparing every pair
@@ -109,15 +109,18 @@ def gather_top(
 
 
 @helper
-def place_many(request: Record, keys: int, count: int, places: Any, scratch: int) -> None:
-    """What the microkernel ``rank`` does, in less than quadratic time."""
+def place_many(request: Record, keys: int, count: int, address: int, scratch: int) -> None:
+    """What the microkernel ``rank`` does, in less than quadratic time. The keys are left sorted in
+    the scratch."""
     row = _ordered_copy(request, keys, count, scratch)
     sort(request, row)
+    call(request.search, row.keys, keys, count, address)
+    places = pointer(address, np.int32)
     taken = pointer(row.spare, np.int32)  # by equal keys, at the first of them
     for rank in range(count):
         taken[rank] = 0
     for candidate in range(count - 1, -1, -1):
-        rank = rank_of(request, row, read(request, keys + candidate * request.key_size))
+        rank = places[candidate]
         places[candidate] = count - 1 - rank - taken[rank]
         taken[rank] += 1
 
@@ -130,7 +133,7 @@ def _rank(request: Record, head: Record, keys: int, scratch: int) -> None:
         _thin(request, head, keys, scratch)
     count, places = head.size, pointer(scratch + request.positions, np.int32)
     if count > _MOST_COMPARED:
-        place_many(request, keys, count, places, scratch)
+        place_many(request, keys, count, scratch + request.positions, scratch)
     else:
         call(request.rank, keys, count, scratch + request.positions)
     ranked = scratch + request.keys

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.intrinsics import local, pointer
+from ..compiler.intrinsics import call, local, pointer
 from ..compiler.numba_internals import helper, inlined
 from ..records import BATCH, Record
 from .gathering import has_elements, keys_after, results_of, row_at, run_of, sift_positions
 from .records import BAD_WEIGHT, NO_WEIGHT, PADDING, RUN, TALLY
-from .selection import key_at, rank_of, read, sort, unsorted, write
+from .selection import key_at, read, sort, unsorted, write
 from .statistics import put_element
 
 
@@ -57,7 +57,7 @@ def gather_weighted(
 def finalize_weighted(accumulators: int, _: int, count: int, request: Record, scratch: int) -> None:
     size, qs = request.key_size, pointer(request.q, np.float64)
     ordered = scratch + request.keys
-    shares = _weights_of(request, ordered)
+    shares, ranks = _weights_of(request, ordered), pointer(scratch + request.positions, np.int32)
     for entry in range(count):
         head = row_at(request, accumulators, entry, 0)
         keys = keys_after(head)
@@ -69,8 +69,9 @@ def finalize_weighted(accumulators: int, _: int, count: int, request: Record, sc
             shares[index] = 0.0
         row = unsorted(request, ordered, head.size, scratch)
         sort(request, row)
+        call(request.search, ordered, keys, head.size, scratch + request.positions)
         for index in range(head.size):  # the first of equal keys gets the weight of them all
-            shares[rank_of(request, row, read(request, keys + index * size))] += weights[index]
+            shares[ranks[index]] += weights[index]
         for rank in range(1, head.size):
             shares[rank] += shares[rank - 1]
         if not 0 < shares[head.size - 1] < math.inf:

@@ -11,6 +11,7 @@ from ..simd.control import Fields
 from ..simd.formats import NAT, TIME
 from ..simd.maths import comparable, difference, is_finite, small_to_integer
 from ..simd.vector import F64, U8, Value, constant, larger, signed, smaller, unsigned, where
+from .scaled import RANGE, moderate
 
 
 class _Tested(Reducer):
@@ -44,6 +45,13 @@ class Some(_Tested):
 class NoneOf(Some):
     def finalize(self, accumulator: Fields) -> Value:
         return accumulator.found == 0
+
+
+class SomeExtreme(Some):
+    """Whether a finite float64, other than 0, is too large or too small to go without a scale."""
+
+    def test(self, row: Row) -> Value:
+        return ~moderate(row.x, RANGE // 2) & is_finite(row.x) & (row.x != 0)
 
 
 class Count(_Tested):

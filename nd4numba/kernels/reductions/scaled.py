@@ -72,7 +72,8 @@ class Scaled(Reducer):
         """The lanes in which unscaled fields show that they stayed in range."""
 
     def scaled_operands(self) -> Sequence[str]:
-        return [name for name, dtype in zip("xy", self.dtypes, strict=False) if dtype == F64]
+        wide = [name for name, dtype in zip("xy", self.dtypes, strict=False) if dtype == F64]
+        return [] if self.specialization.moderate else wide
 
     def size(self, row: Row, operand: str) -> Value:
         """The value that sets an operand's scale."""

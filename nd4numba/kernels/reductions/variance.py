@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from ..reducer import Row, Rows, Term
 from ..simd.control import Fields
 from ..simd.maths import difference, multiply_add, settle, sqrt, two_sum
-from ..simd.vector import F64, Value, larger, where
+from ..simd.vector import F64, Value, constant, larger, where
 from .scaled import LARGEST_SQUARE, RANGE, Powers, Scaled, Scales, moderate, scaled, unscaled
 
 
@@ -68,6 +68,16 @@ class Variance(Scaled):
             mean=mean,
             m2=m2,
             m2_low=m2.like(-0.0) if self.precise else None,
+        )
+
+    def single(self, rows: Rows) -> Fields:
+        if self.scaled_operands() or rows.dtype.kind == "c":
+            return self.init(rows)
+        x = rows.accumulate(lambda _, row: row.x, constant(0, rows.dtype))
+        nothing = x.to(F64) * 0  # or NaN
+        low = nothing.like(-0.0) if self.precise else None
+        return Fields(
+            count=rows.count(), shift=x, mean=nothing.like(0), m2=abs(nothing), m2_low=low
         )
 
     def step(self, load: Callable[[], Fields], rows: Rows) -> tuple[Fields, Value] | None:

@@ -50,7 +50,7 @@ class _Weighted(Reducer):
         """The accumulator by float64 arithmetic, which may leave the range."""
 
     @abstractmethod
-    def single(self, row: Row) -> Fields:
+    def exact_row(self, row: Row) -> Fields:
         """The accumulator of one row, whatever its size."""
 
     def totals(self, total: Wide, weight: Wide) -> Fields:
@@ -70,7 +70,7 @@ class _Weighted(Reducer):
             extreme = doubtful & (rows.accumulate(note_extremes, constant(0), prefetch=False) != 0)
             with when(rows.anywhere(extreme), likely=False):
                 slow = rows.accumulate(
-                    lambda seen, row: self.combine(seen, self.single(row)),
+                    lambda seen, row: self.combine(seen, self.exact_row(row)),
                     quick.map(lambda field: field.like(0)),
                     prefetch=False,
                 )
@@ -118,7 +118,7 @@ class Mean(_Weighted):
         sums = rows.accumulate(update, start)
         return self.totals(Wide.plain(sums.total, sums.low), Wide.plain(sums.weight, sums.lost))
 
-    def single(self, row: Row) -> Fields:
+    def exact_row(self, row: Row) -> Fields:
         x, weight = self.element(row), Wide.of(_weight(row))
         if x.floating:
             return self.totals(Wide.of(x.to(F64)).times(weight), weight)
@@ -144,7 +144,7 @@ class TotalWeight(Mean):
         weight = Wide.plain(rows.total(lambda row: {"weight": _weight(row)}).weight)
         return self.totals(weight, weight)
 
-    def single(self, row: Row) -> Fields:
+    def exact_row(self, row: Row) -> Fields:
         return self.totals(weight := Wide.of(_weight(row)), weight)
 
     def finalize(self, accumulator: Fields) -> Value:
@@ -251,7 +251,7 @@ class Variance(_Squares):
         m2, weight = Wide.plain(rows.total(square, shift).m2), Wide.plain(sums.weight, sums.low)
         return self.totals(m2, weight).replace(shift=shift, mean=mean * 0.25)
 
-    def single(self, row: Row) -> Fields:
+    def exact_row(self, row: Row) -> Fields:
         nothing = row.x.to(F64) * 0  # or NaN
         totals = self.totals(Wide.plain(nothing), Wide.of(_weight(row)))
         return totals.replace(shift=row.x, mean=nothing)
@@ -293,7 +293,7 @@ class VarianceAbout(_Squares):
         weight = sums.weight if self.weighted else rows.count()
         return self.totals(Wide.plain(sums.total), Wide.plain(weight))
 
-    def single(self, row: Row) -> Fields:
+    def exact_row(self, row: Row) -> Fields:
         gap, weight = Wide.of(_quarter_gap(row.x, row.y)).shifted(2), Wide.of(_weight(row))
         return self.totals(gap.times(gap).times(weight), weight)
 

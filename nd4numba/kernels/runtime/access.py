@@ -82,7 +82,8 @@ def _candidates(dims: list[Dim]) -> list[Dim]:
 def _patterns(
     work: Work, kept: list[Dim], reduced: list[Dim], unit: Dim
 ) -> Iterator[AccessPattern]:
-    if work.ordered:
+    is_broken = work.ragged and work.ragged.is_broken and kept[0].extent >= LANES
+    if work.ordered or is_broken:
         yield from (AccessPattern(reduced[0], inner) for inner in _candidates(kept))
         return
     for reduce in _candidates(reduced):

@@ -16,19 +16,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nd4numba import memo
-from nd4numba.shape import Dim, Shape, ceil_div, reduced_shape
+from nd4numba.shape import Dim, Shape, ceil_div, reduced_shape, slice_length
 
 from ..conditions import Test
 from ..elementwise.scalars import Differs
 from ..loops import scatter
-from ..loops.microkernels import Kernel, kernel
+from ..loops.microkernels import Kernel
+from ..loops.microkernels import kernel as kernel_for
 from ..records import BATCH, INNER, LABELS, LANES, REDUCE
 from ..reducer import Specialization
 from ..reductions import counts, extremes
 from ..simd.vector import BOOL, I32, I64, U8
 from . import engine, partials, schedule
 from .access import AccessPattern
-from .engine import Bound, Inputs, group_result, nearest_axis
+from .engine import Bound, Inputs, group_result
 from .job import Job, promised_bytes
 from .launch import Array
 from .order_plan import fastest
@@ -39,9 +40,9 @@ from .work import Operand, Ragged, Work
 
 _SAMPLES, _SAMPLE_LENGTH = 16, 512  # of the labels, to judge their runs by
 _WORTH_GATHERING = 128  # elements, that one copy of a run takes in
-_SCATTERED_ROWS = LANES * (16 * LANES + 17)  # so the lanes' parts share no cache sets
-_COPIES_BYTES = 96 << 10
-_MOST_SCATTERED = 1 << 30  # groups, since a place among the accumulators is an int32
+_SCATTERED_ROWS = 8192
+_PARCELS_BYTES = 300 << 10  # beyond this the groups' parcels are made smaller
+_MOST_SCATTERED = 1 << 27  # groups, since a place among their parcels is an int32
 
 
 class Runs(NamedTuple):
@@ -143,13 +144,9 @@ class Grouping:
         return rest
 
     def is_scattered(self, inputs: Inputs, axes: Shape) -> bool:
-        lead = max(inputs.data, key=lambda array: array.size)
+        """With enough slices to fill the lanes, even one row is worth gathering."""
         slices = math.prod(reduced_shape(inputs.shape, axes, False))
-        along_rows = nearest_axis(np.broadcast_to(lead, inputs.shape)) in axes
-        is_short = self.run_length * min(slices, 2 * LANES) < _WORTH_GATHERING
-        is_short = (
-            self.run_length < LANES or is_short if along_rows else is_short and slices < LANES
-        )
+        is_short = slices < LANES and self.run_length * slices < _WORTH_GATHERING
         return is_short and self.size < _MOST_SCATTERED
 
     def reduce(
@@ -193,11 +190,11 @@ class Grouping:
             arrays.append(np.expand_dims(self.labels, kept))
             seen = I64 if self.labels.itemsize == 8 or self.labels.dtype.kind == "u" else I32
             operands.append(engine.streamed(arrays[-1], inputs.shape, LABELS, seen))
-            make, facts = _scattered_job, (self.size, self.run_length > 1.5)
+            make, facts = _scattered_job, (self.size, self.run_length > 3)
         else:
             sizes = self.runs.sizes.astype(float)
             typical = math.ceil(sizes @ sizes / max(sizes.sum(), 1))  # that an element is in
-            make, facts = _gathered_job, (self.size, _rounded(typical))  # type: ignore[assignment]
+            make, facts = _gathered_job, (self.size, _rounded(typical), self.run_length < 4 * LANES)  # type: ignore[assignment]
             params = np.append(params, np.array([self.record.ctypes.data], I64).view(U8))
         key = (make, inputs.shape, axes, specials, (*operands, *results), *facts)
         job = memo.recall(key) or memo.remember(key, make(*key[1:]))
@@ -212,10 +209,12 @@ def _rounded(length: int) -> int:
 
 def _gathered_job(
     shape: Shape, axes: Shape, specials: Sequence[Specialization], operands: Sequence[Operand],
-    size: int, typical: int,
+    size: int, typical: int, is_broken: bool,
 ) -> Job:  # fmt: skip
-    kernels = list(map(kernel, specials))
-    return Job.of(Work(shape, axes, kernels, operands, ragged=Ragged(max(typical, 1), size)))
+    kernels = list(map(kernel_for, specials))
+    return Job.of(
+        Work(shape, axes, kernels, operands, ragged=Ragged(max(typical, 1), size, is_broken))
+    )
 
 
 class _ScatteredPlan(Plan):
@@ -225,7 +224,11 @@ class _ScatteredPlan(Plan):
 
     @property
     def access(self) -> str:
-        return f"scattered, into {self.pattern.split} accumulator(s) a group"
+        return "scattered"
+
+    @property
+    def block_elements(self) -> int:
+        return self.block[BATCH].chunk * self.block[REDUCE].chunk
 
     def with_chunk(self, dimension: int, most: int) -> Plan:
         return self if dimension == INNER else super().with_chunk(dimension, most)
@@ -233,39 +236,56 @@ class _ScatteredPlan(Plan):
 
 class _ScatteredTables(RowTables):
     def _process(self, kernel: Kernel) -> int:
-        return scatter.address(kernel, self.plan.work.streamed[-1].seen_as)
+        made, labels = kernel_for(kernel.specialization), self.plan.work.streamed[-1].seen_as
+        return scatter.address(made, labels, packs="parcels" in kernel.fields)
+
+
+def _with_parcels(kernel: Kernel, depth: int, has_runs: bool) -> Kernel:
+    """They follow the accumulators, as one more field."""
+    if not has_runs and scatter.is_light(kernel):
+        return kernel
+    size = scatter.parcel_bytes(kernel.specialization, depth)
+    return kernel._replace(fields={**kernel.fields, "parcels": np.dtype((np.void, size))})
 
 
 def _scattered_job(
     shape: Shape, axes: Shape, specials: Sequence[Specialization], operands: Sequence[Operand],
     size: int, has_runs: bool,
 ) -> Job:  # fmt: skip
-    work = Work(shape, axes, list(map(kernel, specials)), operands, cost=4)
+    length, depth = slice_length(shape, axes), 0 if has_runs else scatter.MOST_PACKED
+    while (
+        depth > (16 if size < 1 << 17 else 8)
+        and size * scatter.parcel_bytes(specials[0], depth) > _PARCELS_BYTES
+    ):
+        depth //= 2
+    depth *= length >= 4 * size  # or most parcels would have one element
+    kernels = [_with_parcels(kernel_for(special), depth, has_runs) for special in specials]
+    work = Work(shape, axes, kernels, operands, cost=4)
     work.memory_bound = False
-    offsets, kept, reduced = work.fused(work.lead, flip=not work.indexed, sort=True)
-    unit, length = Dim(1, (0,) * len(work.operands)), math.prod(dim.extent for dim in reduced)
-    along, across = fastest(reduced or [unit], 4 * LANES), (kept or [unit])[0]
-    copies = LANES
-    while copies > 1 and copies * size > min(_COPIES_BYTES // work.accumulator_size, length // 4):
-        copies //= 2
+    offsets, kept, reduced = work.fused(work.lead, flip=not work.indexed, sort=not work.indexed)
+    unit = Dim(1, (0,) * len(work.operands))
+    along, across = (
+        fastest(reduced or [unit], 0 if work.indexed else 4 * LANES),
+        (kept or [unit])[0],
+    )
     groups = work.group_dim()._replace(extent=size)
     direct = tuple(
-        along.extent >= LANES and one.copy is None and step == one.dtype.itemsize
+        one.copy is None and step == one.dtype.itemsize
         for one, step in zip(work.streamed, along.strides, strict=False)
     )
     rows = max(1, min(along.extent, _SCATTERED_ROWS))
     shares_lines = across.distance(work.lead) < along.distance(work.lead)
     batch = min(across.extent, LANES) if shares_lines else max(1, _SCATTERED_ROWS // (rows + size))
-    batch = max(1, min(batch, across.extent, _MOST_SCATTERED // (copies * size + LANES)))
+    batch = max(1, min(batch, across.extent, _MOST_SCATTERED // (4 * size + LANES)))
     block = Loop(across, batch, BATCH), Loop(along, rows, REDUCE), Loop(groups, size, INNER)
     plan = _ScatteredPlan(
-        work, AccessPattern(along, groups, copies), offsets, direct, block, kept[1:],
-        [dim for dim in reduced if dim is not along], spaced=has_runs,
+        work, AccessPattern(along, groups), offsets, direct, block, kept[1:],
+        [dim for dim in reduced if dim is not along], depth=depth, spaced=size * work.accumulator_size > 2 * _PARCELS_BYTES,
     )  # fmt: skip
     # Each partial result has every group, so it must have far more elements than that.
     room = max(promised_bytes(work.input_bytes) // 2, work.input_bytes // 4)
     affordable = min(
-        room // (plan.tiles * plan.capacity * work.accumulator_size), length // (64 * size)
+        room // (plan.tiles * plan.capacity * work.accumulator_size), length // (512 * size)
     )
     wanted = min(schedule.wanted_tasks(work), 64) // plan.tiles
     shared = max(1, min(wanted, max(2, affordable), plan.blocks_per_tile))

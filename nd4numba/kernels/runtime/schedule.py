@@ -84,6 +84,10 @@ class Plan(NamedTuple):
         return math.prod(loop.trips for loop in self.reduced_loops())
 
     @property
+    def block_elements(self) -> int:
+        return math.prod(min(loop.chunk, loop.dim.extent) for loop in self.block)
+
+    @property
     def width(self) -> int:
         """Lanes of accumulators for each batch entry."""
         return round_up(self.pattern.split * self.block[INNER].chunk, LANES)

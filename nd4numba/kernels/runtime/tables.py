@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,7 +112,7 @@ class Tables:
             growth = dim.extent // work.shape[0] if work.elastic and dim.has_first_axis else 0
             record["loops"][index] = (0 if growth else dim.extent, growth, chunk, dimension)
         block = [min(loop.chunk, loop.dim.extent) for loop in plan.block]
-        effort = max(256, math.prod(block)) * work.cost * len(work.kernels)
+        effort = max(256, plan.block_elements) * work.cost * len(work.kernels)
         effort *= 4 if work.compute_bound or work.elementwise else 1
         first, *others = (kernel.specialization.arithmetic for kernel in work.kernels)
         short_circuits = (

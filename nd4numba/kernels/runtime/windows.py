@@ -19,8 +19,10 @@ from nd4numba.shape import Dim, Shape, ceil_div
 from ..loops import windows
 from ..records import AFTER_BLOCK, BATCH, INNER, LANES, OUTPUT, REDUCE
 from ..reducer import Mode, Specialization
+from ..reductions.counts import SomeExtreme
+from ..reductions.scaled import Scaled
 from ..simd.formats import kernel_type
-from ..simd.vector import DType
+from ..simd.vector import BOOL, F64, DType
 from . import engine, schedule
 from .access import AccessPattern
 from .engine import Bound, Inputs
@@ -109,6 +111,7 @@ def reduce(op: Bound, inputs: Inputs, out: Array, window: Window, start: int) ->
     count = max(most, fewest, 1)
     count -= count % LANES if count > LANES else 0
     special = op.specialization._replace(mode=Mode.WINDOW, output=kernel_type(out.dtype))
+    special = special._replace(moderate=_is_moderate(special, inputs))
     for piece in pieces(
         inputs, out, window, max(1, (length - window.length) // count) if count > 1 else length
     ):
@@ -134,6 +137,19 @@ def reduce(op: Bound, inputs: Inputs, out: Array, window: Window, start: int) ->
         )
         job = memo.recall(key) or memo.remember(key, _job(*key[1:]))
         job.run(engine.pack([Bound(own, params)]), (*piece.inputs.arrays(), piece.out))
+
+
+def _is_moderate(special: Specialization, inputs: Inputs) -> bool:
+    """A gap or a zero has a scale of its own, and scales that differ make ``combine`` slow. So it
+    pays to look at the data first."""
+    if not issubclass(special.arithmetic, Scaled) or F64 not in special.inputs:
+        return False
+    op, found = engine.bind(SomeExtreme, [F64]), np.empty((), BOOL)
+    for x in inputs.data:
+        engine.reduce([op], Inputs(x.shape, (x,)), tuple(range(x.ndim)), [found])
+        if found:
+            return False
+    return True
 
 
 def _job(

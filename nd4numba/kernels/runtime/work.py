@@ -49,6 +49,7 @@ class Ragged(NamedTuple):
 
     length: int  # of a slice; for groups, a typical one or the longest
     groups: int = 0  # or else the slices reach past the ends of the array, as windows do
+    is_broken: bool = False  # the rows come in runs too short to be copied as vectors
     index: Shape | None = None  # strides that number the elements, if not those of C order
 
 

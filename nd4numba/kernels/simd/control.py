@@ -21,6 +21,7 @@ from .vector import (
     match,
     store,
     where,
+    widths,
 )
 
 
@@ -60,10 +61,27 @@ def function(module: ir.Module, name: str, arity: int) -> Iterator[list[Value]]:
         builders.pop()
 
 
+@contextmanager
+def one_lane() -> Iterator[None]:
+    """Within this, code that was written for whole vectors works on single elements."""
+    widths.append(1)
+    try:
+        yield
+    finally:
+        widths.pop()
+
+
 def _allocate(kind: ir.Type) -> ir.Value:
     entry = ir.IRBuilder()
     entry.position_at_start(builders[-1].function.entry_basic_block)
     return entry.alloca(kind)
+
+
+def stack(size: int) -> Value:
+    """The address of some bytes that last as long as the function's call."""
+    memory = _allocate(ir.ArrayType(ir.IntType(8), size))
+    memory.align = 64
+    return Value(builders[-1].ptrtoint(memory, llvm_type(I64)), I64)
 
 
 class Variable(Value):

@@ -28,6 +28,7 @@ C128 = np.dtype("c16")
 
 # The function being written is the last. Compiling holds a lock, so one stack is enough.
 builders: list[ir.IRBuilder] = []
+widths = [LANES]  # the last is the lanes of a plain ``splat``
 
 
 def unsigned(dtype: DType) -> DType:
@@ -201,7 +202,8 @@ class Value:
             name = ("sext" if source.kind == "i" else "zext") if wider else "trunc"
         return Value(getattr(builders[-1], name)(self.raw, target), dtype)
 
-    def splat(self, lanes: int = LANES) -> Value:
+    def splat(self, lanes: int | None = None) -> Value:
+        lanes = widths[-1] if lanes is None else lanes
         if self.lanes == lanes:
             return self
         vector = self if self.dtype.kind == "c" else constant(0, self.dtype, 1).replace(0, self)
