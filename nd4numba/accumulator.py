@@ -19,11 +19,12 @@ from .shape import Shape, reduced_shape
 FORMAT = 1  # of a pickle. A change to any reducer's fields needs a new one, and a migration.
 
 _NAME = "Accumulator"
+_JOINED = -1  # in a batch's shape, for the axis that batches are joined along
 _PER_BATCH = ("weights", "where")
 
 
 class Accumulator:
-    """Some reductions of all the batches so far, as if they were joined along the first of ``axis``.
+    """Reductions of all the batches so far, as if they were joined along the first of ``axis``.
 
     ``op`` is a reduction, its name, or a list of them, and the ``options`` go to those that take
     them. Its size does not grow with the number of batches, and it can be pickled.
@@ -44,7 +45,7 @@ class Accumulator:
         self._op = list(members.calls) if members.is_list else next(iter(members.calls))
         self._axis = members.flat[0].axis
         self._options = {key: _kept(key, value) for key, value in options.items()}
-        self._shape: Shape | None = None  # of a batch, with 0 for the axis that batches join along
+        self._shape: Shape | None = None  # of a batch
         self._progress: Progress | None = None
 
     def __repr__(self) -> str:
@@ -70,7 +71,7 @@ class Accumulator:
             raise ValueError(f"{_NAME}: a batch of shape {shape} has no axis to join batches along")
         for call in calls:
             call.check_slices([1] * len(shape), axes, "where" in found)
-        shape = (*shape[: axes[0]], 0, *shape[axes[0] + 1 :])
+        shape = (*shape[: axes[0]], _JOINED, *shape[axes[0] + 1 :])
         self._check_fits(shape, found)
         self._add(shape, Progress.of(calls, self._kernels(members, found), found, axes))
         return self
@@ -125,7 +126,8 @@ class Accumulator:
 
     def __getstate__(self) -> dict[str, Any]:
         """Only plain values and arrays, so that it does not depend on our classes or on the CPU."""
-        state = {"format": FORMAT, "op": self._op, "axis": self._axis, "options": self._options}
+        state: dict[str, Any] = {"format": FORMAT}
+        state |= {"op": self._op, "axis": self._axis, "options": self._options}
         if progress := self._progress:
             state |= {
                 "shape": self._shape,
@@ -169,6 +171,4 @@ def _kept(key: str, value: Any) -> Any:
 
 
 def _described(shape: Shape) -> str:
-    return (
-        str(shape).replace("(0,", "(n,", 1) if shape[0] == 0 else str(shape).replace(" 0", " n", 1)
-    )
+    return f"({', '.join('n' if extent == _JOINED else str(extent) for extent in shape)})"

@@ -153,8 +153,8 @@ class _Windows:
         joined = [_joined(self.call.label, pieces, self.axis) for pieces in operands]
         found = taken_in(self.call.label, self.names, joined)
         results = threads.alone(windows.reduce, self.call, found, self.moving, first)
-        trailing = [slice(None)] * (joined[0].ndim - self.axis - 1)
-        return [result[(..., own, *trailing)] for result in results]
+        index: Any = (..., own, *[slice(None)] * (joined[0].ndim - self.axis - 1))
+        return [result[index] for result in results]
 
 
 def _joined(label: str, pieces: Sequence[Any], axis: int) -> Any:
@@ -168,7 +168,7 @@ def _rows(block: Any, axis: int, start: int, end: int) -> Any:
 
 
 def by_window(call: Call, given: Mapping[str, Any], moving: windows.Moving) -> list[Any]:
-    """Each chunk takes the rows that its windows reach from its neighbours, however many they are."""
+    """Each chunk takes the rows that its windows reach from any of its neighbours."""
     found, shape, (axis,) = aligned = windows.own_operands(call, given)
     parts, dtypes = (
         chunked(call.label, list(found.values()), len(shape), True),

@@ -20,6 +20,9 @@ from .shape import Shape
 from .spec import Empty, Takes
 
 
+_FEW_GROUPS = 1 << 16
+
+
 def labels_of(name: str, labels: Any, aligned: Aligned) -> Any:
     """Integers shaped like the reduced axes. A masked one is in no group."""
     labels, (_, shape, axes) = arrays.operand(f"{name}: labels", labels), aligned
@@ -65,6 +68,8 @@ def reduce(
     lead = leading(calls)
     found, shape, axes = lead.align(given)
     check_room(lead.label, grouping, shape, axes)
+    if grouping.size > max(4 * grouping.labels.size, _FEW_GROUPS):
+        return _sparsely(calls, found, grouping, fill, axes[0] - len(shape))
     inputs, masked = memory.inputs_of(lead, found, shape), arrays.is_masked(found.values())
     emptied = checks.emptied_groups(inputs, axes, grouping) if inputs.hidden else np.False_
     ending = Ending(grouping, axes, fill, masked, "where" in found)
@@ -79,6 +84,26 @@ def reduce(
         parts = _order_statistic(call, Aligned(own, shape, axes), ending, emptied)
         results.append([ending.finish(call, part, emptied) for part in parts])
     return results
+
+
+def _sparsely(
+    calls: Sequence[Call], found: Mapping[str, Any], grouping: Grouping, fill: Any, axis: int
+) -> list[list[Any]]:
+    """Nearly every group is empty, so only the others are reduced, and the first empty one."""
+    labels = grouping.labels.astype(np.int64)
+    present = np.unique(labels[labels >= 0])
+    empty = int(np.count_nonzero(present == np.arange(len(present))))
+    present = np.insert(present, empty, empty)
+    dense = Grouping(np.where(labels < 0, -1, present.searchsorted(labels)), len(present))
+
+    def spread(result: Any) -> Any:
+        if np.ma.isMaskedArray(result):
+            return np.ma.MaskedArray(spread(result.data), spread(np.ma.getmaskarray(result)))
+        whole = np.repeat(np.take(result, [empty], axis), grouping.size, axis)
+        np.moveaxis(whole, axis, 0)[present] = np.moveaxis(result, axis, 0)
+        return whole
+
+    return [list(map(spread, own)) for own in reduce(calls, found, dense, fill)]
 
 
 def _strides(inputs: Inputs) -> Sequence[int]:

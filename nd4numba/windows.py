@@ -40,7 +40,8 @@ class Moving(NamedTuple):
         if least > length:
             raise ValueError(f"{name}: min_count={least} is more than the window, {length}")
         after = (length - 1) // 2 if center else 0
-        return cls(length - 1 - after, after, least, fill)
+        is_nan = isinstance(fill, float) and math.isnan(fill)
+        return cls(length - 1 - after, after, least, None if is_nan else fill)
 
     def dtypes(self, call: Call, aligned: Aligned) -> list[DType]:
         """With no ``fill`` there must be a NaN to give."""

@@ -84,11 +84,32 @@ def test_an_empty_group():
         (x.astype(int), "max", {}),
         (x.astype(int), "quantile", {"q": 0.5, "method": "lower"}),
     ]:
-        with pytest.raises(ValueError, match="group 1 is empty.*pass fill="):
+        with pytest.raises(ValueError, match=r"group 1 is empty.*pass fill="):
             nd.group_reduce(data, labels, op, **options)
         assert nd.group_reduce(data, labels, op, fill=-7, **options)[1] == -7
     assert_array_equal(nd.group_reduce([], [], "sum", size=2), [0, 0])
     assert nd.group_reduce(np.ones((2, 3)), [-1, -1], "mean", 0).shape == (0, 3)
+
+
+def test_far_more_groups_than_labels():
+    x, labels = np.ma.masked_equal([[1.0, 2, 4, 8], [3, 5, 7, 0]], 0), [0, 500_000, 0, 7]
+    found = nd.group_reduce(x, labels, ["sum", "amax", "count"], 1)
+    assert found["sum"][:, [0, 1, 7, -1]].tolist() == [[5, None, 8, 2], [10, None, None, 5]]
+    assert (found["amax"].count(), found["count"].sum(), found["count"].shape) == (
+        5,
+        7,
+        (2, 500_001),
+    )
+    with pytest.raises(ValueError, match="group 1 is empty"):
+        nd.group_reduce(x.data, labels, "argmin", 1)
+
+
+@pytest.mark.parametrize("op", ["sum", "mean", "var"])
+def test_a_long_window_is_as_accurate_as_a_slice(op):
+    x = 5 + rng().normal(size=400_000)
+    for end in (150_001, 299_999, 400_000):
+        expected = float(getattr(np, op)(x[end - 150_000 : end].astype(np.longdouble)))
+        assert_allclose(nd.rolling(x, 150_000, op)[end - 1], expected, 2e-15)
 
 
 @pytest.mark.parametrize("op", ["sum", "mean", "var", "min", "median"])

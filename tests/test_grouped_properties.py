@@ -17,7 +17,7 @@ import nd4numba as nd
 from nd4numba import memo
 from nd4numba.functions.members import is_member
 from nd4numba.functions.registry import FUNCTIONS
-from nd4numba.kernels.runtime import groups, job, launch, ordering, schedule
+from nd4numba.kernels.runtime import groups, job, launch, ordering, schedule, windows
 from nd4numba.spec import Empty
 
 EVERY = sorted(set(filter(is_member, FUNCTIONS)) - {"average"})
@@ -37,6 +37,8 @@ def shaken(rng):
             patch.setattr(job, "THREAD_BYTES", 0)
             patch.setattr(groups, "_SCATTERED_ROWS", 80)
             patch.setattr(ordering, "longest_group", lambda _: 100)
+        if rng.random() < 0.2:
+            patch.setattr(windows, "_MOST_BYTES", 0)
         if (way := rng.integers(3)) < 2:
             patch.setattr(groups.Grouping, "is_scattered", lambda *_: bool(way))
         memo.entries.clear()

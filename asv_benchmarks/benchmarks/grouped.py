@@ -48,7 +48,10 @@ GROUPS = {
     "cube by month": _by_month,
     "cube by day of year": _by_day,
     "cube by region": _by_region,
-    **{f"{n:,} scattered labels": functools.partial(_series, n, False) for n in (12, 1000, 10**6)},
+    **{
+        f"{n:,} scattered labels": functools.partial(_series, n, False)
+        for n in (12, 1000, 30_000, 10**6)
+    },
     **{f"{n:,} runs": functools.partial(_series, n, True) for n in (1000, 500_000)},
 }
 

@@ -16,7 +16,12 @@ from nd4numba.spec import Spec, Takes
 
 from .registry import FUNCTIONS, Axis, Function
 
-_PAIRS = {"moments": ("mean", "var"), "minmax": ("min", "max")}
+_MADE_OF = {
+    "moments": ("mean", "var"),
+    "minmax": ("min", "max"),
+    "amin": ("min",),
+    "amax": ("max",),
+}
 _SECOND_RESULTS = {spec.SLOPE: spec.INTERCEPT}
 _NOT_PASSED_ON = frozenset({"x", "y", "axis", "out", "mean", "returned"})
 
@@ -25,11 +30,11 @@ def is_member(name: str) -> bool:
     """Whether it reduces each slice to one value, or to a few."""
     source = FUNCTIONS[name].source if name in FUNCTIONS else None
     reduces = isinstance(source, Spec) and source not in (spec.TOPK, spec.HISTOGRAM)
-    return name in _PAIRS or (reduces and not getattr(source, "scans", True))
+    return name in _MADE_OF or (reduces and not getattr(source, "scans", True))
 
 
 def _entries(names: Iterable[str]) -> list[tuple[str, Function]]:
-    return [(one, FUNCTIONS[one]) for name in names for one in _PAIRS.get(name, (name,))]
+    return [(one, FUNCTIONS[one]) for name in names for one in _MADE_OF.get(name, (name,))]
 
 
 def _order_options(label: str, name: str, get: Any) -> Options:
@@ -131,7 +136,7 @@ class Members(NamedTuple):
         return found
 
     def packed(self, results: Sequence[Sequence[Any]]) -> Any:
-        """From the results of each call: a tuple where a reduction has several; a dict for a list."""
+        """From each call's results: a tuple where a reduction has several; a dict for a list."""
         in_turn, by_name = iter(results), {}
         for name, calls in self.calls.items():
             own = [dispatch.unwrapped(result, None) for _ in calls for result in next(in_turn)]
@@ -147,7 +152,7 @@ def _name(caller: str, op: Any) -> str:
             f"{caller}: op must be one of nd4numba's reductions or its name, not {op!r}"
         )
     if not is_member(name):
-        known = ", ".join(sorted(filter(is_member, [*FUNCTIONS, *_PAIRS])))
+        known = ", ".join(sorted(filter(is_member, [*FUNCTIONS, *_MADE_OF])))
         raise ValueError(
             f"{caller}: {name!r} does not reduce a slice to a value; choose from {known}"
         )

@@ -39,6 +39,7 @@ from ..simd.vector import (
     load,
     smaller,
     where,
+    widths,
 )
 from ..simd.vector import prefetch as prefetch_line
 from .copying import transposed
@@ -111,10 +112,12 @@ class Block:
                 prefetch_line(address + rows * self.strides[slot].prefetch_reduce + line)
 
     def elements(self, addresses: BySlot) -> BySlot:
-        return {slot: read_elements(at, self.dtypes[slot], LANES) for slot, at in addresses.items()}
+        return {
+            slot: read_elements(at, self.dtypes[slot], widths[-1]) for slot, at in addresses.items()
+        }
 
     def row(self, values: BySlot, number: Value, valid: Value | None = None) -> Row:
-        valid = constant(1, BOOL, LANES) if valid is None else valid
+        valid = constant(1, BOOL, widths[-1]) if valid is None else valid
         if MASK in values:
             valid = valid & (values[MASK] != 0)
         inputs = [values[slot] for slot in range(len(self.specialization.inputs))]
@@ -125,7 +128,7 @@ class Block:
 
     def index(self, entry: Value, lane: Value) -> Value:
         first = self.places[INDEX].data + entry * self.strides[INDEX].batch
-        return load(self.plan.lane_indices + lane * 8, I64, LANES) + first
+        return load(self.plan.lane_indices + lane * 8, I64, widths[-1]) + first
 
     def write(self, entry: Value, row: Value | int, lane: Value, value: Value) -> None:
         dtype = self.specialization.output

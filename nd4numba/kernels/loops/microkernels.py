@@ -37,6 +37,7 @@ from ..simd.vector import (
     smaller,
     store,
     where,
+    widths,
 )
 from .loaders import (
     Block,
@@ -136,7 +137,9 @@ class Accumulators:
         return moved
 
     def load(self, lane: Value) -> Fields:
-        return Fields(**{n: load(self.address(n, lane), d, LANES) for n, d in self.fields.items()})
+        return Fields(
+            **{n: load(self.address(n, lane), d, widths[-1]) for n, d in self.fields.items()}
+        )
 
     def store(self, lane: Value, accumulator: Fields, shared: Value | None = None) -> None:
         """Write a vector of accumulators, but for its first ``shared`` lanes."""

@@ -220,11 +220,7 @@ def write_one_by_one(made: Kernel, labels: DType, module: ir.Module) -> None:
                         index = block.places[INDEX].data + at * block.strides[INDEX].reduce
                         rows = OneRow(special._replace(skipna=False), row, index.to(F64).splat())
                         new = reducer.init(rows).map(Value.splat)
-                        old = Fields(
-                            **{n: load(own.address(n, group), d, 1) for n, d in made.fields.items()}
-                        )
-                        for name, field in vars(reducer.combine(old, new)).items():
-                            store(own.address(name, group), field)
+                        own.store(group, reducer.combine(own.load(group), new))
 
 
 def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:

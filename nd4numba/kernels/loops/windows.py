@@ -7,27 +7,28 @@ a window leaves no trace, and the time does not depend on the window's length.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 
 import numpy as np
 from llvmlite import ir
 
-from ..records import CURSOR, LANES
+from ..records import CURSOR
 from ..reducer import Reducer, Specialization, blank_row
-from ..simd.control import Fields, Record, Variable, Variables, function, loop, when
+from ..simd.control import Fields, Record, Variable, Variables, function, loop, one_lane, when
 from ..simd.vector import F64, I32, Value, constant, where
 from .loaders import Block, OneRow
-from .microkernels import Accumulators, Kernel, arithmetic_of, code_for, init_row
+from .microkernels import Accumulators, Kernel, arithmetic_of, code_for
 
 # They follow the reducer's own. ``kept`` is the window, or 0 if no row ever leaves it.
 PARAMS = ("window", "kept", "min_count", "fill", "rows", "first_index")
 SPARE_SLOTS = 3  # of a bundle: its running start, an identity, and one for rows that are not kept
 
 
-def window_kernel(specialization: Specialization) -> Kernel:
+def window_kernel(specialization: Specialization, lanes: int) -> Kernel:
     """Its fields are those of one of the slots, of which a bundle has one for each kept row."""
-    write = functools.partial(write_window, specialization)
-    addresses, fields = code_for(specialization, "", write)
+    write = functools.partial(write_window, specialization, lanes)
+    addresses, fields = code_for(specialization, f" in {lanes} lanes", write)
     return Kernel(specialization, addresses, {n: np.dtype(d) for n, d in fields.items()}, None, 1)
 
 
@@ -36,21 +37,24 @@ def _joined(reducer: Reducer, a: Fields, b: Fields) -> Fields:
     return own.replace(counted=a.counted + b.counted)
 
 
-def write_window(special: Specialization, module: ir.Module) -> dict[str, str]:
-    with function(module, "process", 6) as (plan, cursor, bundles, params, _, _):
+def write_window(special: Specialization, lanes: int, module: ir.Module) -> dict[str, str]:
+    """A bundle has 16 ``lanes``, or for a very long window just one."""
+    width = one_lane() if lanes == 1 else contextlib.nullcontext()
+    with function(module, "process", 6) as (plan, cursor, bundles, params, _, _), width:
         block, reducer = Block(special, plan, cursor), arithmetic_of(special, params)
         own = len(reducer.params) - len(PARAMS)
         window, kept, min_count, fill, rows, first_index = reducer.params[own:]
         reducer.params = reducer.params[:own]
-        blank = init_row(reducer, blank_row(special, valid=False))
-        identity = blank.replace(counted=constant(0, I32, LANES))
+        gapped = special._replace(masked=True)  # rows past the end do not count
+        blank = reducer.init(OneRow(gapped, blank_row(special, valid=False))).map(Value.splat)
+        identity = blank.replace(counted=constant(0, I32, lanes))
         fields = {name: value.dtype for name, value in vars(identity).items()}
-        size = LANES * sum(dtype.itemsize for dtype in fields.values())
+        size = lanes * sum(dtype.itemsize for dtype in fields.values())
         top = Record(CURSOR, cursor).element("loops", block.plan.kept_loops).position
         start, step, zero = top % window, where(kept > 0, size, constant(0)), constant(0)
 
         def slot(address: Value) -> Accumulators:
-            return Accumulators(address, constant(LANES), fields)
+            return Accumulators(address, constant(lanes), fields)
 
         def shown(accumulator: Fields) -> Value:
             assert special.output is not None
@@ -78,7 +82,7 @@ def write_window(special: Specialization, module: ir.Module) -> dict[str, str]:
                     if reducer.indexed
                     else None
                 )
-                new = reducer.single(OneRow(special, element, index)).map(Value.splat)
+                new = reducer.single(OneRow(gapped, element, index)).map(Value.splat)
                 new = new.replace(counted=OneRow(special, element).unskipped(element).to(I32))
                 since.set(_joined(reducer, since.get(), new))
                 is_last = place == window - 1
@@ -94,7 +98,8 @@ def write_window(special: Specialization, module: ir.Module) -> dict[str, str]:
                     since.set(new)
                     for back in loop(2, kept):
                         own_slot = slot(ring + (kept - back) * size)
-                        since.set(_joined(reducer, own_slot.load(zero), since.get()))
+                        # The long side goes first: a variance compensates that one's rounding.
+                        since.set(_joined(reducer, since.get(), own_slot.load(zero)))
                         own_slot.store(zero, since.get())
                     since.set(identity)
                     place.set(0)

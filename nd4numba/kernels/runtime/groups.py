@@ -152,7 +152,7 @@ class Grouping:
     def reduce(
         self, ops: Sequence[Bound], inputs: Inputs, axes: Shape, outs: Sequence[Array]
     ) -> None:
-        """As ``engine.reduce``, into arrays of :meth:`result_shape`. An index of none is negative."""
+        """As ``engine.reduce``, into arrays of :meth:`result_shape`. No index is given as -1."""
         self._run(ops, inputs, axes, [(out, {"kernel": number}) for number, out in enumerate(outs)])
         for op, out in zip(ops, outs, strict=True):
             if op.specialization.arithmetic.indexed and not self.is_scattered(inputs, axes):
@@ -280,7 +280,8 @@ def _scattered_job(
     block = Loop(across, batch, BATCH), Loop(along, rows, REDUCE), Loop(groups, size, INNER)
     plan = _ScatteredPlan(
         work, AccessPattern(along, groups), offsets, direct, block, kept[1:],
-        [dim for dim in reduced if dim is not along], depth=depth, spaced=size * work.accumulator_size > 2 * _PARCELS_BYTES,
+        [dim for dim in reduced if dim is not along], depth=depth,
+        spaced=size * work.accumulator_size > 2 * _PARCELS_BYTES,
     )  # fmt: skip
     # Each partial result has every group, so it must have far more elements than that.
     room = max(promised_bytes(work.input_bytes) // 2, work.input_bytes // 4)

@@ -117,7 +117,7 @@ def order_job(
     operands, describe = inputs.operands(special.inputs), group_result if groups else per_slice
     for array, first, dtype in outputs:
         members = Members(first, len(array), array.strides[0] if len(array) > 1 else 0, dtype)
-        operands.append(describe(array[0, ...], inputs.shape, axes, members=members))  # type: ignore[operator]
+        operands.append(describe(array[0, ...], inputs.shape, axes, members=members))
     return remembered_job(inputs.shape, axes, kernel, special, tuple(operands), groups)
 
 

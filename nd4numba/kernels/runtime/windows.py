@@ -35,6 +35,7 @@ from .work import Operand, Ragged, Work
 
 _ENOUGH_SLICES = 1024
 _STAGED_BYTES = 16 << 10
+_MOST_BYTES = 64 << 20  # of a bundle's slots, beyond which each slice is taken on its own
 _TILE_BYTES = 192 << 10
 
 
@@ -70,7 +71,7 @@ class Piece(NamedTuple):
     @property
     def ragged(self) -> Ragged:
         shape = self.inputs.shape
-        return Ragged(shape[-1], index=(*[0] * (len(shape) - 2), self.out.shape[-1], 1))
+        return Ragged(shape[-1], numbering=(*[0] * (len(shape) - 2), self.out.shape[-1], 1))
 
 
 def pieces(inputs: Inputs, out: Array, window: Window, each: int) -> Iterator[Piece]:
@@ -155,13 +156,17 @@ def _is_moderate(special: Specialization, inputs: Inputs) -> bool:
 def _job(
     shape: Shape, special: Specialization, operands: tuple[Operand, ...], ragged: Ragged, kept: int
 ) -> Job:
-    kernel = windows.window_kernel(special)
-    size = kernel.accumulator_size * (kept + windows.SPARE_SLOTS)
+    kernel = windows.window_kernel(special, LANES)
+    is_narrow = LANES * kernel.accumulator_size * kept > _MOST_BYTES and all(
+        d.kind != "c" for d in special.inputs
+    )
+    kernel = windows.window_kernel(special, 1) if is_narrow else kernel
+    size = ceil_div(kernel.accumulator_size * (kept + windows.SPARE_SLOTS), LANES**is_narrow)
     kernel = kernel._replace(fields={"slots": np.dtype((np.void, size))})
     work = Work(shape, (len(shape) - 1,), [kernel], operands, cost=4, ragged=ragged)
     offsets, others, (along,) = work.fused(work.lead, flip=False, sort=False)
     unit = Dim(1, (0,) * len(work.operands))
-    across = fastest(others or [unit], LANES)
+    across = unit if is_narrow else fastest(others or [unit], LANES)
     others = [dim for dim in others if dim is not across]
     tasks = ceil_div(min(schedule.wanted_tasks(work), 16), math.prod(dim.extent for dim in others))
     room = _STAGED_BYTES // max(operand.seen_as.itemsize for operand in work.streamed)

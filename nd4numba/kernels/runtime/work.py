@@ -50,7 +50,7 @@ class Ragged(NamedTuple):
     length: int  # of a slice; for groups, a typical one or the longest
     groups: int = 0  # or else the slices reach past the ends of the array, as windows do
     is_broken: bool = False  # the rows come in runs too short to be copied as vectors
-    index: Shape | None = None  # strides that number the elements, if not those of C order
+    numbering: Shape | None = None  # strides that number the elements, if not those of C order
 
 
 class Work:
@@ -80,7 +80,7 @@ class Work:
         self.accumulator_size = sum(kernel.accumulator_size for kernel in kernels)
 
         counted = range(len(shape)) if streams else axes
-        numbering = ragged and ragged.index or flat_strides(shape, counted)
+        numbering = (ragged and ragged.numbering) or flat_strides(shape, counted)
         index = Operand(numbering if self.indexed else (0,) * len(shape), I64, slot=INDEX)
         if ragged:
             operands = [one._replace(copy=one.copy or Copy.CAST) for one in operands]

@@ -283,6 +283,8 @@ def complex_of(real: ValueLike, imag: ValueLike) -> Value:
 
 def opaque(vector: Value) -> Value:
     """The same vector, but LLVM cannot see where it came from."""
+    if vector.lanes == 1:
+        return vector
     floats = llvm_type(F32, vector.lanes * vector.dtype.itemsize // 4)
     fenced = intrinsic("arithmetic.fence", Value(builders[-1].bitcast(vector.raw, floats), F32))
     return Value(builders[-1].bitcast(fenced.raw, vector.raw.type), vector.dtype)
