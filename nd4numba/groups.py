@@ -19,7 +19,6 @@ from .order import route as order
 from .shape import Shape
 from .spec import Empty, Takes
 
-
 _FEW_GROUPS = 1 << 16
 
 
