@@ -1,12 +1,13 @@
 """Fast, accurate reductions of N-dimensional arrays.
 
-Only what ``__all__`` lists, here and in :mod:`nd4numba.ops`, is public.
+Only what ``__all__`` lists, here and in :mod:`nd4numba.ops` and :mod:`nd4numba.math`, is public.
 """
 
 import importlib
 from typing import Any as _Any
 
 from . import dispatch as _dispatch
+from . import math as math  # not in ``__all__``, where it would hide the standard one
 from . import ops
 from .accumulator import Accumulator
 from .functions.average import average
@@ -22,6 +23,7 @@ from .functions.checks import (
     count_zero,
     zero_fraction,
 )
+from .functions.custom import reducer, sum_of
 from .functions.elementwise import linspace, scalar_eps
 from .functions.extremes import (
     abs_argmax,
@@ -151,6 +153,7 @@ __all__ = [
     "prod",
     "ptp",
     "quantile",
+    "reducer",
     "rolling",
     "scalar_eps",
     "shannon_entropy",
@@ -159,6 +162,7 @@ __all__ = [
     "squared_norm",
     "std",
     "sum",
+    "sum_of",
     "sum_product",
     "topk",
     "value_and_grad",

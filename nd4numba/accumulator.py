@@ -42,7 +42,7 @@ class Accumulator:
                     f"{call.label}: an order statistic needs all of its data at once; add up "
                     "histograms on fixed bins to estimate it"
                 )
-        self._op = list(members.calls) if members.is_list else next(iter(members.calls))
+        self._op = members.ops if members.is_list else members.ops[0]
         self._axis = members.flat[0].axis
         self._options = {key: _kept(key, value) for key, value in options.items()}
         self._shape: Shape | None = None  # of a batch
@@ -55,6 +55,9 @@ class Accumulator:
     def _members(self, is_weighted: bool) -> Members:
         options = {**self._options, **({"weights": True} if is_weighted else {})}
         return Members.of(_NAME, self._op, self._axis, options)
+
+    def _likeness(self) -> list[Any]:
+        return [call._replace(spec=call.spec.likeness) for call in self._members(False).flat]
 
     def update(self, batch: Any, *, weights: Any = None, where: Any = True) -> Accumulator:
         """Take in a batch, or a pair of them for a reduction of two arrays. After an error nothing
@@ -106,7 +109,7 @@ class Accumulator:
         """Take in the batches of another accumulator, after our own. It is left as it is."""
         if not isinstance(other, Accumulator):
             raise TypeError(f"{_NAME}: can merge another Accumulator, not {type(other).__name__}")
-        if self._members(False).calls != other._members(False).calls:
+        if self._likeness() != other._likeness():
             raise ValueError(f"{_NAME}: cannot merge one that has other ops, axes or options")
         if other._progress and other._shape is not None:
             self._check_fits(other._shape, other._progress.kernels.read)

@@ -219,7 +219,8 @@ class Call(NamedTuple):
         return dtypes[0] if self.spec.typed_by_x or is_time(dtypes[0]) else promote(*dtypes)
 
     def output_type(self, dtypes: Sequence[DType]) -> DType:
-        spec, common, wanted = self.spec, self.common_type(dtypes), self.dtype
+        common, wanted = self.common_type(dtypes), self.dtype
+        spec = self.spec.typed(dtypes)
         rule = spec.nd4j_type if self.convention is Convention.ND4J else None
         natural = (rule or spec.result_type)(common)
         if wanted is None:
@@ -339,7 +340,7 @@ class Call(NamedTuple):
 
     def bind(self, seen: Sequence[DType], result: DType, masked: bool, empty: bool) -> Bound:
         """The reducer for these dtypes, with the options as its parameters."""
-        spec, label, params = self.spec, self.label, list[Any]()
+        spec, label, params = self.spec.typed(seen), self.label, list[Any]()
         reducer, formula = spec.reducer_for(seen[0], result, self.weighted), spec.formula
         assert reducer is not None
         match spec.takes:
@@ -367,7 +368,7 @@ class Call(NamedTuple):
                     params = [arrays.comparand(label, comparand.value, seen[0])]
                 params.append(np.float64(eps))
         flags = {"weighted": self.weighted, "masked": masked, "skipna": self.skipna}
-        return bind(reducer, seen, params, formula=formula, **flags)
+        return bind(reducer, seen, params, formula=formula, guarded=spec.guarded, **flags)
 
 
 def describe(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .dtypes import (
@@ -22,6 +23,9 @@ from .dtypes import (
     sum_type,
 )
 from .kernels.conditions import Test
+from .kernels.custom.definition import Definition
+from .kernels.custom.pieces import Typed, widened
+from .kernels.custom.reducers import Stepped, reducer_of
 from .kernels.order.catalog import Keys
 from .kernels.reducer import Reducer
 from .kernels.reductions import (
@@ -97,6 +101,7 @@ class Spec:
     typed_by_x: bool = False  # ``y`` has no say in the result's dtype
     frequencies: bool = False  # its weights are, and so must not be negative
     masks_result: bool = True  # where masks hide a whole slice
+    guarded: bool = False  # its reducer must never be given noise
 
     def __post_init__(self) -> None:
         if self.name in _BUILT_IN:
@@ -113,8 +118,47 @@ class Spec:
             return variants.integers
         return variants.weights if has_weights else self.reducer
 
+    def typed(self, dtypes: Sequence[DType]) -> Spec:
+        """What it is for inputs of these dtypes. Only a user's depends on them."""
+        return self
+
+    @property
+    def likeness(self) -> Any:
+        """Equal for two whose accumulators can be combined."""
+        return self.name
+
     def __reduce__(self) -> tuple[Any, ...]:
         return named, (self.name,)
+
+
+class CustomSpec(Spec):
+    """For ``nd.reducer`` and ``nd.sum_of``. It is in no registry, so any two may share a name."""
+
+    def __post_init__(self) -> None: ...
+
+    @property
+    def definition(self) -> Definition:
+        return self.formula
+
+    def typed(self, dtypes: Sequence[DType]) -> Spec:
+        typed = Typed(self.definition, tuple(map(widened, dtypes)))
+        scalars, result, is_guarded, _ = typed.compiled
+        result = sum_type(result) if "term" in scalars else result
+        reducer, rule = reducer_of(typed), lambda _: result
+        return CustomSpec(self.name, reducer, typed, result_type=rule, guarded=is_guarded)
+
+    @property
+    def likeness(self) -> Any:
+        return self.definition.likeness
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return custom_spec, (self.definition,)
+
+
+@functools.cache
+def custom_spec(definition: Definition) -> CustomSpec:
+    inputs = ("x", "y")[: definition.arrays]
+    return CustomSpec(definition.name, Stepped, definition, inputs=inputs, widens=False)
 
 
 SPECS: dict[str, Spec] = {}

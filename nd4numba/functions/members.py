@@ -1,11 +1,11 @@
-"""Reductions by name, as members of ``aggregate``, a group, a window or a stream."""
+"""Reductions, ours or a user's, as members of ``aggregate``, a group, a window or a stream."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from nd4numba.call import Call, Convention, describe
 from nd4numba.order.options import Clipping, Deviation, Median, Options, Quantiles
 from nd4numba.spec import Spec, Takes
 
+from .custom import CustomReduction
 from .registry import FUNCTIONS, Axis, Function
+
+Member: TypeAlias = str | CustomReduction
 
 _MADE_OF = {
     "moments": ("mean", "var"),
@@ -33,8 +36,11 @@ def is_member(name: str) -> bool:
     return name in _MADE_OF or (reduces and not getattr(source, "scans", True))
 
 
-def _entries(names: Iterable[str]) -> list[tuple[str, Function]]:
-    return [(one, FUNCTIONS[one]) for name in names for one in _MADE_OF.get(name, (name,))]
+def entries_of(member: Member) -> list[tuple[str, Function]]:
+    """Each reduction that it is made of, with its name."""
+    if isinstance(member, CustomReduction):
+        return [(member.__name__, member.entry)]
+    return [(one, FUNCTIONS[one]) for one in _MADE_OF.get(member, (member,))]
 
 
 def _order_options(label: str, name: str, get: Any) -> Options:
@@ -56,10 +62,10 @@ def _switches(entry: Function) -> tuple[tuple[str, bool], ...]:
     return tuple((key, taken[key].default) for key in ("bias", "fisher") if key in taken)
 
 
-def calls_of(caller: str, name: str, axis: Axis, keywords: Mapping[str, Any]) -> list[Call]:
-    """What the function ``name`` would make of the keywords that it takes."""
+def calls_of(caller: str, member: Member, axis: Axis, keywords: Mapping[str, Any]) -> list[Call]:
+    """What the function would make of the keywords that it takes."""
     calls = []
-    for own, entry in _entries([name]):
+    for own, entry in entries_of(member):
         source, label = entry.source, caller if caller == own else f"{caller} ({own})"
         assert isinstance(source, Spec)
         get = (keywords and {k: v for k, v in keywords.items() if k in entry.parameters}).get
@@ -85,10 +91,12 @@ def variance_ddof(name: str, ddof: float | None, correction: float | None) -> fl
     return correction
 
 
-def check_keywords(caller: str, names: Sequence[str], keywords: Iterable[str]) -> None:
-    taken = frozenset().union(*(entry.parameters for _, entry in _entries(names)))
+def check_keywords(caller: str, members: Iterable[Member], keywords: Iterable[str]) -> None:
+    entries = [pair for member in members for pair in entries_of(member)]
+    taken = frozenset().union(*(entry.parameters for _, entry in entries))
     if unused := set(keywords) - (taken - _NOT_PASSED_ON) - {"skipna"}:
-        raise TypeError(f"{caller}: none of {list(names)} takes {', '.join(sorted(unused))}")
+        names = [name for name, _ in entries]
+        raise TypeError(f"{caller}: none of {names} takes {', '.join(sorted(unused))}")
 
 
 def check_weights_hide_nothing(caller: str, calls: Iterable[Call], weights: Any) -> None:
@@ -103,20 +111,24 @@ class Members(NamedTuple):
     """What was asked for as ``op``: one reduction, or a list of them."""
 
     caller: str
+    ops: list[Member]
     calls: dict[str, list[Call]]  # by name
     is_list: bool
 
     @classmethod
     def of(cls, caller: str, op: Any, axis: Axis, keywords: Mapping[str, Any]) -> Members:
         is_list = isinstance(op, list | tuple)
-        names = [_name(caller, one) for one in (op if is_list else [op])]
-        if not names:
+        named = by_name(caller, op if is_list else [op])
+        if not named:
             raise ValueError(f"{caller}: the list of ops is empty; name at least one reduction")
-        check_keywords(caller, names, keywords)
-        members = cls(caller, {n: calls_of(caller, n, axis, keywords) for n in names}, is_list)
+        for member in named.values():
+            _check_is_member(caller, member)
+        check_keywords(caller, named.values(), keywords)
+        calls = {name: calls_of(caller, member, axis, keywords) for name, member in named.items()}
+        members = cls(caller, list(named.values()), calls, is_list)
         if len({call.spec.inputs for call in members.flat}) > 1:
             raise ValueError(
-                f"{caller}: some of {names} take one array and some two; call it twice"
+                f"{caller}: some of {list(named)} take one array and some two; call it twice"
             )
         return members
 
@@ -137,23 +149,42 @@ class Members(NamedTuple):
 
     def packed(self, results: Sequence[Sequence[Any]]) -> Any:
         """From each call's results: a tuple where a reduction has several; a dict for a list."""
-        in_turn, by_name = iter(results), {}
+        in_turn, named = iter(results), {}
         for name, calls in self.calls.items():
             own = [dispatch.unwrapped(result, None) for _ in calls for result in next(in_turn)]
-            by_name[name] = own[0] if len(own) == 1 else tuple(own)
-        return by_name if self.is_list else next(iter(by_name.values()))
+            named[name] = own[0] if len(own) == 1 else tuple(own)
+        return named if self.is_list else next(iter(named.values()))
 
 
-def _name(caller: str, op: Any) -> str:
-    name = op if isinstance(op, str) else getattr(op, "__name__", "")
-    is_ours = isinstance(op, str) or getattr(op, "__module__", "").startswith("nd4numba.")
+def by_name(caller: str, ops: Iterable[Any]) -> dict[str, Member]:
+    """The keys of a dict of results. A user's reduction whose name is taken gets a number."""
+    members = list(dict.fromkeys([op if type(op) is str else _member(caller, op) for op in ops]))
+    named: dict[str, Member] = {}
+    for member in members:
+        name, number = member if isinstance(member, str) else member.__name__, 1
+        while isinstance(member, CustomReduction) and (name in named or name in members):
+            number += 1
+            name = f"{member.__name__}_{number}"
+        named[name] = member
+    return named
+
+
+def _member(caller: str, op: Any) -> Member:
+    if isinstance(op, str | CustomReduction):
+        return op
+    name = getattr(op, "__name__", "")
+    is_ours = getattr(op, "__module__", "").startswith("nd4numba.")
     if not (is_ours or (name in FUNCTIONS and FUNCTIONS[name].function is op)):
         raise TypeError(
-            f"{caller}: op must be one of nd4numba's reductions or its name, not {op!r}"
-        )
-    if not is_member(name):
-        known = ", ".join(sorted(filter(is_member, [*FUNCTIONS, *_MADE_OF])))
-        raise ValueError(
-            f"{caller}: {name!r} does not reduce a slice to a value; choose from {known}"
+            f"{caller}: op must be one of nd4numba's reductions or its name, not {op!r}; "
+            "nd.reducer and nd.sum_of make others"
         )
     return name
+
+
+def _check_is_member(caller: str, member: Member) -> None:
+    if isinstance(member, str) and not is_member(member):
+        known = ", ".join(sorted(filter(is_member, [*FUNCTIONS, *_MADE_OF])))
+        raise ValueError(
+            f"{caller}: {member!r} does not reduce a slice to a value; choose from {known}"
+        )

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from nd4numba import arrays, dispatch
 from nd4numba.arrays import Array
 
-from .members import calls_of, check_keywords, check_weights_hide_nothing
+from .members import Member, by_name, calls_of, check_keywords, check_weights_hide_nothing
 from .registry import FUNCTIONS, Axis, Result
 
 
@@ -19,7 +19,7 @@ def run_together(
     caller: str,
     x: Any,
     y: Any,
-    names: Sequence[str],
+    members: Sequence[Member],
     axis: Axis,
     outs: Sequence[Any],
     keywords: Mapping[str, Any],
@@ -28,9 +28,9 @@ def run_together(
     is_matrix = isinstance(x, np.matrix)
     if is_matrix:
         keywords["keepdims"] = dispatch.keeps_two_axes(axis, keywords.get("keepdims"))
-    calls = tuple([call for name in names for call in calls_of(caller, name, axis, keywords)])
+    calls = tuple([call for one in members for call in calls_of(caller, one, axis, keywords)])
     if keywords:
-        check_keywords(caller, names, keywords)
+        check_keywords(caller, members, keywords)
     wanted = dispatch.given(outs)
     weights, where = keywords.get("weights"), keywords.get("where", True)
     found = dispatch.take_in(calls[0], x, y, weights, where, keywords.get("initial"), wanted)
@@ -46,24 +46,28 @@ def run_together(
 
 def aggregate(
     x: Any,
-    names: Sequence[str],
+    names: Sequence[Any],
     axis: Axis = None,
     *,
     out: Mapping[str, Array] | None = None,
     **keywords: Any,
 ) -> dict[str, Result]:
-    """Several reductions by name, reading ``x`` once. Each keyword goes to those that take it.
+    """Several reductions, reading ``x`` once. Each keyword goes to those that take it.
+
+    ``names`` lists them: by name, as functions, or as made by :func:`reducer` and :func:`sum_of`.
 
     >>> aggregate([[1.0, 2.0], [3.0, 6.0]], ["mean", "max"], axis=0)
     {'mean': array([2., 4.]), 'max': array([3., 6.])}
     """
     if isinstance(names, str):
         raise TypeError(f"aggregate: expected a list of names, such as [{names!r}]")
-    names = list(dict.fromkeys(names))
+    named = by_name("aggregate", names)
+    names, members = list(named), list(named.values())
     if not names:
         raise ValueError("aggregate: the list of names is empty; name at least one reduction")
-    for name in names:
-        if name not in FUNCTIONS or not FUNCTIONS[name].aggregates:
+    for name, member in named.items():
+        entry = FUNCTIONS.get(member) if isinstance(member, str) else member.entry
+        if entry is None or not entry.aggregates:
             known = ", ".join(key for key, other in FUNCTIONS.items() if other.aggregates)
             raise ValueError(
                 f"aggregate: {name!r} is not a reduction of one array to one output; "
@@ -74,7 +78,7 @@ def aggregate(
     outs = [(out or {}).get(name) for name in names]
     arrays.check_apart("aggregate", outs if out else ())
     return dict(
-        zip(names, run_together("aggregate", x, None, names, axis, outs, keywords), strict=True)
+        zip(names, run_together("aggregate", x, None, members, axis, outs, keywords), strict=True)
     )
 
 

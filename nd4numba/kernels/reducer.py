@@ -54,6 +54,7 @@ class Specialization(NamedTuple):
     masked: bool = False
     skipna: bool = False
     moderate: bool = False  # no element is large or small enough to need a scale
+    guarded: bool = False  # the arithmetic must never be given the noise in unused lanes
     mode: Mode = Mode.REDUCE
     output: DType | None = None  # in the modes that write an element for each one read
 
@@ -92,7 +93,8 @@ class Rows(ABC):
     def __init__(self, specialization: Specialization) -> None:
         self.specialization = specialization
         self.dtype = arithmetic_type(specialization.inputs[0])
-        self.has_gaps = specialization.masked or specialization.skipna or specialization.weighted
+        special = specialization
+        self.has_gaps = special.masked or special.skipna or special.weighted or special.guarded
         self._counted: Value | None = None
 
     @abstractmethod
@@ -252,6 +254,7 @@ class Arithmetic:
 
     indexed: ClassVar[bool] = False  # needs each element's position
     compute_bound: ClassVar[bool] = False  # the order of reading memory does not matter
+    is_stored: ClassVar[bool] = True  # on disk, provided that it is a part of this package
 
     def __init__(self, specialization: Specialization, params: Sequence[Value]) -> None:
         self.specialization, self.params = specialization, params

@@ -10,7 +10,8 @@ import ctypes
 import functools
 import hashlib
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -32,6 +33,7 @@ compiled: list[str] = []  # what this process had to compile, for the warm-up's 
 bodies: dict[str, bytes] = {}  # so that a warm-up can store what was loaded before it was asked
 _loaded: dict[str, Code] = {}
 _entries: dict[str, Any] = {}
+_included: dict[str, str] = {}  # in the module that is being written
 
 
 @functools.cache
@@ -69,9 +71,9 @@ _target_machine = functools.cache(_new_target_machine)
 
 
 def _target_for(module: llvm.ModuleRef) -> llvm.TargetMachine:
-    return _target_machine(
-        any(f.is_declaration and not f.name.startswith("llvm.") for f in module.functions)
-    )
+    """Included code may use an intrinsic, such as ``llvm.sin``, that becomes a call."""
+    calls_out = any(f.is_declaration and not f.name.startswith("llvm.") for f in module.functions)
+    return _target_machine(calls_out or bool(_included))
 
 
 @functools.cache
@@ -92,10 +94,16 @@ def _optimize(name: str, write: Writer) -> tuple[llvm.ModuleRef, list[str], Any]
     machine = _target_machine()
     source = ir.Module(_prefix(name))
     source.triple, source.data_layout = machine.triple, str(machine.target_data)
+    _included.clear()
     facts = write(source)
     module = llvm.parse_assembly(str(source))
-    module.verify()
     passes = llvm.create_new_module_pass_manager()
+    for function, text in _included.items():
+        module.link_in(llvm.parse_assembly(text))
+        module.get_function(function).linkage = "internal"
+    module.verify()
+    if _included:
+        passes.add_always_inliner_pass()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.add_new_gvn_pass()
@@ -106,6 +114,50 @@ def _optimize(name: str, write: Writer) -> tuple[llvm.ModuleRef, list[str], Any]
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     names = [f.name.removeprefix(source.name + "_") for f in source.functions if f.blocks]
     return module, names, facts
+
+
+def include(name: str, source: str) -> None:
+    """Let the module that is being written call a function from :func:`fully_optimized`."""
+    _included[name] = source
+
+
+def fully_optimized(name: str, sources: Sequence[str]) -> llvm.ModuleRef:
+    """One function with all that it calls written out in it, and its loops vectorised."""
+    machine = _target_machine()
+    # On some CPUs LLVM would keep to half of each register. The loops around these do not.
+    wide = ' "prefer-vector-width"="512" {'
+    first = re.sub(r"(?m)^(define .*?)\s*\{$", rf"\1{wide}", sources[0])
+    module = llvm.parse_assembly(first)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    for source in sources[1:]:
+        module.link_in(llvm.parse_assembly(source))
+    for value in (*module.functions, *module.global_variables):
+        if not (value.is_declaration or value.name == name or value.name.startswith("llvm.")):
+            value.linkage = "internal"
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_vectorization, tuning.slp_vectorization = True, False
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+class Body(NamedTuple):
+    """What LLVM has found out about a function that returns whether it failed."""
+
+    instructions: int
+    can_fail: bool
+    is_pure: bool  # it has no loop and reads no memory, so any arguments are safe
+
+
+def inspected(module: llvm.ModuleRef, name: str) -> Body:
+    function = module.get_function(name)
+    every = [instruction for block in function.blocks for instruction in block.instructions]
+    ends = any(b"willreturn" in attributes for attributes in function.attributes)
+    return Body(
+        len(every),
+        any(one.opcode == "ret" and "ret i1 false" not in str(one) for one in every),
+        ends and not any(one.opcode == "load" for one in every),
+    )
 
 
 def assembly(name: str, write: Writer) -> str:

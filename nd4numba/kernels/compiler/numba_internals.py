@@ -14,7 +14,7 @@ import os
 import pickle
 import secrets
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import llvmlite.binding as llvm
@@ -25,6 +25,7 @@ from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
+from numba.core.typing.templates import builtin_registry
 from numba.extending import intrinsic, is_jitted, overload, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -108,6 +109,48 @@ def compiled_as(choose: Callable[..., Any]) -> Callable[[_Function], _Function]:
     return decorate
 
 
+def is_overloaded(function: Any) -> bool:
+    """Whether someone has told Numba how to compile calls of a plain function."""
+    return any(known is function for known, _ in builtin_registry.globals)
+
+
+def inlined_dispatcher(function: Any) -> Any:
+    """Like :func:`inlined`, but it leaves no trace in Numba's registries."""
+    options = {**OPTIONS, "no_cpython_wrapper": True, "boundscheck": False, "debug": False}
+    with _replaced(numba.config, "DISABLE_JIT", False):
+        return numba.njit(**options, pipeline_class=_HelperCompiler, forceinline=True)(function)
+
+
+def flat_function(name: str, dispatcher: Any, outputs: Sequence[Any]) -> list[str]:
+    """LLVM's text of a function that calls a compiled :func:`inlined_dispatcher`, and of that one.
+
+    It takes each number in the arguments by value, and then a pointer to each of the ``outputs``.
+    A bool is a byte. It returns whether the call raised.
+    """
+    (compiled,) = dispatcher.overloads.values()
+    context, signature = compiled.target_context, compiled.signature
+    module, groups = context.create_module(name), [getattr(k, "types", [k]) for k in signature.args]
+    inputs = [context.get_data_type(kind) for group in groups for kind in group]
+    pointers = [context.get_data_type(kind).as_pointer() for kind in outputs]
+    function = ir.Function(module, ir.FunctionType(ir.IntType(1), inputs + pointers), name)
+    function.attributes.add("alwaysinline")
+    builder, given = ir.IRBuilder(function.append_basic_block()), iter(function.args)
+    arguments = []
+    for kind, group in zip(signature.args, groups, strict=True):
+        own = [context.data_model_manager[k].from_data(builder, next(given)) for k in group]
+        is_tuple = isinstance(kind, numba.types.BaseTuple)
+        arguments.append(context.make_tuple(builder, kind, own) if is_tuple else own[0])
+    status, result = context.call_internal_no_propagate(
+        builder, compiled.fndesc, signature, arguments
+    )
+    kinds = getattr(signature.return_type, "types", None)
+    values = cgutils.unpack_tuple(builder, result) if kinds else [result]
+    for value, kind, wanted in zip(values, kinds or [signature.return_type], outputs, strict=True):
+        context.pack_value(builder, wanted, context.cast(builder, value, kind, wanted), next(given))
+    builder.ret(status.is_error)
+    return [str(module), str(compiled.library._get_module_for_linking())]
+
+
 def _symbol(function: Any) -> str:
     return f"{function.__module__}.{function.__name__}"
 
@@ -177,7 +220,10 @@ def _load_basics(context: Any) -> None:
     for name in ("builtins", "iterators", "numbers", "rangeobj", "slicing", "tupleobj"):
         importlib.import_module(f"numba.cpython.{name}")
     importlib.import_module("numba.np.arrayobj")
-    context.install_registry(importlib.import_module("numba.cpython.mathimpl").registry)
+    maths = importlib.import_module("numba.cpython.mathimpl").registry
+    # Numba files each new intrinsic in the first registry that it was ever given.
+    for registry in (*context._registries, maths):
+        context.install_registry(registry)
 
 
 def compile_kernel(

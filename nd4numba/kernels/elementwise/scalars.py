@@ -10,8 +10,8 @@ from ..conditions import TESTS
 from ..records import LANES
 from ..reducer import ElementwiseOp
 from ..simd.control import Fields, Variable, Variables, patch, repeat, when
+from ..simd.elementary import power
 from ..simd.maths import (
-    exp_parts,
     finite_log,
     fused,
     is_finite,
@@ -89,20 +89,7 @@ def _power(x: Value, s: Value) -> Value:
     with when(root.any()):
         result.set(where(root, sqrt(x), result))
     with when(~simple.all()):
-        if narrow:
-            exponent = s * log(abs(x))
-            scale, p = exp_parts(exponent)
-        else:
-            high, low = long_log(abs(x))
-            exponent = s * high
-            scale, p = exp_parts(exponent)
-            p = multiply_add(fused(s, high, -exponent) + s * low, 1 + p, p)
-        odd = intrinsic("floor", s * 0.5) * 2 != s
-        general = intrinsic("copysign", multiply_add(scale, p, scale), where(odd, x, 1))
-        real = (x > 0) | ((x < 0) & (intrinsic("floor", s) == s))
-        # Past these bounds the logarithm's error, or the range, needs the C library's care.
-        usual = real & is_finite(x) & (abs(exponent) < 700) & (abs(s) <= 32)
-        result.set(where(simple, result, patch(general, ~usual & ~simple, "pow", x, s)))
+        result.set(where(simple, result, power(x, s, narrow)))
     return result.get()
 
 

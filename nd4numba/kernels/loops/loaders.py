@@ -120,6 +120,8 @@ class Block:
         valid = constant(1, BOOL, widths[-1]) if valid is None else valid
         if MASK in values:
             valid = valid & (values[MASK] != 0)
+        if self.specialization.guarded:
+            valid = valid & (lane_numbers(I32, widths[-1]) < smaller(self.lanes, LANES).to(I32))
         inputs = [values[slot] for slot in range(len(self.specialization.inputs))]
         return Row(inputs, values.get(WEIGHTS), valid, number)
 

@@ -105,9 +105,9 @@ def kernel(specialization: Specialization) -> Kernel:
 
 def code_for(specialization: Specialization, part: str, write: llvm.Writer) -> llvm.Code:
     # The cache's key covers our own sources only, so arithmetic from elsewhere is never stored.
-    ours = specialization.arithmetic.__module__.startswith("nd4numba.kernels.")
-    name = specialization.name + part
-    return llvm.code(name if ours else f"{name} {id(specialization.arithmetic)}", write, ours)
+    arithmetic, name = specialization.arithmetic, specialization.name + part
+    ours = arithmetic.is_stored and arithmetic.__module__.startswith("nd4numba.kernels.")
+    return llvm.code(name if ours else f"{name} {id(arithmetic)}", write, ours)
 
 
 def arithmetic_of(specialization: Specialization, params: Value) -> Any:

@@ -26,7 +26,7 @@ from ..simd.control import (
     Variables,
     function,
     loop,
-    one_lane,
+    narrowed,
     repeat,
     stack,
     when,
@@ -200,7 +200,7 @@ def write_one_by_one(made: Kernel, labels: DType, module: ir.Module) -> None:
         identity = init_row(reducer, blank_row(special, valid=False))
         for lane in loop(0, where(flags & FIRST_BLOCK != 0, block.plan.capacity, 0), LANES):
             accumulators.store(lane, identity)
-        with one_lane():
+        with narrowed(1):
             for entry in loop(0, block.batch):
                 starts = block.addresses(entry, 0, 0)
                 own = accumulators.starting_at(entry * block.plan.width)

@@ -7,7 +7,6 @@ a window leaves no trace, and the time does not depend on the window's length.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 
 import numpy as np
@@ -15,7 +14,7 @@ from llvmlite import ir
 
 from ..records import CURSOR
 from ..reducer import Reducer, Specialization, blank_row
-from ..simd.control import Fields, Record, Variable, Variables, function, loop, one_lane, when
+from ..simd.control import Fields, Record, Variable, Variables, function, loop, narrowed, when
 from ..simd.vector import F64, I32, Value, constant, where
 from .loaders import Block, OneRow
 from .microkernels import Accumulators, Kernel, arithmetic_of, code_for
@@ -39,8 +38,7 @@ def _joined(reducer: Reducer, a: Fields, b: Fields) -> Fields:
 
 def write_window(special: Specialization, lanes: int, module: ir.Module) -> dict[str, str]:
     """A bundle has 16 ``lanes``, or for a very long window just one."""
-    width = one_lane() if lanes == 1 else contextlib.nullcontext()
-    with function(module, "process", 6) as (plan, cursor, bundles, params, _, _), width:
+    with function(module, "process", 6) as (plan, cursor, bundles, params, _, _), narrowed(lanes):
         block, reducer = Block(special, plan, cursor), arithmetic_of(special, params)
         own = len(reducer.params) - len(PARAMS)
         window, kept, min_count, fill, rows, first_index = reducer.params[own:]

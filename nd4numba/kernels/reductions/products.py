@@ -13,10 +13,10 @@ from ..simd.maths import (
     difference,
     exp_factors,
     exp_parts,
+    finite_log1p,
     is_finite,
     is_infinite,
     is_nan,
-    log1p,
     lowest,
     multiply_add,
     normalized,
@@ -168,7 +168,7 @@ class LogSumExp(Reducer):
 
     def finalize(self, accumulator: Fields) -> Value:
         top, rest = accumulator.top.to(F64), accumulator.rest
-        result = where(is_finite(top), top + log1p(larger(0, rest)), top)
+        result = where(is_finite(top), top + finite_log1p(larger(0, rest)), top)
         return where(is_nan(rest), math.nan, where(rest == -1, -math.inf, result))
 
     def no_op(self, rows: Rows) -> Value:

@@ -49,10 +49,10 @@ def parallel_entry() -> Any:
     return llvm.jitted(run_parallel, int64(*_ARRAYS, int64[::1], int64, int64, int64))
 
 
-def new_space(workers: int, size: int) -> tuple[Array, Array]:
+def new_space(workers: int, size: int, is_cleared: bool = False) -> tuple[Array, Array]:
     """Cursors, and a workspace, each starting on a cache line."""
     start = round_up(workers * CURSOR.itemsize, 64)
-    memory = np.empty(start + size + 64, np.uint8)
+    memory = (np.zeros if is_cleared else np.empty)(start + size + 64, np.uint8)
     memory = memory[-memory.ctypes.data % 64 :]
     return memory[: workers * CURSOR.itemsize].view(CURSOR), memory[start:]
 
@@ -69,7 +69,9 @@ class Launcher:
         self.records = tables.header, tables.operands, tables.kernels
         self.tables, self.workers, self.shared = tables, workers, shared
         self.workspace_bytes = tables.workspace_bytes(workers)
-        self.is_small = workers <= SPARE_WORKERS and self.workspace_bytes <= SPARE_BYTES
+        self.is_guarded = any(kernel.specialization.guarded for kernel in tables.plan.work.kernels)
+        fits = workers <= SPARE_WORKERS and self.workspace_bytes <= SPARE_BYTES
+        self.is_small = fits and not self.is_guarded
         self.entry = serial_entry()  # the parallel one takes its place once that is usual
         self.is_usual, self.careful_runs = False, 0
         self.time_limit = math.inf
@@ -78,7 +80,11 @@ class Launcher:
     def run(self, params: Array, views: tuple[Array, ...]) -> None:
         """``views`` has an array for each operand. Their layouts are taken on trust."""
         try:
-            space = spare.pop() if self.is_small else new_space(self.workers, self.workspace_bytes)
+            space = (
+                spare.pop()
+                if self.is_small
+                else new_space(self.workers, self.workspace_bytes, self.is_guarded)
+            )
         except IndexError:
             space = new_space(SPARE_WORKERS, SPARE_BYTES)
         plan, operands, kernels = self.records

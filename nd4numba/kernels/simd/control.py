@@ -51,27 +51,41 @@ def function(module: ir.Module, name: str, arity: int) -> Iterator[list[Value]]:
     signature = ir.FunctionType(ir.VoidType(), [llvm_type(I64)] * arity)
     made = ir.Function(module, signature, f"{module.name}_{name}")
     made.attributes.add("nounwind")
-    entry, body = made.append_basic_block(), made.append_basic_block()
-    ir.IRBuilder(entry).branch(body)
-    builders.append(ir.IRBuilder(body))
-    try:
+    with body_of(made):
         yield [Value(argument, I64) for argument in made.args]
+
+
+@contextmanager
+def body_of(declared: ir.Function) -> Iterator[None]:
+    """The first block is kept for the variables."""
+    entry, body = declared.append_basic_block(), declared.append_basic_block()
+    ir.IRBuilder(entry).branch(body)
+    with written_with(ir.IRBuilder(body)):
+        yield
         builders[-1].ret_void()
+
+
+@contextmanager
+def written_with(builder: ir.IRBuilder) -> Iterator[None]:
+    """Within this, code goes where ``builder`` stands, which may be in a function of Numba's."""
+    builders.append(builder)
+    try:
+        yield
     finally:
         builders.pop()
 
 
 @contextmanager
-def one_lane() -> Iterator[None]:
-    """Within this, code that was written for whole vectors works on single elements."""
-    widths.append(1)
+def narrowed(lanes: int) -> Iterator[None]:
+    """Within this, code that was written for whole vectors works on fewer lanes."""
+    widths.append(lanes)
     try:
         yield
     finally:
         widths.pop()
 
 
-def _allocate(kind: ir.Type) -> ir.Value:
+def allocate(kind: ir.Type) -> ir.Value:
     entry = ir.IRBuilder()
     entry.position_at_start(builders[-1].function.entry_basic_block)
     return entry.alloca(kind)
@@ -79,7 +93,7 @@ def _allocate(kind: ir.Type) -> ir.Value:
 
 def stack(size: int) -> Value:
     """The address of some bytes that last as long as the function's call."""
-    memory = _allocate(ir.ArrayType(ir.IntType(8), size))
+    memory = allocate(ir.ArrayType(ir.IntType(8), size))
     memory.align = 64
     return Value(builders[-1].ptrtoint(memory, llvm_type(I64)), I64)
 
@@ -90,7 +104,7 @@ class Variable(Value):
     def __init__(self, start: ValueLike) -> None:
         first = match(start)[0]
         super().__init__(first.raw, first.dtype)
-        self._slot = _allocate(self._raw.type)
+        self._slot = allocate(self._raw.type)
         self.set(first)
 
     @property

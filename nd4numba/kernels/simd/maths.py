@@ -51,8 +51,14 @@ _LOG_64 = (
     0.666666666666667, 0.39999999999899505, 0.28571428625975487, 0.2222221113479508,
     0.18182889125261723, 0.15331721600556042, 0.14616449685043406,
 )  # fmt: skip
+# What is left of it after the first term, 2 / 3, divided by s**2
+_LONG_LOG = (
+    0.4, 0.28571428571429364, 0.22222222221655885, 0.18181818335392802, 0.1538459496251843,
+    0.1333480469384731, 0.11706236339491206, 0.11723178623876518,
+)  # fmt: skip
+_TWO_THIRDS_LOW = 3.700743415417188e-17  # what float64 loses of 2 / 3
 # (expm1(r) - r) / r**2 for abs(r) <= log(2) / 2
-_EXP = {
+EXP_SERIES = {
     F32: (
         0.5, 0.1666657702559799, 0.041666554662050534, 0.008363173074513711, 0.001392617611993558,
     ),
@@ -63,7 +69,7 @@ _EXP = {
     ),
 }  # fmt: skip
 # log(2) in two parts; the first is short enough that any exponent times it is exact.
-_LN2 = {
+LN2 = {
     F32: (0.693359375, -2.1219444005469057e-04),
     F64: (0.6931471803691238, 1.9082149292705877e-10),
 }
@@ -170,7 +176,7 @@ def _bits_of(number: float, dtype: DType) -> int:
     return int(np.array(number, dtype).view(signed(dtype)))
 
 
-def _log_parts(x: Value, subnormals: bool = True) -> tuple[Value, Value]:
+def log_parts(x: Value, subnormals: bool = True) -> tuple[Value, Value]:
     """``e`` and ``f`` with ``x = 2**e * (1 + f)``. Both are finite for every ``x``."""
     digits, bias = (23, 127) if x.dtype == F32 else (52, 1023)
     bits = x.view(unsigned(x.dtype))
@@ -209,16 +215,19 @@ def small_to_integer(x: Value) -> Value:
     return (x + 2.0**52).view(I64) & ((1 << 52) - 1)
 
 
+def reduced_log(f: Value) -> Value:
+    """``log(1 + f)`` for the ``f`` of :func:`log_parts`."""
+    if f.dtype == F32:
+        return multiply_add(f * f, polynomial(f, _LOG_32), f)
+    s = f / (2 + f)
+    square = s * s
+    return multiply_add(s, multiply_add(square, polynomial(square, _LOG_64), -f), f)
+
+
 def finite_log(x: Value, subnormals: bool = True) -> Value:
     """``log(x)`` within 1.5 ULP for positive, finite ``x``, and some finite number otherwise."""
-    exponent, f = _log_parts(x, subnormals)
-    if x.dtype == F32:
-        rest = multiply_add(f * f, polynomial(f, _LOG_32), f)
-    else:
-        s = f / (2 + f)
-        square = s * s
-        rest = multiply_add(s, multiply_add(square, polynomial(square, _LOG_64), -f), f)
-    return multiply_add(exponent, math.log(2), rest)
+    exponent, f = log_parts(x, subnormals)
+    return multiply_add(exponent, math.log(2), reduced_log(f))
 
 
 def quick_log(x: Value) -> Value:
@@ -230,40 +239,56 @@ def quick_log(x: Value) -> Value:
     return multiply_add(polynomial(f, [c * 2**23 for c in _LOG2_32]), f, exponent.to(F32))
 
 
-def log(x: Value) -> Value:
-    ordinary = where(is_finite(x), finite_log(x), x)
+def with_special_logs(x: Value, ordinary: Value) -> Value:
+    """A logarithm of ``x``, given its ``ordinary`` value for a positive, finite one."""
+    ordinary = where(is_finite(x), ordinary, x)
     return where(x > 0, ordinary, where(x == 0, x.like(-math.inf), math.nan))
 
 
-def log1p(x: Value) -> Value:
-    """``log(1 + x)`` for finite ``x >= 0``."""
+def log(x: Value) -> Value:
+    return with_special_logs(x, finite_log(x))
+
+
+def finite_log1p(x: Value) -> Value:
+    """``log(1 + x)`` for finite ``x > -1``."""
     near, lost = two_sum(x.like(1), x)
     return finite_log(near, subnormals=False) + lost / near
 
 
 def long_log(x: Value) -> tuple[Value, Value]:
-    """``log(x)`` of a positive, finite float64 as two parts, good to about 2**-60."""
-    exponent, f = _log_parts(x)
+    """``log(x)`` of a positive, finite float64 as two parts, good to about 2**-64."""
+    exponent, f = log_parts(x)
     base, base_low = two_sum(f.like(2), f)
     inverse = 1 / base
     s = f * inverse
     s_low = (fused(-s, base, f) - s * base_low) * inverse
+    # The series is 2 * s + 2 / 3 * s**3 and so on. Its second term needs two parts as well.
     square = s * s
-    rest = multiply_add(s * square, polynomial(square, _LOG_64), 2 * s_low * (1 + square))
-    high, low = two_sum(exponent * _LN2[F64][0], 2 * s)
-    return two_sum(high, low + multiply_add(exponent, _LN2[F64][1], rest))
+    cube = s * square
+    cube_low = multiply_add(s, fused(s, s, -square), fused(s, square, -cube))
+    second = cube * (2 / 3)
+    rest = multiply_add(cube, _TWO_THIRDS_LOW, fused(cube, 2 / 3, -second) + cube_low * (2 / 3))
+    rest = multiply_add(2 * s_low, multiply_add(square, 1 + square, 1), rest)
+    rest = multiply_add(cube * square, polynomial(square, _LONG_LOG), rest)
+    head = 2 * s + second
+    rest = rest + (second - (head - 2 * s))
+    high, low = two_sum(exponent * LN2[F64][0], head)
+    return two_sum(high, low + multiply_add(exponent, LN2[F64][1], rest))
 
 
-def _exp_reduced(x: Value, lift: ValueLike) -> tuple[Value, Value]:
+def exp_steps(x: Value, lift: ValueLike) -> tuple[Value, Value, Value]:
+    """``2**(n + lift)``, ``n``, and what ``n`` times the first part of ``LN2`` leaves of ``x``."""
     digits, bias = (23, 127) if x.dtype == F32 else (52, 1023)
     x = larger(-(bias + lift) * math.log(2), x)
     magic = 1.5 * 2.0**digits + bias + lift
     shifted = multiply_add(x, 1 / math.log(2), magic)
-    n = shifted - magic
-    high, low = _LN2[x.dtype]
-    return (shifted.view(signed(x.dtype)) << digits).view(x.dtype), multiply_add(
-        n, -low, multiply_add(n, -high, x)
-    )
+    n, scale = shifted - magic, (shifted.view(signed(x.dtype)) << digits).view(x.dtype)
+    return scale, n, multiply_add(n, -LN2[x.dtype][0], x)
+
+
+def _exp_reduced(x: Value, lift: ValueLike) -> tuple[Value, Value]:
+    scale, n, near = exp_steps(x, lift)
+    return scale, multiply_add(n, -LN2[x.dtype][1], near)
 
 
 def exp_parts(x: Value, lift: ValueLike = 0) -> tuple[Value, Value]:
@@ -272,13 +297,13 @@ def exp_parts(x: Value, lift: ValueLike = 0) -> tuple[Value, Value]:
     ``scale`` is 0 where it would be subnormal, and must not overflow. NaN makes ``p`` NaN.
     """
     scale, r = _exp_reduced(x, lift)
-    return scale, multiply_add(r * r, polynomial(r, _EXP[x.dtype]), r)
+    return scale, multiply_add(r * r, polynomial(r, EXP_SERIES[x.dtype]), r)
 
 
 def exp_factors(x: Value, lift: ValueLike = 0) -> tuple[Value, Value]:
     """Like :func:`exp_parts`, but with ``1 + p``: quicker, and good to about 1 ULP."""
     scale, r = _exp_reduced(x, lift)
-    return scale, polynomial(r, (1, 1, *_EXP[x.dtype]))
+    return scale, polynomial(r, (1, 1, *EXP_SERIES[x.dtype]))
 
 
 def add_product(total: Value, lost: Value, a: Value, b: Value) -> tuple[Value, Value]:

@@ -294,7 +294,10 @@ def stored(number: float, like: Value) -> Value:
     """A constant that is read from memory where it is used.
 
     LLVM would sooner keep a long formula's constants in registers and spill its running sums.
+    A scalar is left plain, as such a load would keep its loop from being vectorised.
     """
+    if not like.lanes:
+        return like.like(number)
     builder, value = builders[-1], like.like(number).raw
     place = ir.GlobalVariable(builder.module, value.type, builder.module.get_unique_name("number"))
     place.initializer, place.linkage, place.global_constant = value, "private", True

@@ -1,0 +1,1 @@
+"""Users' own reductions: Python that Numba compiles, run across the lanes of our loops."""
