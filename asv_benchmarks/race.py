@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import contests
+import custom_contests
 import grouped_contests
 import numpy as np
 import order_contests
@@ -165,6 +166,7 @@ def main():
         "order": lambda: (run(contest, 2) for contest in order_contests.against_peers(size)),
         "groups": lambda: (run(contest, 2) for contest in grouped_contests.groups(size)),
         "windows": lambda: (run(contest, 2) for contest in grouped_contests.windows(size)),
+        "custom": lambda: map(run, custom_contests.against_prange(size)),
         "patterns": lambda: (run(contest, 3) for contest in order_contests.against_random(size)),
         "growth": lambda: (run(contest, 3) for contest in order_contests.against_a_tenth(size)),
     }

@@ -47,6 +47,7 @@ SECTIONS = {
     "growth": Section("Ten times the data", None, 0.8, part="order"),
     "groups": Section("Groups", 3, 0.9, "table", "grouped"),
     "windows": Section("Moving windows", 2, 0.7, "table", "grouped"),
+    "custom": Section("Users' reductions, against a prange loop", 2.5, 1, part="custom"),
 }
 
 

@@ -272,3 +272,11 @@ def test_a_memory_map_larger_than_the_memory_limit(tmp_path):
     limited = {"NUMBA_NUM_THREADS": 2, "OPENBLAS_NUM_THREADS": 1}  # each thread's stack counts
     assert python(code, cwd=tmp_path, **limited) == "True 7.0 456 123"
     (tmp_path / "data").unlink()
+
+
+def test_the_first_kernel_compiles_after_the_hosts_own_numba_code(tmp_path):
+    code = """
+        import numba
+        print(numba.njit(lambda x: x.sum())(np.ones(2)), nd.sum(np.ones(10**6)))
+    """
+    assert python(code, NUMBA_CACHE_DIR=tmp_path) == "2.0 1000000.0"

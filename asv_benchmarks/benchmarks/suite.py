@@ -11,6 +11,7 @@ from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.ops import REGISTRY
 from nd4numba.warming import examples
 
+from . import custom
 from .calls import SMALL_CALLS, TRIVIAL_OPS, small_call, trivial
 from .grouped import GROUPS, WINDOWS
 from .layouts import DTYPES, KINDS, LAYOUTS, OPS, data, memory
@@ -116,6 +117,15 @@ class Moments(Timed):
     def prepare(self, name, axis):
         given = [data((3000, 3000), "float32")] * (1 + ("y" in FUNCTIONS[name].parameters))
         return lambda: getattr(nd, name)(*given, axis)
+
+
+class Custom(Timed):
+    params = (["divergence", "conditional_mean"], [0, 1])
+    param_names = ("reduction", "axis")
+
+    def prepare(self, name, axis):
+        given = custom.operands(50 << 20, "float32", 1 + (name == "divergence"))
+        return lambda: getattr(custom, name)(*given, axis)
 
 
 class Sizes(Timed):
