@@ -203,7 +203,8 @@ def raises(acc, v):
     "step, offset, words",
     [
         (uses_a_file, 2, "cannot be compiled by Numba"),
-        (raises, 0, "can raise an exception"),
+        (raises, 2, "cannot raise"),
+        (lambda acc, v: ((1.0, 2.0)[int(v)], 0), 0, "can raise an exception"),
         (lambda acc, v: (acc[0], acc[1] + v), 0, "float64 in field 1 .* init has int64"),
         (lambda acc, v: acc[0] + v, 0, "must return a tuple of 2"),
         (lambda acc: acc, 0, "takes 1 arguments"),

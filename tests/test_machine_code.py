@@ -113,3 +113,29 @@ def test_order_statistics_with_no_packing_instruction(request):
     words.append(str(request.path.with_name("test_order_properties.py")))
     code = f"import pytest, sys; sys.exit(pytest.main({words!r}))"
     assert "passed" in python(code, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES="")
+
+
+@x86
+@pytest.mark.parametrize(
+    "cpu, features",
+    [("haswell", "+avx2,+fma"), ("skylake-avx512", "+avx512f,+avx512vl,+avx512bw,+avx512dq,+fma")],
+)
+def test_a_users_pieces_are_vector_code(cpu, features):
+    """A short piece is the harder case, since LLVM is tempted to unroll it."""
+    code = """
+        import functools
+        from nd4numba.kernels.compiler import llvm
+        from nd4numba.kernels.loops import microkernels
+        from nd4numba.kernels.runtime import launch
+        launch.serial_entry = lambda: lambda *arguments: launch.DONE
+        step = lambda acc, v: (acc[0] + v,) if v > 1 else acc
+        short = nd.reducer((0.0,), step, lambda a, b: (a[0] + b[0],), lambda acc: acc[0])
+        for op in (short, nd.sum_of(lambda p: p * nd.math.log(p) if p > 0 else 0.0)):
+            op(np.ones(2))
+            kernel = list(microkernels.kernels.values())[-1]
+            write = functools.partial(microkernels.write_reduce, kernel, kernel.loaders()[0])
+            print(llvm.assembly("", write))
+    """
+    text = python(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features)
+    assert "vfmadd" in text and re.search(VECTOR, text)
+    assert not re.search(SCALAR, text)

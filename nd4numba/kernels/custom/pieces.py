@@ -141,7 +141,7 @@ class _Piece:
         if reason.startswith(">>>"):
             reason = f"there is no {reason.removeprefix('>>> ')}"
         elif "NRT required" in reason:
-            reason = "a piece cannot make arrays or lists; use numbers and tuples"
+            reason = "a piece cannot raise, or make arrays or lists; use numbers, NaN and tuples"
         file = getattr(getattr(self.function, "__code__", None), "co_filename", "")
         found = re.search(rf"{re.escape(file)} \((\d+)\)", text) if file else None
         located = getattr(error, "loc", None)

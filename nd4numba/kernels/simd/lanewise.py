@@ -60,4 +60,17 @@ def _lane_loop(scalar: Scalar, lanes: int, is_guarded: bool) -> tuple[str, str]:
             with when(flag != 0):
                 inputs = map(builder.load, places[: len(scalar.inputs)])
                 call(scalar.name, ir.IntType(1), [*inputs, *places[len(scalar.inputs) :]])
+            last_block = builder.block
+    last_block.terminator.set_metadata("llvm.loop", _as_one_vector(module, lanes))
     return name, str(llvm.fully_optimized(name, [str(module), scalar.source]))
+
+
+def _as_one_vector(module: ir.Module, lanes: int) -> ir.MDValue:
+    """A loop's hints. Without them LLVM unrolls a short body into scalars before it vectorises."""
+    hints = [
+        module.add_metadata(["llvm.loop.unroll.disable"]),
+        module.add_metadata(["llvm.loop.vectorize.width", ir.IntType(32)(lanes)]),
+    ]
+    node = ir.MDValue(module, hints, name=str(len(module.metadata)))
+    node.operands = (node, *hints)  # LLVM wants it to name itself first
+    return node
