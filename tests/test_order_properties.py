@@ -19,10 +19,11 @@ WAYS = ["as planned", "rows", "windows", "missed windows", "buckets"]
 each_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 
 
-def dirty_space(workers, size, new_space=launch.new_space):
-    """No kernel may trust what its workspace held before."""
-    cursors, workspace = new_space(workers, size)
-    workspace[:] = 0x5A
+def dirty_space(workers, size, is_cleared=False, new_space=launch.new_space):
+    """No kernel may trust what its workspace held before, unless it asked for a cleared one."""
+    cursors, workspace = new_space(workers, size, is_cleared)
+    if not is_cleared:
+        workspace[:] = 0x5A
     return cursors, workspace
 
 
