@@ -11,6 +11,7 @@ from statistics import geometric_mean
 import contests
 import custom_contests
 import grouped_contests
+import inside_contests
 import numpy as np
 import order_contests
 import plain
@@ -167,6 +168,9 @@ def main():
         "groups": lambda: (run(contest, 2) for contest in grouped_contests.groups(size)),
         "windows": lambda: (run(contest, 2) for contest in grouped_contests.windows(size)),
         "custom": lambda: map(run, custom_contests.against_prange(size)),
+        "slices": lambda: map(run, inside_contests.one_slice(inside_contests.LONG)),
+        "short": lambda: map(run, inside_contests.one_slice(inside_contests.SHORT)),
+        "axes": lambda: (run(contest, 3) for contest in inside_contests.with_axis()),
         "patterns": lambda: (run(contest, 3) for contest in order_contests.against_random(size)),
         "growth": lambda: (run(contest, 3) for contest in order_contests.against_a_tenth(size)),
     }

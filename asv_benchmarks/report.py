@@ -48,6 +48,9 @@ SECTIONS = {
     "groups": Section("Groups", 3, 0.9, "table", "grouped"),
     "windows": Section("Moving windows", 2, 0.7, "table", "grouped"),
     "custom": Section("Users' reductions, against a prange loop", 2.5, 1, part="custom"),
+    "slices": Section("One slice of 100 elements or more", 2, 1.5, "grid", "inside"),
+    "short": Section("A shorter slice", None, 0.5, "grid", "inside"),
+    "axes": Section("With an axis", None, 1, "worst", "inside"),
 }
 
 

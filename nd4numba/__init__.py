@@ -9,6 +9,7 @@ from typing import Any as _Any
 from . import dispatch as _dispatch
 from . import math as math  # not in ``__all__``, where it would hide the standard one
 from . import ops
+from . import overloads as _overloads
 from .accumulator import Accumulator
 from .functions.average import average
 from .functions.checks import (
@@ -177,6 +178,7 @@ _dispatch.ADAPTERS.update(
     dask_grouped="nd4numba.dask_grouped",
     graph="nd4numba.samediff.calls",
 )
+_overloads.register({name: globals()[name] for name in __all__})
 
 
 def __getattr__(name: str) -> _Any:

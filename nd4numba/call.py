@@ -161,22 +161,25 @@ class Call(NamedTuple):
         kept = reduced_shape(shape, axes, False)
         return known_size(kept[: self.matrix]), known_size(kept[self.matrix :])
 
-    def check_slices(self, shape: Any, axes: Shape, has_where: bool) -> None:
+    @property
+    def advice_for_empty(self) -> str | None:
+        """What to tell a user whose slices have no elements, unless those have a result."""
         numpy, empty = self.convention is Convention.NUMPY, self.spec.empty
         if empty is Empty.NEEDS_INITIAL and numpy and self.initial is None:
-            advice = "pass initial="
-        elif empty is Empty.NEEDS_FILL and self.fill is None:
-            advice = "pass fill=" if numpy else "check for empty input first"
-        elif empty is Empty.REFUSED:
-            advice = "check for empty input first"
-        else:
+            return "pass initial="
+        if empty is Empty.NEEDS_FILL and self.fill is None:
+            return "pass fill=" if numpy else "check for empty input first"
+        return "check for empty input first" if empty is Empty.REFUSED else None
+
+    def check_slices(self, shape: Any, axes: Shape, has_where: bool) -> None:
+        if not (advice := self.advice_for_empty):
             return
         if any(shape[axis] == 0 for axis in axes):
             raise ValueError(
                 f"{self.label}: zero-size slices (shape {shape}, axes {axes}) have nothing to "
                 f"choose from; {advice}"
             )
-        if has_where and empty is Empty.NEEDS_INITIAL:
+        if has_where and self.spec.empty is Empty.NEEDS_INITIAL:
             raise ValueError(
                 f"{self.label}: where= could leave a slice empty, which has no identity; "
                 "pass initial= too"

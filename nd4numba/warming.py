@@ -14,6 +14,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numba
 import numpy as np
 
 from .dtypes import (
@@ -175,6 +176,20 @@ def _grouped_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
             yield functools.partial(rolling, wide, window, name, 0, **options)
 
 
+def _numba_has(dtype: DType) -> bool:
+    return dtype.name not in ("float16", "bfloat16")
+
+
+def _inside_steps(name: str, dtype: DType) -> Iterator[Step]:
+    """Typing a call inside ``@njit`` compiles the kernels that it would link to."""
+    from .overloads.calls import implementation
+
+    entry, array = FUNCTIONS[name], numba.from_dtype(dtype)[:, :]
+    kinds = {"y": array, "q": numba.float64, "axis": numba.int64, "skipna": numba.boolean}
+    keywords = {key: kind for key, kind in kinds.items() if key in entry.parameters}
+    yield functools.partial(implementation, name, entry.function, [array], keywords)
+
+
 def _takes(name: str, dtype: DType) -> bool:
     source = FUNCTIONS[name].source
     return (
@@ -213,7 +228,7 @@ def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
     known["amin"] += known["min"]
     known["moments"] += [*known["mean"], *known["var"]]
     known |= {"minmax": [*known["min"], *known["max"]], "aggregate": []}
-    known |= {"group_reduce": [], "rolling": [], "Accumulator": []}
+    known |= {"group_reduce": [], "rolling": [], "Accumulator": [], "njit": []}
     if unknown := [name for name in ops if name not in known]:
         raise ValueError(
             f"warmup: no op is named {', '.join(map(repr, unknown))}; "
@@ -235,6 +250,7 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
     elif ops is None and not everything:
         grouped = [prefix + name for name in _USUALLY_GROUPED for prefix in ("", "nan")]
     chosen = [element_dtype("warmup", name) for name in dtypes]
+    inside = (functions or list(FUNCTIONS)) if "njit" in (ops or ()) else []
     steps: list[Step] = [launch.parallel_entry, *_copy_steps(chosen, everything)]
     for x in (np.ones((2, 2), dtype) for dtype in chosen):
         for name in functions:
@@ -245,6 +261,8 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
         for name in filter(is_member, FUNCTIONS):
             if name in grouped and _takes(name, x.dtype):
                 steps += _grouped_steps(name, x.dtype, everything)
+            if name in inside and _takes(name, x.dtype) and _numba_has(x.dtype):
+                steps += _inside_steps(name, x.dtype)
         for cls in classes if x.dtype in DTYPES else ():  # the others use the functions' kernels
             steps += _class_steps(cls, x, everything)
     return steps

@@ -103,6 +103,18 @@ def test_choosing_what_to_warm(tmp_path):
         )
 
 
+def test_warming_for_compiled_callers(cache):
+    words = ["--ops", "njit", "count_zero", "--dtypes", "int32"]
+    assert command(cache, "warmup", *words).returncode == 0
+    code = """
+        import numba
+        from nd4numba.kernels.compiler import llvm
+        both = numba.njit(lambda x: nd.count_zero(x, 0) + nd.count_zero(x[0]))
+        print(both(np.eye(2, dtype="i4")), llvm.compiled)
+    """
+    assert python(code, NUMBA_CACHE_DIR=cache) == "[2 2] []"
+
+
 def test_warming_aggregate_compiles_only_its_members():
     functions, classes = warming._chosen(["aggregate"])
     assert classes == [] and {"nanstd", "argmax", "anynan"} <= set(functions)

@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from .records import LANES
 from .simd.control import Fields, Variable, Variables
 from .simd.formats import arithmetic_type, is_missing, type_name
 from .simd.maths import count_to_float, is_finite, is_nan, multiply_add
@@ -120,6 +119,10 @@ class Rows(ABC):
         """Whether a lane passes. Lanes past the block's edge hold noise, and are left out."""
         return test.any()
 
+    def decided(self, found: Value) -> Value:
+        """Whether every slice with a part in these lanes has one that was ``found``."""
+        return found.all()
+
     def unskipped(self, row: Row) -> Value:
         """The valid lanes that ``skipna`` leaves."""
         valid = row.valid
@@ -214,11 +217,11 @@ class Alarm:
     """Whether any element was odd, kept in one register where a flag for each lane would spill."""
 
     def __init__(self, dtype: DType) -> None:
-        self._bits = Variable(constant(0, signed(dtype), 32 // dtype.itemsize))
+        self._bits = Variable(constant(0, signed(dtype), min(32 // dtype.itemsize, widths[-1])))
 
     def _pieces(self, x: Value) -> list[Value]:
         size = self._bits.lanes
-        return [shuffle(x, None, range(start, start + size)) for start in range(0, LANES, size)]
+        return [shuffle(x, None, range(start, start + size)) for start in range(0, x.lanes, size)]
 
     def note_signs(self, x: Value) -> None:
         for piece in self._pieces(x):
@@ -226,7 +229,7 @@ class Alarm:
 
     def note_nans(self, x: Value) -> None:
         pieces = self._pieces(x)
-        for a, b in zip(pieces[::2], pieces[1::2], strict=True):  # one comparison serves two
+        for a, b in zip(pieces[::2], pieces[1::2] or pieces, strict=True):  # one test serves two
             self._bits.set(self._bits | -(is_nan(a) | is_nan(b)).to(self._bits.dtype))
 
     def raised(self) -> Value:

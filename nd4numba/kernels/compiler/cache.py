@@ -27,7 +27,7 @@ from numba import config
 
 from .numba_internals import target
 
-_PACKAGE = Path(__file__).resolve().parents[2]
+PACKAGE = Path(__file__).resolve().parents[2]
 _GENERATION = re.compile(r"[0-9a-f]{20}")
 _OURS = re.compile(r".*\.nd4k(\.\w+\.tmp)?")
 _KEPT_GENERATIONS = 4  # several environments, or kinds of CPU, may share one home folder
@@ -37,9 +37,9 @@ _KEPT_SECONDS = 30 * 24 * 3600
 # choice made above it is in a kernel's name. They are read at import, so that an upgrade under a
 # running process cannot mislabel its old code.
 SOURCE_FILES = [
-    _PACKAGE / "shape.py",
-    _PACKAGE / "memo.py",
-    *sorted(_PACKAGE.glob("kernels/**/*.py")),
+    PACKAGE / "shape.py",
+    PACKAGE / "memo.py",
+    *sorted(PACKAGE.glob("kernels/**/*.py")),
 ]
 _SOURCES = [path.read_bytes() for path in SOURCE_FILES if path.is_file()]
 
@@ -67,7 +67,7 @@ def roots() -> list[Path]:
     chosen = os.environ.get("NUMBA_CACHE_DIR") or config.CACHE_DIR
     if chosen:
         return [Path(chosen) / "nd4numba"]
-    return [_PACKAGE / "__pycache__" / "nd4numba", platformdirs.user_cache_path("nd4numba")]
+    return [PACKAGE / "__pycache__" / "nd4numba", platformdirs.user_cache_path("nd4numba")]
 
 
 def is_trusted(folder: Path) -> bool:

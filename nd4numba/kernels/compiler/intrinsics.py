@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import platform
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -129,7 +130,7 @@ def call(typing: Any, *arguments: Any) -> Any:
 @intrinsic
 def pointer(typing: Any, address: Any, dtype: Any) -> Any:
     """The memory at an address, to be indexed as an array of a scalar type such as ``np.int64``."""
-    kind = types.CPointer(dtype.instance_type)
+    kind = types.CPointer(dtype.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.inttoptr(values[0], context.get_value_type(kind))
@@ -155,6 +156,32 @@ def local(typing: Any, dtype: Any) -> Any:
         return builder.bitcast(words, context.get_value_type(dtype.dtype))
 
     return dtype.dtype(dtype), generate
+
+
+@intrinsic
+def stacked(typing: Any, values: Any) -> Any:
+    """The address of a tuple's numbers, in eight bytes each on the stack. Tuples in it are
+    flattened, and an array gives its address."""
+
+    def flat(context: Any, builder: Any, kind: Any, value: Any) -> Iterator[Any]:
+        if isinstance(kind, types.BaseTuple):
+            for index, own in enumerate(kind):
+                yield from flat(context, builder, own, builder.extract_value(value, index))
+        elif isinstance(kind, types.Array | types.Integer | types.Boolean):
+            yield _word(context, builder, kind, value)
+        else:
+            yield value
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        numbers = list(flat(context, builder, values, given[0]))
+        with builder.goto_entry_block():
+            words = builder.alloca(ir.ArrayType(_WORD, len(numbers)))
+        for index, number in enumerate(numbers):
+            place = builder.gep(words, [_WORD(0), _WORD(index)])
+            builder.store(number, builder.bitcast(place, number.type.as_pointer()))
+        return builder.ptrtoint(words, _WORD)
+
+    return types.int64(values), generate
 
 
 @intrinsic

@@ -25,12 +25,14 @@ from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.core.typing.templates import builtin_registry
+from numba.core.typing.templates import builtin_registry, make_overload_template
 from numba.extending import intrinsic, is_jitted, overload, register_jitable
+from numba.np import numpy_support
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 compiler_lock = global_compiler_lock
+as_dtype = numpy_support.as_dtype
 
 # A fork while another thread compiles, or merely frees an LLVM object, would leave a lock held for
 # good in the child. Hooks run last first, so the compiler's lock is taken before llvmlite's.
@@ -107,6 +109,45 @@ def compiled_as(choose: Callable[..., Any]) -> Callable[[_Function], _Function]:
         return function
 
     return decorate
+
+
+def function_type(choose: Callable[..., Any], options: dict[str, Any]) -> Any:
+    """Numba's type for something that is called as if ``choose`` were its ``overload``."""
+    return numba.types.Function(
+        make_overload_template(choose, choose, options, False, "never", True)
+    )
+
+
+def raiser(error: type[Exception], message: str) -> Any:
+    """A compiled function that raises if it is given True. A ``raise`` statement whose message
+    is a closure's variable would allocate."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        with builder.if_then(values[0], likely=False):
+            context.call_conv.return_user_exc(builder, error, (message,))
+
+    return intrinsic(lambda typing, test: (numba.void(numba.boolean), generate))
+
+
+def on_reload(context: Any, hook: Callable[[], None]) -> None:
+    """Save ``hook`` in the cache entry of the function that is being lowered, and in those of its
+    callers. Numba calls it just before it loads their code."""
+    context.active_code_library._reload_init.add(hook)
+
+
+def hand_on(hook: Callable[[], None]) -> None:
+    """For such a hook to call. Numba forgets it once the code is loaded, so a caller that was
+    compiled after that would be cached without it."""
+    engine = cpu_target.target_context.codegen()
+    load = engine.unserialize_library
+
+    def load_once(state: Any) -> Any:
+        vars(engine).pop("unserialize_library", None)
+        library = load(state)
+        library._reload_init.add(hook)
+        return library
+
+    engine.unserialize_library = load_once
 
 
 def is_overloaded(function: Any) -> bool:

@@ -176,10 +176,6 @@ class Loader(Rows):
         """Go to each group of at most ``depth`` rows. Yields 0 for the first of its lanes."""
 
     @abstractmethod
-    def decided(self, found: Value) -> Value:
-        """Whether every slice with a part in these lanes has one that was ``found``."""
-
-    @abstractmethod
     def _whole_row(self, addresses: BySlot) -> BySlot: ...
 
     @abstractmethod

@@ -19,7 +19,7 @@ from llvmlite import ir
 
 from ..compiler import llvm
 from ..records import FIRST_BLOCK, LANES, LAST_BLOCK, STREAMS
-from ..reducer import ElementwiseOp, Mode, Reducer, Row, Specialization, blank_row
+from ..reducer import ElementwiseOp, Mode, Reducer, Row, Rows, Specialization, blank_row
 from ..simd.control import Fields, Variable, Variables, chosen, function, loop, when
 from ..simd.formats import read_elements, write_elements
 from ..simd.vector import (
@@ -136,6 +136,10 @@ class Accumulators:
         moved.starts = {name: self.address(name, lane) for name in self.fields}
         return moved
 
+    def at(self, lane: Value) -> tuple[Callable[[], Fields], Callable[[Fields], None]]:
+        """How to load the vector of accumulators that starts there, and how to store it."""
+        return functools.partial(self.load, lane), functools.partial(self.store, lane)
+
     def load(self, lane: Value) -> Fields:
         return Fields(
             **{n: load(self.address(n, lane), d, widths[-1]) for n, d in self.fields.items()}
@@ -182,9 +186,35 @@ def write_kernel(special: Specialization, module: ir.Module) -> tuple[dict[str, 
     return names, result.dtype.name
 
 
+def take_in(
+    reducer: Reducer,
+    rows: Rows,
+    load: Callable[[], Fields],
+    store: Callable[[Fields], None],
+    later: Value,
+) -> None:
+    """Take a group of rows into its accumulator: by ``step`` if that succeeds, and otherwise by
+    ``init`` and ``combine``. Only a ``later`` group finds an accumulator to load."""
+    wanted, failed = Variable(constant(1, BOOL)), Variable(constant(1, BOOL, widths[-1]))
+    with when(later, likely=True):
+        if reducer.short_circuits:
+            wanted.set(~rows.decided(load().found != 0))
+        if stepped := reducer.step(load, rows):
+            accumulator, left_out = stepped
+            store(accumulator)
+            wanted.set(rows.anywhere(left_out))
+            with when(wanted, likely=False):
+                failed.set(left_out)
+    with when(wanted):
+        new = reducer.init(rows).map(Value.splat)
+        with when(~later):
+            store(new)
+        with when(later):
+            old = load()
+            store(chosen(failed, reducer.combine(old, new), old))
+
+
 def write_reduce(made: Kernel, loader: type[Loader], module: ir.Module) -> None:
-    """Take each group of rows into its accumulator: by ``step`` if that succeeds, and otherwise
-    by ``init`` and ``combine``."""
     with function(module, "process", 6) as (plan, cursor, address, params, flags, _):
         block = Block(made.specialization, plan, cursor)
         accumulators = Accumulators(address, block.plan.capacity, made.fields)
@@ -192,24 +222,7 @@ def write_reduce(made: Kernel, loader: type[Loader], module: ir.Module) -> None:
         rows = loader(block, smaller(block.plan.depth, reducer.depth))
         fresh = flags & FIRST_BLOCK  # how many groups find no accumulator yet
         for number in rows.groups():
-            later = number >= fresh
-            wanted, failed = Variable(constant(1, BOOL)), Variable(constant(1, BOOL, LANES))
-            with when(later, likely=True):
-                if reducer.short_circuits:
-                    wanted.set(~rows.decided(accumulators.load(rows.at).found != 0))
-                if stepped := reducer.step(functools.partial(accumulators.load, rows.at), rows):
-                    accumulator, left_out = stepped
-                    accumulators.store(rows.at, accumulator)
-                    wanted.set(rows.anywhere(left_out))
-                    with when(wanted, likely=False):
-                        failed.set(left_out)
-            with when(wanted):
-                new = reducer.init(rows).map(Value.splat)
-                with when(~later):
-                    accumulators.store(rows.at, new)
-                with when(later):
-                    old = accumulators.load(rows.at)
-                    accumulators.store(rows.at, chosen(failed, reducer.combine(old, new), old))
+            take_in(reducer, rows, *accumulators.at(rows.at), number >= fresh)
         with when(flags & LAST_BLOCK != 0):
             rows.close(lambda source, to: accumulators.store(to, accumulators.load(source)))
 

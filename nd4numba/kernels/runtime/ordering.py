@@ -40,14 +40,16 @@ _MOST_PLACES = 1 << 14
 _CELLS_EACH, _FEWEST_CELLS, _MOST_CELLS = 32, 1 << 11, 1 << 17
 
 
-def _word_type(special: Specialization, is_exact: bool) -> DType:
+def word_type(special: Specialization, is_exact: bool) -> DType:
+    """Of a slice's results, as a kernel writes them."""
     dtype = special.inputs[0]
     if keys.kind(dtype) == INTEGER and is_exact:
         return U64 if dtype == U64 else I64
     return formats.TIME if keys.kind(dtype) == TIME else F64
 
 
-def _counted(special: Specialization, key: DType, skipna: bool, finite: bool = False) -> Fields:
+def counted(special: Specialization, key: DType, skipna: bool, finite: bool = False) -> Fields:
+    """The fields of a request that say which elements count."""
     low, high = keys.key_range(special.inputs[0], key, finite)
     is_finite = finite and keys.kind(special.inputs[0]) <= FLOAT64
     return {"low": low, "high": high, "is_finite": is_finite, "propagates": not (skipna or finite)}
@@ -115,8 +117,8 @@ def statistic(
     in_lanes = order_plan.suits_lanes(
         inputs.shape, axes, strides, length, keys.key_type(dtype, True).itemsize
     )
-    key, word = keys.key_type(dtype, in_lanes), _word_type(special, fields.get("is_exact", False))
-    fields |= _counted(special, key, skipna, function is statistics.sigma_clipped_stats)
+    key, word = keys.key_type(dtype, in_lanes), word_type(special, fields.get("is_exact", False))
+    fields |= counted(special, key, skipna, function is statistics.sigma_clipped_stats)
     fields["aims"] = words <= 3 and function is not statistics.median_abs_deviation
     if _is_huge(inputs, axes, fields, key.itemsize):
         answer = functools.partial(_huge_statistic, function)
@@ -137,8 +139,8 @@ def weighted_quantiles(
 ) -> Launch:
     """The weights are the second of the inputs' ``data``."""
     special = specialize([inputs.data[0].dtype, F64], inputs.masked)
-    key, word = keys.key_type(special.inputs[0]), _word_type(special, fields["is_exact"])
-    fields |= _counted(special, key, skipna)
+    key, word = keys.key_type(special.inputs[0]), word_type(special, fields["is_exact"])
+    fields |= counted(special, key, skipna)
     if _is_huge(inputs, axes, fields, key.itemsize * 3 // 2 + 8):
         return functools.partial(_slice_by_slice, _huge_weighted, special, axes, fields, word)
     kernel = catalog.weighted_quantiles(_length(inputs, axes, fields), len(fields["q"]))
@@ -203,8 +205,8 @@ def slide(
 ) -> None:
     """A statistic with one result, over a long moving window."""
     special = specialize([inputs.data[0].dtype], inputs.masked)
-    word = _word_type(special, fields.get("is_exact", False))
-    fields |= _counted(special, keys.key_type(special.inputs[0]), skipna)
+    word = word_type(special, fields.get("is_exact", False))
+    fields |= counted(special, keys.key_type(special.inputs[0]), skipna)
     for piece in pieces(inputs, out, window, max(3 * window.length, 512)):
         shape, operands = piece.inputs.shape, piece.operands(special.inputs, word)
         kernel, axes = catalog.sliding(function, shape[-1]), (len(shape) - 1,)
@@ -233,7 +235,7 @@ def top(
     (values, indices), key = results, keys.key_type(special.inputs[0])
     low, high = keys.key_range(special.inputs[0] if skipna else key, key)
     fields = {"low": low, "high": high} if largest else {"low": ~high, "high": ~low, "flip": -1}
-    outputs = [Output(values, 0, _word_type(special, True)), Output(indices, len(values), I64)]
+    outputs = [Output(values, 0, word_type(special, True)), Output(indices, len(values), I64)]
     fields |= {"is_exact": True, "aims": True}
     return _launch(catalog.best(len(values)), special, inputs, axes, outputs, fields)
 

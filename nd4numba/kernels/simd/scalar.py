@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from numba import TypingError, types
 from numba.extending import intrinsic
 
+from ..compiler.linking import expire_on_upgrade
 from ..compiler.numba_internals import compiled_as
 from .control import written_with
 from .vector import F64, Value
@@ -26,6 +27,7 @@ def in_numba(formula: Callable[..., Value]) -> Callable[[_Function], _Function]:
         result = types.float32 if set(given) == {types.float32} else types.float64
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            expire_on_upgrade(context)
             with written_with(builder):
                 wide = (
                     context.cast(builder, builder.extract_value(values[0], index), kind, types.f8)

@@ -1,0 +1,1 @@
+"""Kernels for calls inside a user's compiled code, where no Python can make a plan."""

@@ -1,0 +1,141 @@
+"""From the types of a call's arguments to the function that Numba compiles in its place.
+
+That function must take just the arguments that were given, by the same names, so it is made from
+a line of source: ``def var(x, axis, ddof): return run(x, x, axis, (convert(ddof), nan))``.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numba import TypingError, types
+
+from nd4numba.call import Call, bind_all
+from nd4numba.dtypes import FLOAT64, INT64, DType
+from nd4numba.functions.members import Member, calls_of, is_member
+from nd4numba.kernels.inside.loader import Routine
+from nd4numba.kernels.simd.formats import kernel_type
+from nd4numba.spec import Takes
+
+from . import bodies
+from .keywords import array_dtype, axis_count, constant, converter, is_known, stand_in
+
+
+def implementation(
+    member: Member,
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    keywords: Mapping[str, Any],
+) -> Any:
+    label = member if isinstance(member, str) else member.__name__
+    if isinstance(member, str) and not is_member(member):
+        raise TypingError(
+            f"{label} does not reduce a slice to a value, so it is not supported in compiled code"
+        )
+    signature = inspect.signature(function)
+    try:
+        given = signature.bind(*arguments, **keywords).arguments
+    except TypeError as error:
+        raise TypingError(f"{label}: {error}") from None
+    try:
+        site = CallSite(label, member, given)
+        result = site.expression()
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypingError(str(error)) from None
+    names = [*list(signature.parameters)[: len(arguments)], *keywords]
+    exec(f"def reduction({', '.join(names)}): return {result}", site.namespace)
+    return site.namespace["reduction"]
+
+
+class CallSite:
+    def __init__(self, label: str, member: Member, given: Mapping[str, Any]) -> None:
+        self.label, self.member, self.namespace = label, member, {"__name__": __name__}
+        self.arrays = {name: given[name] for name in ("x", "y") if name in given}
+        self.found = {n: np.empty(1, array_dtype(label, n, k)) for n, k in self.arrays.items()}
+        self.values = {name: constant(k) for name, k in given.items() if name not in self.arrays}
+        self.axis = self.values.pop("axis", None)
+        self.options = {name: stand_in(label, name, value) for name, value in self.values.items()}
+        if not is_known(self.values.get("ddof")) and self.options.get("correction") is not None:
+            self.options["ddof"] = 1  # so that the two are refused together
+
+    def named(self, value: Any) -> str:
+        """A name for a value in the source."""
+        name = f"value_{len(self.namespace)}"
+        self.namespace[name] = value
+        return name
+
+    def expression(self) -> str:
+        if is_known(self.values.get("skipna")):
+            return self._results(self.options)
+        either = (self._results({**self.options, "skipna": flag}) for flag in (True, False))
+        return "({}) if skipna else ({})".format(*either)
+
+    def _results(self, options: Mapping[str, Any]) -> str:
+        calls = calls_of(self.label, self.member, None, options)
+        return ", ".join(self._ordered(c) if c.order else self._reduced(c) for c in calls)
+
+    def _shapes(self, call: Call) -> bodies.Shapes:
+        rank = max(kind.ndim for kind in self.arrays.values())
+        return bodies.Shapes(
+            call.label, rank, axis_count(self.label, self.axis, rank), call.keepdims
+        )
+
+    def _axes(self) -> str:
+        if isinstance(self.axis, types.BaseTuple):
+            return "axis"
+        if not is_known(self.axis):
+            return "(axis,)"
+        return repr(() if self.axis is None else tuple(np.ravel(self.axis).tolist()))
+
+    def _parameter(self, name: str | None, default: Any, part: str = "") -> str:
+        """A keyword's value if it is known only at run time, and else the call's own."""
+        kind = self.values.get(name or "")
+        if name is None or is_known(kind):
+            return self.named(default)
+        convert = converter(self.label, name, kind, default.dtype, self.found["x"].dtype)
+        return f"{self.named(convert)}({name}{part})"
+
+    def _parameters(self, call: Call, defaults: Sequence[Any]) -> list[str]:
+        if call.spec.takes is Takes.INITIAL and len(defaults) == 2:
+            parts = zip(defaults, (".real", ".imag"), strict=True)
+            return [self._parameter("initial", default, part) for default, part in parts]
+        ddof = "ddof" if self.options.get("correction") is None else "correction"
+        names: dict[Takes, list[str | None]] = {
+            Takes.INITIAL: ["initial"],
+            Takes.BOUND: ["initial"],
+            Takes.DDOF: [ddof, None],
+            Takes.PAIR_DDOF: [ddof],
+            Takes.FILL: ["fill"],
+            Takes.SWITCHES: ["bias", "fisher"],
+        }
+        return list(map(self._parameter, names.get(call.spec.takes, []), defaults))
+
+    def _reduced(self, call: Call) -> str:
+        dtype = call.output_type(call.input_types(self.found))
+        ((specialization, defaults, _),) = bind_all([call], [dtype], self.found, masked=False)
+        given = tuple(kernel_type(array.dtype) for array in self.found.values())
+        routine: Any = Routine(specialization, given, kernel_type(dtype))
+        run = bodies.reduction(
+            self._shapes(call), tuple(self.arrays.values()), routine, dtype,
+            call.advice_for_empty, call.may_fail(has_where=False),
+        )  # fmt: skip
+        params = "".join(f"{one}, " for one in self._parameters(call, defaults))
+        return f"{self.named(run)}(x, {list(self.arrays)[-1]}, {self._axes()}, ({params}))"
+
+    def _ordered(self, call: Call) -> str:
+        data: DType = call.common_type(call.input_types(self.found))
+        statistic, fields = call.order.statistic()
+        defaults = {"scale": FLOAT64, "sigma": FLOAT64, "maxiters": INT64}
+        params = [self._parameter(n, d.type(fields.pop(n, 0))) for n, d in defaults.items()]
+        fields.pop("q", None)
+        q = self.values.get("q", 0.5)
+        members = bool(call.order.members)
+        run = bodies.order_statistic(
+            self._shapes(call), statistic, tuple(fields.items()), data, call.skipna,
+            tuple(call.order.dtypes(data, None)), members, 100 if "percentile" in self.label else 1,
+        )  # fmt: skip
+        qs = self.named(q) if is_known(q) else "q"
+        return f"{self.named(run)}(x, {qs}, {self._axes()}, ({', '.join(params)}))"
