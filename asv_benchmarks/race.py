@@ -17,6 +17,7 @@ import order_contests
 import plain
 import report
 import torch
+import xarray_contests
 from benchmarks.layouts import LAYOUTS, OPS, data, memory
 from timing import ROUNDS, turn
 
@@ -171,6 +172,7 @@ def main():
         "slices": lambda: map(run, inside_contests.one_slice(inside_contests.LONG)),
         "short": lambda: map(run, inside_contests.one_slice(inside_contests.SHORT)),
         "axes": lambda: (run(contest, 3) for contest in inside_contests.with_axis()),
+        "xarray": lambda: (run(contest, 5) for contest in xarray_contests.climate()),
         "patterns": lambda: (run(contest, 3) for contest in order_contests.against_random(size)),
         "growth": lambda: (run(contest, 3) for contest in order_contests.against_a_tenth(size)),
     }

@@ -16,7 +16,7 @@ from nd4numba.kernels.runtime import threads
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 LIBRARIES = ["numba", "numpy", "torch", "jax", "scipy", "bottleneck", "numbagg", "numkong"]
-LIBRARIES += ["astropy", "flox", "polars"]
+LIBRARIES += ["astropy", "flox", "polars", "xarray", "scikit-learn"]
 
 
 class Section(NamedTuple):
@@ -29,7 +29,7 @@ class Section(NamedTuple):
 
 SECTIONS = {
     "large": Section("Large arrays", 2.5, 0.9, "grid"),
-    "small": Section("Arrays of 1 MiB", 2, 0.7, "grid"),
+    "small": Section("Arrays of 1 MiB", 2.5, 0.9, "grid"),
     "jobs": Section("Real jobs", 2.5, 0.9),
     "bandwidth": Section("Share of the read bandwidth", None, 0.7, "grid"),
     "tiny": Section("A 10 x 10 array, against NumPy", None, 0.67),
@@ -48,6 +48,7 @@ SECTIONS = {
     "groups": Section("Groups", 3, 0.9, "table", "grouped"),
     "windows": Section("Moving windows", 2, 0.7, "table", "grouped"),
     "custom": Section("Users' reductions, against a prange loop", 2.5, 1, part="custom"),
+    "xarray": Section("Steps on a climate cube, against xarray", 5, 1.5, part="xarray"),
     "slices": Section("One slice of 100 elements or more", 2, 1.5, "grid", "inside"),
     "short": Section("A shorter slice", None, 0.5, "grid", "inside"),
     "axes": Section("With an axis", None, 1, "worst", "inside"),

@@ -1,78 +1,118 @@
-"""Statistics over time of a temperature cube with gaps, through xarray and Dask."""
+"""The climatology, anomalies, hot days and trend of daily temperatures, through xarray."""
 
 import argparse
-import time
 
 import dask
-import dask.array as da
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 
-import nd4numba as nd
+import nd4numba.xarray  # noqa: F401 - it adds .nd
+
+OTHER_NAMES = {"latitude": "lat", "longitude": "lon", "valid_time": "time"}
 
 
-def made_up(days):
-    """Daily kelvins on a 2-degree grid: seasons, noise, 5% missing and one region never seen."""
-    rng = da.random.default_rng(0)
-    lat, lon = np.arange(-89, 90, 2), np.arange(1, 360, 2)
-    season = np.sin(da.arange(days, chunks=365) * (2 * np.pi / 365))[:, None, None]
-    north = np.radians(lat)[:, None]
-    noise = rng.standard_normal((days, lat.size, lon.size), chunks=(365, -1, -1))
+def made_up(years, degrees):
+    """Kelvins with seasons, weather, and warming that is fastest at the poles. One reading in
+    twenty is missing, and one region is never seen."""
+    rng = np.random.default_rng(0)
+    time = xr.date_range("2001", f"{2001 + years}", inclusive="left")
+    lat, lon = np.arange(-90 + degrees / 2, 90, degrees), np.arange(degrees / 2, 360, degrees)
+    grid = xr.Dataset(coords={"time": time, "lat": lat, "lon": lon})
+    north, year = np.sin(np.radians(grid.lat)), fractional_year(grid.time)
+    inland = 1 + 0.6 * np.sin(np.radians(2 * grid.lon))
     kelvins = (
-        250
-        + 50 * np.cos(north)
-        + season * np.sin(north) * (14 + 8 * np.sin(np.radians(2 * lon)))
-        + 2 * noise
-    )
-    unseen = (abs(lat[:, None] + 30) < 8) & (abs(lon - 200) < 20)
-    gaps = (rng.random(kelvins.shape, chunks=kelvins.chunks) < 0.05) | unseen
-    cube = da.where(gaps, np.nan, kelvins).astype("float32").persist()
-    return xr.DataArray(cube, dims=("time", "lat", "lon"), coords={"lat": lat, "lon": lon})
+        -14 * np.cos(2 * np.pi * year) * north * inland
+        + (0.02 + 0.06 * north**2) * inland * (year - year.mean())
+        + (250 + 50 * np.cos(np.radians(grid.lat)))
+    ).astype("float32")
+    kelvins += 2 * rng.standard_normal(kelvins.shape, "float32")
+    is_seen = (abs(grid.lat + 30) > 8) | (abs(grid.lon - 200) > 20)
+    return kelvins.where(is_seen & (kelvins.copy(data=rng.random(kelvins.shape, "float32")) > 0.05))
+
+
+def read(path, name):
+    """The variable of that name, or else the first that has time, lat and lon. It stays lazy."""
+    data = xr.open_dataset(path, chunks="auto")
+    data = data.rename({old: new for old, new in OTHER_NAMES.items() if old in data.dims})
+    cubes = [key for key, one in data.items() if set(one.squeeze().dims) == {"time", "lat", "lon"}]
+    if not cubes or name not in (None, *cubes):
+        raise ValueError(f"the variables over time, lat and lon are {cubes}")
+    return data[name or cubes[0]].squeeze(drop=True)
+
+
+def fractional_year(time):
+    return time.dt.year + (time.dt.dayofyear - 0.5) / time.dt.days_in_year
+
+
+def analyse(cube):
+    area = np.cos(np.radians(cube.lat))
+    climatology = cube.nd.groupby("time.dayofyear").mean()
+    anomalies = cube.groupby("time.dayofyear") - climatology
+    threshold = anomalies.nd.quantile(0.9, "time")
+    is_hot = (anomalies > threshold).astype("float32").where(anomalies.notnull())
+    # Each day is compared with the same day of other years, so only the year tells them apart.
+    slope, _ = anomalies.nd.linear_fit(cube.time.dt.year, "time")
+    return {
+        "mean": climatology.nd.mean("dayofyear"),
+        "threshold": threshold,
+        "trend": 10 * slope,
+        "series": anomalies.nd.mean(("lat", "lon"), weights=area),
+        "hot": 100 * is_hot.nd.resample(time="YS").mean(..., weights=area),
+    }
+
+
+def plot(results, output):
+    figure, panels = plt.subplots(2, 3, figsize=(15, 7), layout="constrained")
+    titles = {
+        "mean": "Mean of the climatology",
+        "threshold": "A hot day: the 90th percentile of the anomalies",
+        "trend": "Trend of the anomalies, per decade",
+    }
+    for axes, (name, title) in zip(panels[0], titles.items(), strict=True):
+        results[name].plot(ax=axes, x="lon", y="lat", cbar_kwargs={"label": ""})
+        axes.set(title=title, xlabel="longitude", ylabel="latitude")
+
+    series, hot, (left, middle, right) = results["series"], results["hot"], panels[1]
+    smooth = series.nd.rolling(time=365, center=True, min_periods=180).mean()
+    left.plot(fractional_year(series.time), series, linewidth=0.3, label="daily")
+    left.plot(fractional_year(series.time), smooth, label="over a moving year")
+    left.set(title="Area-weighted anomaly", xlabel="year")
+    left.legend()
+    middle.bar(hot.time.dt.year, hot)
+    middle.set(title="Share of days that are hot, in %", xlabel="year")
+    right.plot(results["trend"].lat, results["trend"].nd.median("lon"))
+    right.set(title="Median trend at each latitude, per decade", xlabel="latitude")
+    figure.savefig(output, dpi=80)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", nargs="?", help="netCDF, with two years or more of daily values")
     parser.add_argument(
-        "file", nargs="?", help="a file of one variable with time, lat and lon that xarray can open"
+        "--variable", help="in the file (default: the first over time, lat and lon)"
     )
     parser.add_argument(
-        "--days", type=int, default=3650, help="of the made-up cube, if there is no file"
+        "--years", type=int, default=20, help="of the cube that is made up otherwise"
     )
+    parser.add_argument("--degrees", type=float, default=4, help="between its cells")
     parser.add_argument("--output", default="climate.png")
-    arguments = parser.parse_args()
-    cube = (
-        xr.open_dataarray(arguments.file, chunks="auto")
-        if arguments.file
-        else made_up(arguments.days)
-    )
-    cube = cube.transpose("time", "lat", "lon")
+    given = parser.parse_args()
+    try:
+        cube = (
+            read(given.file, given.variable) if given.file else made_up(given.years, given.degrees)
+        )
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot read {given.file}: {str(error).splitlines()[0]}")
 
-    # Everything is lazy until compute(). The first two read each chunk once between them.
-    over_time = nd.aggregate(cube.data, ["nanmean", "nanstd"], axis=0)
-    area = np.cos(np.radians(cube.lat.values))[:, None]
-    series = cube.reduce(nd.nanmean, ["lat", "lon"], weights=area)
-    start = time.perf_counter()
-    over_time, series = dask.compute(over_time, series)
-    print(
-        f"{cube.nbytes / 1e6:.0f} MB of {cube.dtype} in {time.perf_counter() - start:.2f} s, any "
-        "compiling included"
-    )
-    print(
-        f"area-weighted mean {nd.nanmean(series):.3f}; "
-        f"cells never seen: {np.isnan(over_time['nanmean']).sum()}"
-    )
-
-    figure, panels = plt.subplots(1, 3, figsize=(15, 3.8), layout="constrained")
-    for axes, values, title in zip(
-        panels, over_time.values(), ("Mean", "Standard deviation"), strict=False
-    ):
-        figure.colorbar(axes.pcolormesh(cube.lon, cube.lat, values))
-        axes.set(title=f"{title} over time", xlabel="longitude", ylabel="latitude")
-    series.plot(ax=panels[2], linewidth=0.5)
-    panels[2].set(title="Area-weighted mean", ylabel="")
-    figure.savefig(arguments.output, dpi=100)
-    print(f"Saved {arguments.output}.")
+    (results,) = dask.compute(analyse(cube))
+    area = np.cos(np.radians(cube.lat))
+    print(f"Area-weighted mean: {results['mean'].nd.mean(weights=area):.2f}")
+    print(f"Trend per decade: {results['trend'].nd.mean(weights=area):.2f}")
+    print(f"Hot days, in %: {results['hot'].nd.mean():.1f}")
+    print(f"Cells never seen: {results['mean'].size - results['mean'].nd.count():d}")
+    plot(results, given.output)
+    print(f"Saved {given.output}.")
 
 
 if __name__ == "__main__":

@@ -183,6 +183,6 @@ _overloads.register({name: globals()[name] for name in __all__})
 
 def __getattr__(name: str) -> _Any:
     """Load the modules that need an extra only when they are asked for."""
-    if name in ("onnx", "tensorflow"):
+    if name in ("onnx", "tensorflow", "xarray"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

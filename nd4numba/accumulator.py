@@ -13,6 +13,7 @@ from .dtypes import element_dtype, is_time
 from .functions.members import Members
 from .functions.registry import Axis
 from .kernels.loops.microkernels import kernel
+from .parameters import described
 from .progress import Kernels, Progress
 from .shape import Shape, reduced_shape
 
@@ -23,11 +24,13 @@ _JOINED = -1  # in a batch's shape, for the axis that batches are joined along
 _PER_BATCH = ("weights", "where")
 
 
+@described(
+    axis="The axis to reduce, or a tuple of them. Batches are joined along the first.",
+)
 class Accumulator:
     """Reductions of all the batches so far, as if they were joined along the first of ``axis``.
 
-    ``op`` is a reduction, its name, or a list of them, and the ``options`` go to those that take
-    them. Its size does not grow with the number of batches, and it can be pickled.
+    Its size does not grow with the number of batches, and it can be pickled.
 
     >>> acc = Accumulator(["count", "mean"], axis=0)
     >>> acc.update([[1.0, 10.0], [2.0, 20.0]]).update([[6.0, 60.0]]).result()

@@ -19,6 +19,7 @@ from .importing import UnsupportedOperatorError
 from .ops.extremes import ArgExtreme
 from .ops.reduction import SliceOp
 from .ops.scans import Scan
+from .parameters import described
 from .samediff import SameDiff, glue, views
 from .samediff.glue import Var, cast
 
@@ -414,6 +415,7 @@ def _parse(data: bytes) -> Any:
         ) from None
 
 
+@described(model="A ``GraphDef``, its bytes, or the path of a binary or text file.")
 def load(model: Any) -> SameDiff:
     """Import a frozen GraphDef: the message, its bytes, or a binary or text file.
 

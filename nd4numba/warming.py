@@ -43,6 +43,7 @@ from .ops.conditions import MODES
 from .ops.random import RandomOp
 from .ops.reduction import Reduction
 from .ops.scalars import Comparing
+from .parameters import described
 from .spec import Spec
 
 Step = Callable[[], object]
@@ -351,6 +352,12 @@ def warm(
     return Report(len(stored), min(len(stored), len(llvm.compiled) - before + by_helpers))
 
 
+@described(
+    ops='Names of functions or classes; by default all. ``"njit"`` adds calls in Numba code.',
+    dtypes="Those to compile for; by default float32 and float64.",
+    all="Cover masks and weights too, and every dtype unless some are named.",
+    progress="Report progress on standard error.",
+)
 def warmup(
     ops: Iterable[str] | None = None,
     dtypes: Iterable[Any] | None = None,
@@ -360,8 +367,6 @@ def warmup(
 ) -> Report:
     """Compile kernels into the disk cache, so that later processes compile nothing.
 
-    By default this covers every op for float32 and float64, in any layout. ``ops`` and ``dtypes``
-    narrow or change that; ``all`` adds masks and weights, and every dtype unless some are named.
     Raises ``OSError`` if a kernel cannot be stored.
     """
     return warm(ops, dtypes, all, progress, processes=1)

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import xarray as xr
 from astropy.io import fits
 from safetensors.numpy import save_file
 from stock import BFLOAT16, ROOT, python
@@ -45,11 +46,19 @@ def test_max_entropy(tmp_path):
 
 
 def test_climate(tmp_path):
-    printed = example(tmp_path, "climate", "--days", "365")
-    assert "cells never seen: 160" in printed
-    assert float(re.search(r"mean ([\d.]+)", printed)[1]) == pytest.approx(
-        250 + 50 * np.pi / 4, abs=0.1
-    )
+    printed = example(tmp_path, "climate", "--years", "4", "--degrees", "10")
+    assert "Cells never seen: 8" in printed
+    mean, trend, share = map(float, re.findall(r": (-?[\d.]+)", printed)[:3])
+    assert mean == pytest.approx(250 + 50 * np.pi / 4, abs=0.3)
+    assert trend == pytest.approx(0.2 + 0.6 / 3, abs=0.15)  # sin² has a mean of 1/3 over a sphere
+    assert share == pytest.approx(10, abs=0.5)
+
+    time = xr.date_range("2000", periods=720, calendar="360_day")
+    coords = {"time": time, "latitude": [0.0, 60], "longitude": [0, 90]}
+    cube = xr.DataArray(np.ones((720, 2, 2)) * [[10], [40]], coords)
+    xr.Dataset({"tas": cube, "crs": 0}).to_netcdf(tmp_path / "mine.nc")
+    assert "mean: 20.00" in example(tmp_path, "climate", "mine.nc")
+    assert "cannot read" in example(tmp_path, "climate", "climate.png", status=2)
 
 
 def test_images(tmp_path):

@@ -30,6 +30,7 @@ CASES = [
     ("any", "?"),
     ("logsumexp", "f4"),
     ("sum_product", "c8"),
+    ("std", "c16"),
     ("median", "f4"),
     ("nanpercentile", "f8"),
     ("sigma_clipped_stats", "u2"),

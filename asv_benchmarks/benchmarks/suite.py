@@ -11,7 +11,7 @@ from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.ops import REGISTRY
 from nd4numba.warming import examples
 
-from . import custom
+from . import custom, inside
 from .calls import SMALL_CALLS, TRIVIAL_OPS, small_call, trivial
 from .grouped import GROUPS, WINDOWS
 from .layouts import DTYPES, KINDS, LAYOUTS, OPS, data, memory
@@ -126,6 +126,15 @@ class Custom(Timed):
     def prepare(self, name, axis):
         given = custom.operands(50 << 20, "float32", 1 + (name == "divergence"))
         return lambda: getattr(custom, name)(*given, axis)
+
+
+class Inside(Timed):
+    params = (["sum", "var", "median"], [10, 100, 10_000])
+    param_names = ("op", "length")
+
+    def prepare(self, name, length):
+        x, loop = inside.stack((length,), "float64"), inside.each_row(getattr(nd, name))
+        return lambda: loop(x)
 
 
 class Sizes(Timed):

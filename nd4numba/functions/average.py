@@ -12,12 +12,17 @@ from nd4numba.arrays import NO_VALUE, Array
 from nd4numba.dispatch import keeps_two_axes, reduce
 from nd4numba.dtypes import is_integer
 from nd4numba.foreign import labels
+from nd4numba.parameters import described
 from nd4numba.shape import normalize_axes, normalize_axis
 
 from .registry import Axis, function
 
 
 @function(spec.MEAN)
+@described(
+    weights="How much each element counts, in the shape of ``x`` or of its ``axis``.",
+    returned="Give a pair: the average, and the sum of the weights.",
+)
 def average(
     x: Any,
     axis: Axis = None,

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from nd4numba.arrays import Array
 from nd4numba.dispatch import reduce
 from nd4numba.kernels.custom.definition import Definition, frozen
+from nd4numba.parameters import described, with_parameters
 from nd4numba.spec import custom_spec
 
 from .registry import Axis, Function
@@ -27,9 +28,9 @@ class CustomReduction:
 
     def __init__(self, definition: Definition) -> None:
         self._spec, self.__name__ = custom_spec(definition), definition.name
-        self.entry = Function(
-            self, self._spec, frozenset(inspect.signature(self).parameters), False
-        )
+        names = inspect.signature(self).parameters
+        self.entry = Function(self, self._spec, frozenset(names), False)
+        self.__doc__ = with_parameters(f"The user's reduction ``{self.__name__}``.", names, {})
 
     def __repr__(self) -> str:
         return f"<reduction {self.__name__}{inspect.signature(self)}>"
@@ -54,6 +55,13 @@ class OfTwoArrays(CustomReduction):
         return reduce(self._spec, self.__name__, x, axis, dtype, out, keepdims, where, skipna, y=y)
 
 
+@described(
+    init="The accumulator of no elements: a tuple of numbers.",
+    step="``step(acc, v)`` takes an element in. ``step(acc, u, v)`` reduces two arrays.",
+    combine="``combine(a, b)`` joins two accumulators. It must be associative and commutative.",
+    finalize="``finalize(acc)`` gives the result, and so its dtype.",
+    name="Its key in a dict of results, and what errors call it.",
+)
 def reducer(
     init: tuple[Any, ...],
     step: Callable[..., Any],
@@ -63,11 +71,6 @@ def reducer(
     name: str | None = None,
 ) -> CustomReduction:
     """Make a reduction from functions that Numba can compile, plain or jitted.
-
-    ``init`` is the accumulator of no elements, a tuple of numbers. ``step(acc, v)`` takes an
-    element into one; ``step(acc, u, v)`` makes it a reduction of two arrays. ``combine(a, b)``
-    joins two, and must be associative and commutative. ``finalize(acc)`` gives the result, and so
-    its dtype. ``name`` is its key in a dict of results, and what errors call it.
 
     Elements arrive as float64 or int64, or as uint64 if they are that. Outside variables are read
     now, so later changes to them have no effect.
@@ -94,9 +97,12 @@ def reducer(
     return _reduction(Definition(name, arrays, init, pieces))
 
 
+@described(
+    term="``term(v)``, or ``term(u, v)`` of two arrays. It follows the rules of ``reducer``.",
+    name="Its key in a dict of results, and what errors call it.",
+)
 def sum_of(term: Callable[..., Any], *, name: str | None = None) -> CustomReduction:
-    """Make a reduction that adds up ``term(v)``, or ``term(u, v)`` of two arrays, as accurately
-    as :func:`sum` adds an array. ``term`` and ``name`` follow the rules of :func:`reducer`.
+    """Make a reduction that adds up a term for each element, as accurately as :func:`sum` does.
 
     >>> degree_days = sum_of(lambda t: max(t - 10, 0))
     >>> degree_days([[8.0, 14.5], [21.0, 12.0]], axis=0)

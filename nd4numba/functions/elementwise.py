@@ -21,12 +21,18 @@ from nd4numba.dtypes import (
 )
 from nd4numba.foreign import units
 from nd4numba.ops import Linspace, ScalarEps
+from nd4numba.parameters import described
 from nd4numba.shape import normalize_axes
 
 from .registry import Axis, Result, function, register
 
 
 @function(ScalarEps)
+@described(
+    scalar="The value to compare with, or one for each slice along ``axis``.",
+    eps="The largest difference that counts as equal.",
+    axis="The axes of the slices, if each has a scalar of its own.",
+)
 def scalar_eps(
     x: Any, scalar: Any = 0, eps: float = 1e-5, *, axis: Axis = None, out: Array | None = None
 ) -> Result:
@@ -51,6 +57,16 @@ def scalar_eps(
 
 
 @register(Linspace)
+@described(
+    start="The first value.",
+    stop="The last value, or the one after it if ``endpoint`` is false.",
+    num="How many values there are.",
+    endpoint="Whether ``stop`` is among the values.",
+    retstep="Give a pair: the values, and the step between them.",
+    dtype="The result's dtype.",
+    axis="Where the values lie in the result, if the ends are arrays.",
+    device='``None`` or ``"cpu"``, for the array API.',
+)
 def linspace(
     start: Any,
     stop: Any,

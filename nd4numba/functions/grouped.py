@@ -11,6 +11,7 @@ from nd4numba import arrays, dispatch, groups, windows
 from nd4numba.arrays import Array, Symbol
 from nd4numba.call import leading
 from nd4numba.foreign import labels as dimensions
+from nd4numba.parameters import described
 from nd4numba.shape import axis_number
 
 from .members import Members
@@ -36,6 +37,14 @@ def _delivered(members: Members, results: list[list[Any]], out: Any) -> Any:
     return arrays.deliver(arrays.data_of(result), out, mask)
 
 
+@described(
+    x="An array, or a pair of them for a reduction of two.",
+    labels="Integers, shaped like the axes ``axis`` of ``x``. A negative one is in no group.",
+    axis="The axis that the labels lie along, or a tuple of them. ``None`` is all of them.",
+    size="The number of groups; by default the largest label plus one.",
+    fill="The result for a group that no element has the label of.",
+    keepdims="Keep the reduced axes after the first, with length 1.",
+)
 def group_reduce(
     x: Any,
     labels: Any,
@@ -50,12 +59,7 @@ def group_reduce(
 ) -> Any:
     """A reduction of each group of elements that share a label.
 
-    ``op`` is a reduction, or its name; a list of them gives a dict. For a reduction of two arrays,
-    ``x`` is a pair. The ``options``, such as ``skipna``, ``weights`` or ``q``, go to the op.
-
-    ``labels`` are integers, shaped like the axes ``axis`` of ``x``, and a negative one is left out.
-    There are ``size`` groups, by default the largest label plus one. They take the place of the
-    first reduced axis. A group that no element has the label of gives ``fill``.
+    The groups take the place of the first reduced axis.
 
     >>> group_reduce([[1, 10], [2, 20], [6, 60]], [0, 1, 0], "mean", axis=0)
     array([[ 3.5, 35. ],
@@ -80,6 +84,15 @@ def group_reduce(
     return _delivered(members, [[result[index] for result in own] for own in results], out)
 
 
+@described(
+    x="An array, or a pair of them for a reduction of two.",
+    window="How many elements a window has.",
+    axis="The axis that the window moves along.",
+    min_count="The fewest elements that must count in a window; by default all of them.",
+    center="Put each element at the middle of its window, not at the end.",
+    fill="The result for a window with too few elements. With none it is NaN, and a result that is"
+    " not a float becomes float64.",
+)
 def rolling(
     x: Any,
     window: int,
@@ -92,12 +105,7 @@ def rolling(
     out: Array | None = None,
     **options: Any,
 ) -> Any:
-    """A reduction of the ``window`` elements along ``axis`` that end at each element, or that have
-    it at their ``center``. The result has the shape of ``x``.
-
-    ``op`` and the ``options`` are as in :func:`group_reduce`. Where fewer than ``min_count``
-    elements count, which is by default the whole window, the result is ``fill``. With no ``fill``
-    it is NaN, and a result that is not a float becomes float64.
+    """A reduction of a moving window of elements. The result has the shape of ``x``.
 
     >>> rolling([1, 5, 3, 2], 2, "max")
     array([nan,  5.,  5.,  3.])

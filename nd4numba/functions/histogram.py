@@ -13,6 +13,7 @@ from nd4numba.dtypes import FLOAT64, element_dtype, is_complex, is_time, limits
 from nd4numba.foreign import units
 from nd4numba.order import bins as edges_of
 from nd4numba.order.options import Histogram
+from nd4numba.parameters import described
 
 from .average import placed_weights
 from .registry import Axis, register
@@ -21,6 +22,13 @@ _NAME = "histogram"
 
 
 @register(spec.HISTOGRAM)
+@described(
+    bins="The edges, or a number of equal bins, or the name of one of NumPy's rules.",
+    range="The first and the last edge, as a pair, if ``bins`` does not give them.",
+    density="Scale the counts so that the area under them is 1.",
+    weights="What each element adds to its bin, in place of 1.",
+    out="An array to write the counts into.",
+)
 def histogram(
     x: Any,
     bins: Any = 10,

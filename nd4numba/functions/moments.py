@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from nd4numba import arrays, spec
 from nd4numba.arrays import Array
 from nd4numba.dispatch import reduce
+from nd4numba.parameters import described
 
 from .registry import Axis, Result, function, register
 from .several import run_together
@@ -117,6 +118,11 @@ def correlation(
 
 
 @register(spec.SLOPE)
+@described(
+    x="The array that the line is a function of, such as time.",
+    y="The array that is fitted. It broadcasts with ``x``.",
+    out="A pair of arrays to write the slope and the intercept into.",
+)
 def linear_fit(
     x: Any,
     y: Any,

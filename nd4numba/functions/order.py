@@ -10,11 +10,14 @@ from nd4numba import arrays, spec
 from nd4numba.arrays import NO_VALUE, Array
 from nd4numba.dispatch import ordered
 from nd4numba.order.options import Clipping, Deviation, Median, Quantiles, Top
+from nd4numba.parameters import described
 
 from .average import placed_weights
 from .registry import Axis, Result, function, register
 
 _MEDIAN = Median()
+
+_PERCENT = "A percentage, or an array of them, whose axes come first in the result."
 
 
 @function(spec.QUANTILE)
@@ -111,6 +114,7 @@ def nanquantile(
 
 
 @function(spec.QUANTILE)
+@described(q=_PERCENT)
 def percentile(
     x: Any,
     q: ArrayLike,
@@ -129,6 +133,7 @@ def percentile(
 
 
 @function(spec.QUANTILE, skipna=True)
+@described(q=_PERCENT)
 def nanpercentile(
     x: Any,
     q: ArrayLike,
@@ -148,6 +153,9 @@ def nanpercentile(
 
 
 @function(spec.MEDIAN_ABS_DEVIATION)
+@described(
+    scale='What to divide the result by: a number, or ``"normal"``.',
+)
 def median_abs_deviation(
     x: Any,
     axis: Axis = None,
@@ -170,6 +178,12 @@ def median_abs_deviation(
 
 
 @register(spec.SIGMA_CLIPPED_STATS)
+@described(
+    sigma="How many standard deviations from the median an element may lie.",
+    maxiters="The most rounds of clipping, or ``None``.",
+    out="Three arrays to write the results into.",
+    skipna="Ignored, as NaN is always left out.",
+)
 def sigma_clipped_stats(
     x: Any,
     axis: Axis = None,
@@ -198,6 +212,12 @@ def sigma_clipped_stats(
 
 
 @register(spec.TOPK)
+@described(
+    k="How many elements to take from each slice.",
+    largest="If false, take the smallest.",
+    axis="The axis to choose along, or a tuple of them. ``None`` is all of them.",
+    out="A pair of arrays to write the values and the indices into.",
+)
 def topk(
     x: Any,
     k: int,

@@ -13,6 +13,7 @@ import numpy as np
 from nd4numba.arrays import Array, Symbol
 from nd4numba.ops import Op
 from nd4numba.ops.reduction import CLASSES
+from nd4numba.parameters import described, meanings_of
 from nd4numba.spec import Spec, Takes
 
 Axis: TypeAlias = int | Sequence[int] | None
@@ -69,6 +70,8 @@ def register(source: Spec | type[Op], skipna: bool = False) -> Callable[[_Callab
 
     def decorate(function: _Callable) -> _Callable:
         parameters = frozenset(inspect.signature(function).parameters)
+        if meanings_of(function) is None:
+            described()(function)
         FUNCTIONS[function.__name__] = Function(function, source, parameters, skipna)
         return function
 

@@ -11,12 +11,14 @@ from nd4numba import arrays, spec
 from nd4numba.arrays import Array
 from nd4numba.call import Convention, describe
 from nd4numba.dispatch import reduce, take_in
+from nd4numba.parameters import described
 from nd4numba.shape import normalize_axis
 
 from .registry import Axis, Result, function
 
 
 @function(spec.CUMSUM)
+@described(axis="The axis to run along, or a tuple of them. ``None`` flattens ``x``.")
 def cumsum(
     x: Any,
     axis: Axis = None,
@@ -42,6 +44,7 @@ def cumsum(
 
 
 @function(spec.CUMSUM, skipna=True)
+@described(axis="The axis to run along, or a tuple of them. ``None`` flattens ``x``.")
 def nancumsum(
     x: Any,
     axis: Axis = None,
@@ -61,6 +64,7 @@ def nancumsum(
 
 
 @function(spec.CUMPROD)
+@described(axis="The axis to run along, or a tuple of them. ``None`` flattens ``x``.")
 def cumprod(
     x: Any,
     axis: Axis = None,
@@ -80,6 +84,7 @@ def cumprod(
 
 
 @function(spec.CUMPROD, skipna=True)
+@described(axis="The axis to run along, or a tuple of them. ``None`` flattens ``x``.")
 def nancumprod(
     x: Any,
     axis: Axis = None,
@@ -99,6 +104,7 @@ def nancumprod(
 
 
 @function(spec.CUMSUM)
+@described(axis="The axis to run along. It may be left out if ``x`` has only one.")
 def cumulative_sum(
     x: Any,
     axis: int | None = None,
@@ -120,6 +126,7 @@ def cumulative_sum(
 
 
 @function(spec.CUMPROD)
+@described(axis="The axis to run along. It may be left out if ``x`` has only one.")
 def cumulative_prod(
     x: Any,
     axis: int | None = None,

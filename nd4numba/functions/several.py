@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from nd4numba import arrays, dispatch
 from nd4numba.arrays import Array
+from nd4numba.parameters import described
 
 from .members import Member, by_name, calls_of, check_keywords, check_weights_hide_nothing
 from .registry import FUNCTIONS, Axis, Result
@@ -44,6 +45,11 @@ def run_together(
     return results
 
 
+@described(
+    names="A list of reductions: names, functions, or those made by ``reducer`` and ``sum_of``.",
+    out="A dict of arrays, by name, to write some or all of the results into.",
+    keywords="Such as ``skipna`` or ``ddof``. Each goes to the reductions that take it.",
+)
 def aggregate(
     x: Any,
     names: Sequence[Any],
@@ -52,9 +58,7 @@ def aggregate(
     out: Mapping[str, Array] | None = None,
     **keywords: Any,
 ) -> dict[str, Result]:
-    """Several reductions, reading ``x`` once. Each keyword goes to those that take it.
-
-    ``names`` lists them: by name, as functions, or as made by :func:`reducer` and :func:`sum_of`.
+    """Several reductions, reading ``x`` once. The result is a dict, by name.
 
     >>> aggregate([[1.0, 2.0], [3.0, 6.0]], ["mean", "max"], axis=0)
     {'mean': array([2., 4.]), 'max': array([3., 6.])}
@@ -82,6 +86,7 @@ def aggregate(
     )
 
 
+@described(out="A pair of arrays to write the two results into.")
 def moments(
     x: Any,
     axis: Axis = None,
@@ -108,6 +113,7 @@ def moments(
     return mean, variance
 
 
+@described(out="A pair of arrays to write the two results into.")
 def minmax(
     x: Any,
     axis: Axis = None,

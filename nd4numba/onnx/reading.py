@@ -16,6 +16,7 @@ from onnx import helper, numpy_helper
 from nd4numba import importing
 from nd4numba.arrays import Array
 from nd4numba.dtypes import is_float
+from nd4numba.parameters import described
 from nd4numba.samediff import SameDiff
 from nd4numba.samediff.glue import Var
 from nd4numba.samediff.variable import KNOWN_SIZE
@@ -28,6 +29,7 @@ _LISTS = {onnx.AttributeProto.INTS: np.int64, onnx.AttributeProto.FLOATS: np.flo
 _FIRST_IR_WITH_DEFAULTS = 4  # before it, every initializer had to be listed as an input
 
 
+@described(model="An ONNX ``ModelProto``, its bytes, or the path of its file.")
 def load(model: onnx.ModelProto | bytes | str | os.PathLike[str]) -> SameDiff:
     """Import a model, its bytes or its file. Variables keep the model's names.
 

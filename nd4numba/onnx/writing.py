@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper
 from nd4numba import importing
 from nd4numba.ops.random import RandomOp
 from nd4numba.ops.sequences import Progression
+from nd4numba.parameters import described
 from nd4numba.samediff import SameDiff
 from nd4numba.samediff.glue import Var
 from nd4numba.samediff.order import ops_behind
@@ -148,6 +149,11 @@ def _model(graph: SameDiff, outputs: Sequence[Var]) -> onnx.ModelProto:
     )
 
 
+@described(
+    graph="The ``SameDiff`` to export.",
+    path="The file to write.",
+    outputs="Variables or their names; by default the graph's own outputs.",
+)
 def save(
     graph: SameDiff, path: str | os.PathLike[str], outputs: Sequence[Any] | None = None
 ) -> None:

@@ -28,7 +28,7 @@ class NoOpNameFoundError(LookupError):
 
 
 def lookup(opName: str) -> type[Op]:
-    """The op class whose ``opName()`` this is."""
+    """The op class that ND4J knows by the name ``opName``."""
     if opName not in REGISTRY:
         raise NoOpNameFoundError(f"no op is named {opName!r}; nd4numba.ops.REGISTRY lists them")
     return REGISTRY[opName]

@@ -9,12 +9,18 @@ from typing import Any
 
 from nd4numba import arrays
 from nd4numba.dtypes import FLOAT64, is_float
+from nd4numba.parameters import described
 
 from . import backward, glue
 from .graph import SameDiff
 from .variable import SDVariable
 
 _tracing: contextvars.ContextVar[SameDiff | None] = contextvars.ContextVar("tracing", default=None)
+
+_MEANINGS = {
+    "function": "A function of arrays, made of our ops and NumPy's, that returns one number.",
+    "argnums": "The position of the argument to differentiate by, or a sequence of them.",
+}
 
 
 def _differentiated(
@@ -72,6 +78,7 @@ def _differentiated(
     return wrapper
 
 
+@described(**_MEANINGS)
 def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
     """The gradient of a function that returns one number. It can itself be differentiated.
 
@@ -82,6 +89,7 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Call
     return _differentiated(function, argnums, with_value=False)
 
 
+@described(**_MEANINGS)
 def value_and_grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0
 ) -> Callable[..., Any]:

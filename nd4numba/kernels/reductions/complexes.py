@@ -7,11 +7,21 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
-from ..records import LANES
 from ..reducer import Reducer, Row, Rows, Specialization
 from ..simd.control import Fields, chosen
 from ..simd.maths import difference, hypot, is_finite, normalized, power_of_two, times_power_of_two
-from ..simd.vector import BOOL, C128, F64, Value, complex_of, constant, larger, part_type, where
+from ..simd.vector import (
+    BOOL,
+    C128,
+    F64,
+    Value,
+    complex_of,
+    constant,
+    larger,
+    part_type,
+    where,
+    widths,
+)
 from . import extremes, totals, variance, weighted
 
 Part = Callable[..., Sequence[Value]]  # a real reducer's inputs, from the complex ones
@@ -94,7 +104,7 @@ class _ByParts(Reducer):
         return self._joined(lambda name: self.member(name).init(self._rows(rows, name)))
 
     def step(self, load: Callable[[], Fields], rows: Rows) -> tuple[Fields, Value] | None:
-        stepped, failed = {}, constant(False, BOOL, LANES)
+        stepped, failed = {}, constant(False, BOOL, widths[-1])
         for name in self.parts:
             own = functools.partial(lambda name: self._own(load(), name), name)
             if (found := self.member(name).step(own, self._rows(rows, name))) is None:

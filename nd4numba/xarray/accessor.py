@@ -1,0 +1,246 @@
+"""What ``.nd`` gives, and its grouped, moving and weighted forms."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import nd4numba
+
+from .assembly import Dims, assemble, by_xarray, coords_without, dims_of
+from .grouping import Groups, hollow
+from .methods import REDUCTIONS, with_methods
+from .operation import Bound, Operation
+
+
+def _over(operation: Operation, bound: Bound, dims: Dims) -> list[xr.Variable]:
+    x, axes = bound.x, bound.axes(dims)
+    if not axes and operation.leaves_alone and x.ndim:
+        return [x.variable]
+    left = (*operation.member_dims, *(dim for dim in x.dims if dim not in dims))
+    return [xr.Variable(left, result) for result in bound.plainly(axes)]
+
+
+@with_methods(REDUCTIONS)
+@with_methods(["cumsum", "cumprod", "nancumsum", "nancumprod"], "_scan")
+@with_methods(["topk", "histogram"], "_several")
+class Accessor:
+    """nd4numba's reductions by dimension name, with xarray's defaults and coordinates."""
+
+    def __init__(self, owner: xr.DataArray | xr.Dataset) -> None:
+        self._owner: Any = owner
+
+    def reduce(self, op: Any, dim: Any = None, **options: Any) -> Any:
+        """Reduce the dimensions ``dim`` by ``op``, which may be one of your own reductions.
+
+        The ``options`` go to it. The second array of two is ``y=``.
+        """
+        owner, operation = self._owner, Operation(op, self._owner, options)
+        name, dims = operation.name, dims_of(operation.name, dim, owner.dims)
+        if name == "quantile":  # xarray's drops these
+            owner = owner.drop_vars([key for key, one in owner.coords.items() if not one.ndim])
+
+        def theirs(names: list[Hashable]) -> Any:
+            return by_xarray(owner[names], operation, dim=set(dims) & set(owner[names].dims))
+
+        reduce = functools.partial(_over, operation, dims=dims)
+        result = assemble(owner, operation, reduce, dims, {}, theirs)
+        if not operation.gives_indices or dim is None or isinstance(dim, str):
+            return result
+        if isinstance(owner, xr.Dataset):
+            raise ValueError(f"{name}: a Dataset takes one dimension, not {dim!r}")
+        places, inner = {}, 1  # xarray gives an index along each of several dimensions
+        for one in reversed([one for one in owner.dims if one in dims]):
+            places[one] = (result // inner % owner.sizes[one]).where(result >= 0, result)
+            inner *= owner.sizes[one]
+        return {one: places[one] for one in dims}
+
+    def _scan(self, name: str, dim: Any = None, **options: Any) -> Any:
+        owner, operation = self._owner, Operation(name, self._owner, options)
+        dims = dims_of(name, dim, owner.dims)
+
+        def scan(bound: Bound) -> list[xr.Variable]:
+            for axis in bound.axes(dims):
+                bound.arrays = bound.plainly(axis)
+            return [
+                xr.Variable(bound.x.dims, getattr(bound.arrays[0], "variable", bound.arrays[0]))
+            ]
+
+        def theirs(names: list[Hashable]) -> Any:
+            return {one: owner[one] for one in names if set(dims).isdisjoint(owner[one].dims)}
+
+        return assemble(owner, operation, scan, dims, {}, theirs, keeps_coords=True)
+
+    def _several(self, name: str, dim: Any = None, **options: Any) -> Any:
+        """``topk`` has a dimension ``rank``, and ``histogram`` has ``bin`` and ``edge``."""
+        owner, operation = self._owner, Operation(name, self._owner, options)
+        if isinstance(owner, xr.Dataset):
+            raise TypeError(f"{name}: choose one of the variables {list(owner.data_vars)}")
+        dims, bound = dims_of(name, dim, owner.dims), operation.bound(owner)
+        axes, left = bound.axes(dims), [one for one in owner.dims if one not in dims]
+        first, second = bound.plainly(axes)
+        left.insert(*((min(axes, default=0), "rank") if name == "topk" else (len(left), "bin")))
+        label = functools.partial(xr.DataArray, coords=coords_without(owner, dims), dims=left)
+        attrs = owner.attrs if operation.keeps_attrs else None
+        if name == "topk":
+            return label(first, name=owner.name, attrs=attrs), label(second)
+        return label(first), xr.DataArray(second, dims="edge", name=owner.name, attrs=attrs)
+
+    def groupby(self, *arguments: Any, **keywords: Any) -> GroupBy:
+        """Reductions by group. The ``arguments`` and ``keywords`` are those of xarray's own."""
+        return GroupBy(self._owner, "groupby", arguments, keywords)
+
+    def groupby_bins(self, *arguments: Any, **keywords: Any) -> GroupBy:
+        """Reductions by bin. The ``arguments`` and ``keywords`` are those of xarray's own."""
+        return GroupBy(self._owner, "groupby_bins", arguments, keywords)
+
+    def resample(self, *arguments: Any, **keywords: Any) -> GroupBy:
+        """Reductions by period. The ``arguments`` and ``keywords`` are those of xarray's own."""
+        return GroupBy(self._owner, "resample", arguments, keywords)
+
+    def rolling(self, *arguments: Any, **keywords: Any) -> Rolling:
+        """Moving windows. The ``arguments`` and ``keywords`` are those of xarray's own."""
+        return Rolling(self._owner.rolling(*arguments, **keywords))
+
+    def weighted(self, weights: xr.DataArray) -> Weighted:
+        """Reductions in which each element counts as much as its ``weights``, as in xarray."""
+        return Weighted(self, weights)
+
+
+@with_methods(["sum", "mean", "var", "std"], "_reduce")
+class Weighted:
+    """What ``.nd.weighted`` gives."""
+
+    def __init__(self, accessor: Accessor, weights: xr.DataArray) -> None:
+        self._accessor, self._weights = accessor, weights
+
+    def _reduce(self, name: str, dim: Any = None, **options: Any) -> Any:
+        if name != "sum":
+            return self._accessor.reduce(name, dim, **options, weights=self._weights)
+        Operation(name, self._accessor._owner, {"weights": self._weights})  # which checks them
+        return self._accessor.reduce("sum_product", dim, **options, y=self._weights)
+
+
+@with_methods(REDUCTIONS)
+class GroupBy:
+    """What ``.nd.groupby`` and ``.nd.resample`` give. Arithmetic with it is xarray's own."""
+
+    def __init__(
+        self, owner: Any, method: str, arguments: tuple[Any, ...], keywords: Mapping[str, Any]
+    ) -> None:
+        self._owner = owner
+        self._theirs: Callable[[Any], Any] = lambda one: getattr(one, method)(
+            *arguments, **keywords
+        )
+        self._keys = _names_in([*arguments, keywords, *keywords.values()])
+        self._groups = Groups(self._theirs(hollow(owner, self._keys)), method == "resample")
+
+    def reduce(self, op: Any, dim: Any = None, **options: Any) -> Any:
+        """Reduce each group by ``op``, which may be one of your own reductions.
+
+        ``dim`` may name more dimensions than those of the groups. The ``options`` go to ``op``.
+        """
+        owner, groups, operation = self._owner, self._groups, Operation(op, self._owner, options)
+        dims = groups.dims if dim is None else dims_of(operation.name, dim, owner.dims)
+        if set(groups.dims).isdisjoint(dims):
+            return Accessor(owner).reduce(op, dims, **options)
+        if missing := [one for one in groups.dims if one not in dims]:
+            raise ValueError(f"{operation.name}: the groups also lie along {missing[0]!r}")
+
+        def reduce(bound: Bound) -> list[xr.Variable]:
+            if set(groups.dims).isdisjoint(bound.x.dims):
+                results = list(map(groups.repeat, _over(operation, bound, dims)))
+            else:
+                results = groups.reduce(bound, dims, operation.member_dims)
+            is_array = isinstance(owner, xr.DataArray)
+            return [groups.ordered(one, owner.dims if is_array else None) for one in results]
+
+        def theirs(names: list[Hashable]) -> Any:
+            some = owner.drop_vars(owner.data_vars.keys() - set(names) - self._keys)
+            if set(groups.dims) - set(some.dims):
+                return {name: xr.DataArray(groups.repeat(owner[name].variable)) for name in names}
+            return by_xarray(self._theirs(some), operation, dim=dim)
+
+        return assemble(owner, operation, reduce, dims, groups.coords, theirs)
+
+    def __add__(self, other: Any) -> Any:
+        return self._theirs(self._owner) + other
+
+    def __sub__(self, other: Any) -> Any:
+        return self._theirs(self._owner) - other
+
+    def __mul__(self, other: Any) -> Any:
+        return self._theirs(self._owner) * other
+
+    def __truediv__(self, other: Any) -> Any:
+        return self._theirs(self._owner) / other
+
+
+def _names_in(values: Any) -> set[Hashable]:
+    """The variables that the arguments of a ``groupby`` could name."""
+    if isinstance(values, str):
+        return {values, values.partition(".")[0]}
+    is_nested = isinstance(values, list | tuple | Mapping)
+    return set().union(*map(_names_in, values)) if is_nested else set()
+
+
+@with_methods(REDUCTIONS, has_dim=False)
+class Rolling:
+    """What ``.nd.rolling`` gives. As in xarray, NaN is a gap, and an index counts from the start of
+    its window."""
+
+    def __init__(self, theirs: Any) -> None:
+        self._owner, self._theirs = theirs.obj, theirs
+        self._windows = dict(zip(theirs.dim, theirs.window, strict=True))
+        self._centers = dict(zip(theirs.dim, theirs.center, strict=True))
+
+    def reduce(self, op: Any, **options: Any) -> Any:
+        """Reduce each window by ``op``, which may be one of your own. The ``options`` go to it."""
+        owner, operation = self._owner, Operation(op, self._owner, options)
+
+        def reduce(bound: Bound) -> list[xr.Variable]:
+            dims = [dim for dim in self._windows if dim in bound.x.dims]
+            if not dims:
+                return [bound.x.variable]
+            slide = self._along_one if len(dims) == 1 else self._along_several
+            return [one.transpose(*bound.x.dims, ...) for one in slide(operation, bound, dims)]
+
+        def theirs(names: list[Hashable]) -> Any:
+            return {n: owner[n] for n in names if self._windows.keys().isdisjoint(owner[n].dims)}
+
+        return assemble(owner, operation, reduce, (), {}, theirs)
+
+    def _min_periods(self, bound: Bound) -> int:
+        is_array = isinstance(self._owner, xr.DataArray)
+        return (self._theirs if is_array else self._theirs.rollings[bound.x.name]).min_periods
+
+    def _along_one(
+        self, operation: Operation, bound: Bound, dims: list[Hashable]
+    ) -> list[xr.Variable]:
+        (dim,), (axis,) = dims, bound.axes(dims)
+        window, center = self._windows[dim], self._centers[dim]
+        keywords = {"axis": axis, "min_count": self._min_periods(bound), "center": center}
+        results = bound.through(nd4numba.rolling, window, **keywords)
+        found = [xr.Variable((*operation.member_dims, *bound.x.dims), one) for one in results]
+        if not operation.gives_indices:
+            return found
+        starts = np.arange(bound.x.sizes[dim]) - (window // 2 if center else window - 1)
+        return [found[0] - xr.Variable((dim,), starts)]
+
+    def _along_several(
+        self, operation: Operation, bound: Bound, dims: list[Hashable]
+    ) -> list[xr.Variable]:
+        """xarray pads the array, and gives a view of its windows."""
+        if len(bound.arrays) > 1 or {"weights", "where", "mean"} & bound.options.keys():
+            raise ValueError(f"{operation.name}: windows over {dims} take no second array")
+        windows, inner = {dim: self._windows[dim] for dim in dims}, {d: f"_in_{d}" for d in dims}
+        view = bound.x.rolling(windows, center=self._centers).construct(inner)
+        spread, names = operation.bound(view), tuple(inner.values())
+        if operation.gives_indices:
+            spread.options.setdefault("fill", -1)
+        enough = Accessor(view).reduce("count", names).variable >= self._min_periods(bound)
+        return [result.where(enough) for result in _over(operation, spread, names)]

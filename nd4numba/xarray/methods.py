@@ -1,0 +1,82 @@
+"""A method for each function in the registry, with dimensions in the place of axes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import nd4numba
+from nd4numba.functions.members import is_member
+from nd4numba.parameters import meanings_of, with_parameters
+
+_Class = TypeVar("_Class", bound=type)
+_Parameter = inspect.Parameter
+
+REDUCTIONS = list(filter(is_member, nd4numba.__all__))
+
+_DROPPED = ("out", "keepdims", "overwrite_input", "returned")
+_MEANINGS = {
+    "dim": "The dimension to reduce, or several. By default they are all reduced, or those that "
+    "the groups lie along; ``...`` is always all of them.",
+    "skipna": "Leave out NaN. By default floats do, as in xarray.",
+    "keep_attrs": "Copy the attributes to the result. By default xarray's option decides.",
+    "min_count": "With fewer elements than this that are not NaN, the result is NaN.",
+    "y": "The second array, or the name of a coordinate. It is aligned by dimension name.",
+    "weights": "A DataArray of how much each element counts. It is aligned by dimension name.",
+    "where": "A DataArray of bools. Only the elements where it is true count.",
+    "mean": "A DataArray to measure from, in place of each slice's own mean.",
+}
+_FITTED_ON = "What to fit this array on, such as years: an array or the name of a coordinate."
+
+
+def _signature(name: str, has_dim: bool) -> inspect.Signature:
+    """The function's own first array is ``self``; but a line is fitted to ``self``, on ``x``."""
+    own = dict(inspect.signature(getattr(nd4numba, name)).parameters)
+    del own["y" if name == "linear_fit" else "x"], own["axis"]
+    if "skipna" in own:
+        own["skipna"] = own["skipna"].replace(default=own["skipna"].default or None)
+    added = ["min_count"] * (name.removeprefix("nan") in ("sum", "prod") and has_dim)
+    needed = ["self", *(key for key, one in own.items() if one.default is one.empty)]
+    keywords = {k: one.default for k, one in own.items() if k not in (*needed, *_DROPPED)}
+    keywords |= dict.fromkeys([*added, "keep_attrs"])
+    return inspect.Signature(
+        [
+            *(_Parameter(key, _Parameter.POSITIONAL_OR_KEYWORD) for key in needed),
+            *[_Parameter("dim", _Parameter.POSITIONAL_OR_KEYWORD, default=None)] * has_dim,
+            *(_Parameter(k, _Parameter.KEYWORD_ONLY, default=v) for k, v in keywords.items()),
+        ]
+    )
+
+
+@functools.cache
+def _method(name: str, has_dim: bool, runner: str) -> Callable[..., Any]:
+    function, signature = getattr(nd4numba, name), _signature(name, has_dim)
+
+    def method(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            given = signature.bind(*arguments, **keywords).arguments
+        except TypeError as error:
+            raise TypeError(f"{name}: {error}") from None
+        return getattr(given.pop("self"), runner)(name, **given)
+
+    summary = function.__doc__.partition("\n\nParameters\n")[0]
+    meanings = {**(meanings_of(function) or {}), **_MEANINGS, "x": _FITTED_ON}
+    method.__doc__ = with_parameters(summary, list(signature.parameters)[1:], meanings)
+    method.__name__ = method.__qualname__ = name
+    vars(method)["__signature__"] = signature
+    return method
+
+
+def with_methods(
+    names: Iterable[str], runner: str = "reduce", has_dim: bool = True
+) -> Callable[[_Class], _Class]:
+    """Give a class these methods. Each calls its ``runner`` with the name and what it was given."""
+
+    def decorate(cls: _Class) -> _Class:
+        for name in names:
+            setattr(cls, name, _method(name, has_dim, runner))
+        return cls
+
+    return decorate

@@ -1,0 +1,229 @@
+"""The ``.nd`` accessor against xarray's own results."""
+
+import inspect
+import re
+
+import dask
+import numpy as np
+import pytest
+import scipy.stats
+import xarray as xr
+from xarray.groupers import BinGrouper, SeasonGrouper, UniqueGrouper  # noqa: F401 - in the calls
+
+import nd4numba as nd
+import nd4numba.xarray
+from nd4numba.xarray.methods import REDUCTIONS
+
+
+@pytest.fixture(autouse=True)
+def xarray_alone():
+    """With flox, xarray orders the dimensions of a grouped dataset in another way."""
+    with xr.set_options(use_flox=False):
+        yield
+
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about empty slices
+
+
+def make_cube(calendar="standard"):
+    rng = np.random.default_rng(0)
+    time = xr.date_range("2001-01-01", periods=80, freq="10D", calendar=calendar)
+    values = rng.normal(5, 2, (4, 80, 6))
+    values[rng.random(values.shape) < 0.1] = np.nan
+    coords = {
+        "time": ("time", time, {"axis": "T"}),
+        "lat": [-30.0, 0, 30, 60],
+        "lon": np.arange(6) * 60,
+        "crew": ("time", rng.choice(["day", "night", "relief"], 80)),
+        "region": (("lat", "lon"), rng.choice([3, 7, 8, np.nan], (4, 6))),
+    }
+    return xr.DataArray(values, coords, ("lat", "time", "lon"), "rain", {"units": "mm"})
+
+
+def make_dataset():
+    cube = make_cube("noleap")
+    variables = {
+        "rain": cube,
+        "wet": (cube > 5).astype("i4").transpose("time", ...),
+        "height": cube.isel(time=0, drop=True),
+        "stamp": cube.time.copy(),
+        "name": ("lat", list("abcd")),
+        "crs": 7.0,
+    }
+    return xr.Dataset(variables, attrs={"title": "gauges"})
+
+
+OWNERS = {
+    "array": make_cube,
+    "cftime": lambda: make_cube("360_day"),
+    "chunked": lambda: make_cube().copy(data=make_cube().chunk(time=33, lat=3).data),
+    "dataset": make_dataset,
+}
+
+
+def refuse_to_compute(*_, **__):
+    raise AssertionError("the result should be lazy")
+
+
+def assert_same(got, expected):
+    xr.testing.assert_allclose(got.compute(), expected, rtol=1e-11, atol=1e-12)
+    assert got.attrs == expected.attrs
+    assert all(got[name].attrs == expected[name].attrs for name in expected.coords)
+    if isinstance(got, xr.Dataset):
+        assert list(got) == list(expected)
+        assert all(got[name].attrs == expected[name].attrs for name in got)
+    else:
+        assert (got.name, got.dtype) == (expected.name, expected.dtype)
+
+
+def check(owner, call):
+    with dask.config.set(scheduler=refuse_to_compute):
+        got = eval(f"owner.nd.{call}")
+    owner = owner.compute()
+    expected = eval(f"owner.{call}")
+    if "groupby([" in call or "UniqueGrouper" in call:  # ours are in the order that flox gives
+        got, expected = (one.transpose(*expected.dims) for one in (got, expected))
+    assert_same(got, expected)
+
+
+CALLS = [
+    "sum('time')",
+    "sum('time', min_count=73)",
+    "prod('lon', skipna=False)",
+    "mean()",
+    "mean(('lon', 'lat'), keep_attrs=False)",
+    "var(['lon'])",
+    "std('lat', ddof=1)",
+    "max('time')",
+    "min(..., skipna=True)",
+    "count('time')",
+    "median('lon')",
+    "cumsum('lon')",
+    "groupby('time.month').mean()",
+    "groupby('time.season').max()",
+    "groupby('crew').count()",
+    "groupby('crew').sum(min_count=25)",
+    "groupby('time.year').mean(...)",
+    "groupby('region').mean()",
+    "groupby_bins('lon', [-1, 70, 80, 250]).sum()",
+    "resample(time='YS').max()",
+    "resample(time='7D').mean()",
+]
+ON_NUMBERS = [
+    "quantile(0.9, 'time')",
+    "quantile([0.1, 0.9], ('lat', 'lon'), method='nearest')",
+    "argmax('lon')",
+    "groupby('time.month').std(ddof=1)",
+    "groupby('time.month').quantile(0.9)",
+    "groupby('crew').quantile([0.2, 0.7])",
+    "groupby('region').median()",
+    "groupby('region').quantile([0.5])",
+    "groupby('time.month').mean('lat')",
+    "groupby(['crew', 'time.year']).mean()",
+    "groupby(lon=BinGrouper([-1, 100, 400]), crew=UniqueGrouper()).max()",
+    "groupby(time=SeasonGrouper(['JJA', 'DJF'])).mean()",
+    "resample(time='QS-DEC', closed='right').median()",
+    "rolling(time=15, center=True, min_periods=3).max()",
+    "rolling(time=4, center=True, min_periods=1).sum()",
+    "rolling(lon=3).mean()",
+    "rolling(time=5, min_periods=2).std(ddof=1)",
+    "rolling(time=5, min_periods=4).count()",
+    "rolling(time=6, min_periods=4).median()",
+    "rolling(lat=2, lon=3, center={'lon': True}, min_periods=3).mean()",
+    "weighted(np.cos(np.radians(owner.lat))).mean(('lat', 'lon'))",
+    "weighted(np.cos(np.radians(owner.lat))).std('lat')",
+    "weighted(np.cos(np.radians(owner.lat))).sum('lat')",
+]
+
+
+@pytest.mark.parametrize("owner", OWNERS)
+@pytest.mark.parametrize("call", CALLS + ON_NUMBERS)
+def test_it_equals_xarray(owner, call):
+    owner = OWNERS[owner]()
+    if isinstance(owner, xr.Dataset) and call in ON_NUMBERS:
+        owner = owner[["rain", "wet"]]
+    elif isinstance(owner, xr.Dataset) and re.search("sum|var|std", call):
+        owner = owner.drop_vars(["stamp", "name"])  # xarray cannot add these either
+    check(owner, call)
+
+
+def test_a_group_that_is_a_variable_and_arithmetic_by_group():
+    data = make_dataset()[["rain", "wet"]].reset_coords("crew")
+    check(data, "groupby('crew').mean()")
+    check(make_cube(), "groupby('time.month') - owner.groupby('time.month').mean()")
+
+
+def test_indices():
+    cube = make_cube()
+    got, expected = cube.nd.argmin(["lon", "lat"]), cube.argmin(["lon", "lat"])
+    assert list(got) == list(expected)
+    for dim in got:
+        xr.testing.assert_equal(got[dim], expected[dim])
+    check(cube.fillna(0), "rolling(time=4, center=True).argmax()")
+
+
+def test_defaults_for_other_dtypes():
+    days = xr.DataArray(np.array(["2020-01-01", "NaT", "2020-01-03"], "M8[ns]"), dims="t")
+    for name in ("max", "mean", "count"):
+        xr.testing.assert_equal(getattr(days.nd, name)(), getattr(days, name)())
+    gaps = xr.DataArray([0.0, np.nan], dims="t")
+    assert gaps.nd.any() and gaps.nd.anynan() and not gaps.nd.allfinite()
+    with xr.set_options(keep_attrs=False):
+        assert make_cube().nd.max().attrs == {}
+
+
+def test_what_xarray_lacks():
+    cube = make_cube()
+    area = np.cos(np.radians(cube.lat))
+    assert_same(cube.nd.mean("lat", weights=area[::-1]), cube.weighted(area).mean("lat"))
+    cube.coords["day"] = "time", np.arange(80.0)
+    slope, _ = cube.nd.linear_fit("day", "time")
+    fitted = cube.swap_dims(time="day").polyfit("day", 1).polyfit_coefficients
+    np.testing.assert_allclose(slope, fitted.sel(degree=1), 1e-10)
+    other = cube.isel(lon=0, drop=True).T
+    np.testing.assert_allclose(other.nd.correlation(cube, "time"), xr.corr(other, cube, "time"))
+    skew = scipy.stats.skew(cube.where(cube.crew == "day"), 1, nan_policy="omit")
+    np.testing.assert_allclose(cube.nd.groupby("crew").skew().sel(crew="day"), skew)
+    excess = nd.sum_of(lambda mm: max(mm - 5, 0))
+    expected = (cube - 5).clip(0).resample(time="YS").sum()
+    xr.testing.assert_allclose(cube.nd.resample(time="YS").reduce(excess), expected)
+    low, high = make_dataset()[["rain"]].nd.minmax("time")
+    assert (high - low).rain.equals(make_cube("noleap").nd.ptp("time"))
+    values, indices = cube.nd.topk(1, "time")
+    assert values.isel(rank=0).equals(cube.max("time"))
+    assert indices.isel(rank=0).equals(cube.argmax("time"))
+    counts, edges = cube.nd.histogram("time", bins=[-99, 5, 99])
+    assert counts.isel(bin=0).equals((cube < 5).sum("time")) and edges.size == 3
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_every_reduction_is_a_method_that_skips_nan(name):
+    x = xr.DataArray([0.5, np.nan, 0.25, 0.125], dims="t")
+    taken = inspect.signature(getattr(x.nd, name)).parameters
+    given = [0.5] if "q" in taken else [x] if {"x", "y"} & taken.keys() else []
+    own = getattr(nd, name)
+    arrays = [x.values, *(getattr(one, "values", one) for one in given)]
+    is_check = np.asarray(own(*arrays)).dtype == bool
+    expected = own(*arrays, **({} if is_check else {"skipna": True}))
+    np.testing.assert_array_equal(getattr(x.nd, name)(*given, "t"), expected)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("mean('tiem')", r"mean: there is no dimension 'tiem' among \('lat', 'time', 'lon'\)"),
+        ("groupby('crew').max('depth')", "no dimension 'depth'"),
+        ("groupby('region').max('lat')", "the groups also lie along 'lon'"),
+        ("mean('lat', weights=cube.lat[1:])", "weights has other coordinates along 'lat'"),
+        ("mean('lat', weights=cube.lat.rename(lat='y'))", "weights has the dimension 'y'"),
+        ("weighted(cube.region).sum('lat')", "weights have missing values"),
+    ],
+)
+def test_errors_name_what_is_wrong(call, words):
+    with pytest.raises(ValueError, match=words):
+        eval(f"cube.nd.{call}", {"cube": make_cube()})
+
+
+def test_strings_alone_are_refused():
+    with pytest.raises(TypeError, match="max"):
+        make_cube().crew.nd.max()
