@@ -6,7 +6,7 @@ import inspect
 import numpy as np
 from benchmarks.layouts import data, memory
 from contests import Contest
-from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise
 
 from nd4numba import ops
 from nd4numba.warming import examples
@@ -160,19 +160,30 @@ def registry(size):
 
 
 def untargeted(size):
-    """Random generators against NumPy's normal, and all-pairs forms against SciPy."""
+    """Random generators against NumPy's normal."""
     x = memory("rows", "float32", size // 4)
     normal = ("NumPy's normal", lambda: np.random.default_rng(0).standard_normal(x.shape, "f4"))
     for cls in ops.REGISTRY.values():
         if cls.opType().name == "RANDOM" and cls is not ops.Linspace:
             yield Contest((cls.__name__,), _run(next(examples(cls, x))), [normal], truth=False)
-    a, b = data((2, 1000, 128), "float32")
-    for cls, metric in [
-        (ops.EuclideanDistance, "euclidean"),
-        (ops.ManhattanDistance, "cityblock"),
-        (ops.CosineDistance, "cosine"),
-    ]:
-        peer = ("SciPy", functools.partial(cdist, a, b, metric))
-        yield Contest(
-            (f"{cls.__name__}, all pairs",), _run(cls(a, b, 1, allDistances=True)), [peer]
-        )
+
+
+def all_pairs():
+    """Against a bare matrix product, and against the libraries that give the distances."""
+    for dtype in ("float32", "float64"):
+        a, b = data((2, 2000, 384), dtype) - 0.5
+        product = ("a @ b.T", functools.partial(np.matmul, a, b.T))
+        for cls, metric in [
+            (ops.Dot, None),
+            (ops.CosineSimilarity, pairwise.cosine_similarity),
+            (ops.CosineDistance, pairwise.cosine_distances),
+            (ops.EuclideanDistance, pairwise.euclidean_distances),
+            (ops.ManhattanDistance, pairwise.manhattan_distances),
+        ]:
+            ours = _run(cls(a, b, 1, allDistances=True))
+            truth = functools.partial(metric or np.inner, a.astype("f8"), b.astype("f8"))
+            if cls.__name__.startswith(("Dot", "Cosine")):
+                yield Contest((cls.__name__, dtype), ours, [product], 0, truth, checks_peers=False)
+            if metric:
+                peer = ("scikit-learn", functools.partial(metric, a, b))
+                yield Contest((cls.__name__, dtype), ours, [peer], truth=truth)

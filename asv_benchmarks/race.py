@@ -19,7 +19,7 @@ import report
 import torch
 import xarray_contests
 from benchmarks.layouts import LAYOUTS, OPS, data, memory
-from timing import ROUNDS, turn
+from timing import REST_AFTER_BLAS, REST_SECONDS, ROUNDS, turn
 
 import nd4numba as nd
 
@@ -36,7 +36,7 @@ def agrees(got, expected, tolerance):
     return close.mean() > 0.9999  # rounding may move a few elements across a threshold
 
 
-def run(contest, rounds=ROUNDS):
+def run(contest, rounds=ROUNDS, rest=REST_SECONDS):
     """Check the answers, then take turns. A peer that drifts is named, but still races."""
     expected = contest.truth() if contest.truth else contest.peers[0][1]()
     checked = contest.truth is not False
@@ -54,9 +54,9 @@ def run(contest, rounds=ROUNDS):
     answer = expected = None
     ours = math.inf
     for _ in range(rounds):
-        ours = min(ours, turn(contest.ours))
+        ours = min(ours, turn(contest.ours, rest))
         for entry in field:
-            entry[2] = min(entry[2], turn(entry[1]))
+            entry[2] = min(entry[2], turn(entry[1], rest))
         best = min(entry[2] for entry in field)
         field = [entry for entry in field if entry[2] < 2 * best]
     library, _, best = min(field, key=lambda entry: entry[2])
@@ -173,6 +173,7 @@ def main():
         "short": lambda: map(run, inside_contests.one_slice(inside_contests.SHORT)),
         "axes": lambda: (run(contest, 3) for contest in inside_contests.with_axis()),
         "xarray": lambda: (run(contest, 5) for contest in xarray_contests.climate()),
+        "pairs": lambda: (run(contest, 9, REST_AFTER_BLAS) for contest in plain.all_pairs()),
         "patterns": lambda: (run(contest, 3) for contest in order_contests.against_random(size)),
         "growth": lambda: (run(contest, 3) for contest in order_contests.against_a_tenth(size)),
     }

@@ -39,7 +39,7 @@ SECTIONS = {
     "registry": Section("Every other op, against plain NumPy", None, 1, "losses"),
     "gradients": Section("Value and gradient, against PyTorch", None, 1),
     "dask": Section("A 2 GB Dask array, against Dask", None, 2),
-    "untargeted": Section("Random generators and all-pairs forms"),
+    "untargeted": Section("Random generators"),
     "cliffs": Section("Extents and sizes", table="none"),
     "kinds": Section("Complex numbers and dates, against NumPy", 2, 1, part="kinds"),
     "order": Section("Order statistics", 4, 1, part="order"),
@@ -48,6 +48,7 @@ SECTIONS = {
     "groups": Section("Groups", 3, 0.9, "table", "grouped"),
     "windows": Section("Moving windows", 2, 0.7, "table", "grouped"),
     "custom": Section("Users' reductions, against a prange loop", 2.5, 1, part="custom"),
+    "pairs": Section("2,000 x 2,000 pairs of 384 elements", part="pairs"),
     "xarray": Section("Steps on a climate cube, against xarray", 5, 1.5, part="xarray"),
     "slices": Section("One slice of 100 elements or more", 2, 1.5, "grid", "inside"),
     "short": Section("A shorter slice", None, 0.5, "grid", "inside"),
@@ -154,7 +155,8 @@ def _summary(sections, results):
                     f"{min(ratios):.2f} ({section.floor}{missed})",
                 ]
             )
-    return _table(["Measure", "Cases", "Geometric mean (target)", "Lowest (target)"], cells)
+    head = ["Measure", "Cases", "Geometric mean (target)", "Lowest (target)"]
+    return _table(head, cells) if cells else ""
 
 
 def _ratio_chart(rows):
@@ -232,6 +234,8 @@ def _write_part(part, sections, results, megabytes):
     pattern = rf"(?s)(<!-- {part} -->\n).*(<!-- /{part} -->)"
     page.write_text(
         re.sub(
-            pattern, lambda found: found[1] + "\n\n".join(parts) + "\n" + found[2], page.read_text()
+            pattern,
+            lambda found: found[1] + "\n\n".join(filter(None, parts)) + "\n" + found[2],
+            page.read_text(),
         )
     )

@@ -4,11 +4,13 @@ import time
 
 ROUNDS = 7
 TURN_SECONDS = 0.02
+REST_SECONDS = 0.01
+REST_AFTER_BLAS = 0.2  # whose threads spin for far longer than OpenMP's
 
 
-def turn(call):
+def turn(call, rest=REST_SECONDS):
     """The best time of one contender's turn, once the last one's threads have stopped spinning."""
-    time.sleep(0.01)
+    time.sleep(rest)
     times, repeat = [], 1
     while sum(times) * repeat < TURN_SECONDS or (len(times) < 2 and times[0] < 0.05):
         start = time.perf_counter()

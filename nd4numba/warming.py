@@ -118,6 +118,9 @@ def _function_steps(name: str, x: Any, everything: bool) -> Iterator[Step]:
     function, taken = FUNCTIONS[name].function, FUNCTIONS[name].parameters
     if "x" not in taken or {"include_initial", "returned"} & taken:  # other spellings have these
         return
+    if getattr(getattr(FUNCTIONS[name].source, "reducer", None), "crossed", None):
+        rows = np.ones((LANES, 4), x.dtype)
+        yield functools.partial(function, rows[:, None], rows, -1)  # all pairs
     if "exclusive" in taken:
         x = np.resize(x, 1 << 17)  # a long scan is cut into segments, whose totals take a kernel
     start = x.flat[0] if is_time(x.dtype) else 0

@@ -71,6 +71,7 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
                 nd.aggregate(x, ["mean", "std", "max", "argmin", "anynan"], 0, skipna=True)
                 nd.scalar_eps(x, np.ones(x.shape[1:]), axis=0)
                 nd.linspace(0, 1, out=np.empty(9, dtype)[::-2])
+            nd.cosine_distance(cube[:, :1], cube[0], -1) if cube.dtype.isnative else None
             nd.nanquantile(np.ones(2_000_000, dtype), np.arange(20) / 20)
             for cls in nd.ops.REGISTRY.values():
                 next(examples(cls, cube)).exec()

@@ -63,6 +63,7 @@ PLAN = record(
     "lane_indices",  # the address of each lane's offset in the index
     "groups",  # the extent of the first loop, if each of its positions is a group of rows
     "enter",  # then, the address of ragged.enter_group
+    "pairs",  # the address of a PAIRS, in a job for all pairs
     "blocks_per_launch",  # for one worker, before Python has a chance to handle Ctrl-C
     # The workspace holds each task's partial result, each worker's scratch, and a flag per tile.
     "accumulator_bytes",
@@ -113,6 +114,10 @@ RUNS = record(
     "positions",  # where each run starts, in C order within the reduced axes
     "members",  # how many elements lie in the runs before each, and then in all
 )
+
+# For a second look at one of all pairs: a microkernel for a whole slice, and the slices' length and
+# strides in their own arrays. And the size of a tile's sums.
+PAIRS = record("line", "length", "x_slice", "x_step", "y_slice", "y_step", "sums_bytes")
 
 # One of the ops that share a trip through memory: the addresses of its microkernels, and the
 # offsets of its memory. Without ``finalize``, the accumulators themselves are the output.

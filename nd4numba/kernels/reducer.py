@@ -174,7 +174,9 @@ class Rows(ABC):
         start = Fields(**{name: constant(0, _total_type(term)) for name, term in probe.items()})
 
         def update(totals: Fields, row: Row) -> Fields:
-            return Fields(**{name: _add(totals[name], term) for name, term in terms(row).items()})
+            return Fields(
+                **{name: add_term(totals[name], term) for name, term in terms(row).items()}
+            )
 
         return self.accumulate(update, start, fill, prefetch)
 
@@ -245,7 +247,7 @@ def _total_type(term: Term) -> DType:
     return first.dtype if first.dtype.itemsize == 8 else I64
 
 
-def _add(total: Value, term: Term) -> Value:
+def add_term(total: Value, term: Term) -> Value:
     if not isinstance(term, tuple):
         return total + term.to(total.dtype)
     a, b = (factor.to(total.dtype) for factor in term)

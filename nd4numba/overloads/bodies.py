@@ -24,7 +24,7 @@ from nd4numba.kernels.inside.loader import Routine
 from nd4numba.kernels.inside.records import BAD_AXIS, BAD_SHAPES, LAYOUT, REPEATED_AXIS
 from nd4numba.kernels.inside.traversal import scratch_bytes
 from nd4numba.kernels.order.keys import key_type
-from nd4numba.kernels.runtime import routines
+from nd4numba.kernels.runtime import lines, routines
 from nd4numba.kernels.simd.formats import kernel_type
 
 _allocating = register_jitable(fastmath=False, error_model="numpy", _nrt=True)
@@ -144,7 +144,7 @@ def _line(
     shapes: Shapes, routine: Routine, dtype: DType, advice: str | None, check: Any, is_flat: bool
 ) -> Any:
     """For one slice with one stride, which needs no layout."""
-    reduce = one_slice(routine, from_dtype(dtype), routines.line_address)
+    reduce = one_slice(routine, from_dtype(dtype), lines.line_address)
     raise_for, has_axis = _raiser(shapes.label, advice), shapes.axis_count > 0
     size = routine.given[0].itemsize
 

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from ..reducer import ElementwiseOp
 from ..simd.control import Variable, loop, repeat
 from ..simd.maths import exp, finite_log, multiply_add, polynomial, small_to_float, sqrt
-from ..simd.vector import F64, U64, Value, larger, load, smaller, where
+from ..simd.vector import F64, I64, U64, Value, constant, gather, larger, load, smaller, where
 
 _LOW = 0xFFFFFFFF
 _SINE = [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11)]
@@ -110,17 +110,14 @@ class Choice(Random):
     def draw(self, *inputs: Value) -> Value:
         _, count, source, totals = self.params
         u = self.uniforms()[0]
-        result = Variable(u)
-        for lane in loop(0, u.lanes):
-            first, size = Variable(0), Variable(count)
-            with repeat(lambda size=size: size > 1):  # type: ignore[misc]
-                half = size >> 1
-                first.set(
-                    first + where(load(totals + (first + half - 1) * 8, F64) <= u[lane], half, 0)
-                )
-                size.set(size - half)
-            result.set(result.replace(lane, load(source + first * 8, F64)))
-        return result.get()
+        # The lanes bisect together, which hides each one's wait for memory.
+        first, size = Variable(constant(0, I64, u.lanes)), Variable(count)
+        with repeat(lambda: size > 1):
+            half = size >> 1
+            is_past = gather(totals + (half - 1) * 8, first * 8, F64) <= u
+            first.set(first + where(is_past, half, 0))
+            size.set(size - half)
+        return gather(source, first * 8, F64)
 
 
 class DropOut(Random):

@@ -16,6 +16,7 @@ from ..simd.vector import (
     DType,
     Value,
     constant,
+    gather,
     lane_numbers,
     larger,
     load,
@@ -108,12 +109,9 @@ def write_search(key: DType, module: ir.Module) -> None:
             wanted, size = load(keys + start * key.itemsize, key, LANES), Variable(count)
             first = Variable(constant(0, I32, LANES))
             with repeat(lambda size=size: size > 1):  # type: ignore[misc]
-                half, probes = size >> 1, constant(0, key, LANES)
+                half = size >> 1
                 base = ordered + (half - 1) * key.itemsize
-                for lane in range(LANES):
-                    probes = probes.replace(
-                        lane, load(base + first[lane].to(I64) * key.itemsize, key)
-                    )
+                probes = gather(base, first.to(I64) * key.itemsize, key)
                 first.set(first + where(probes < wanted, half.to(I32), 0))
                 size.set(size - half)
             store(ranks + 4 * start, first.get())

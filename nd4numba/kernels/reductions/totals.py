@@ -10,10 +10,12 @@ from typing import ClassVar
 from ..reducer import Reducer, Row, Rows, Term
 from ..simd.control import Fields
 from ..simd.maths import comparable, difference, halves, multiply_add, settle, sqrt, two_sum
-from ..simd.vector import F64, I64, U64, Value, larger, smaller, where
+from ..simd.vector import BOOL, F64, I64, U64, Value, larger, smaller, where
 from .scaled import RANGE, Powers, Scaled, Scales, moderate, scaled, unscaled
 
 Terms = Mapping[str, Term]
+
+_CLOSE = 0.9  # above this cosine, ``1 - cos`` has lost too many bits
 
 
 class Total(Scaled):
@@ -25,6 +27,9 @@ class Total(Scaled):
 
     term_powers: ClassVar[Mapping[str, Powers]] = {}  # empty if no operand needs a scale
     counted: ClassVar[bool] = False  # there is a ``count`` of the elements
+    # For all pairs at once: the term that needs both arrays, and those of ``x`` and ``y`` alone.
+    crossed: ClassVar[str | None] = None
+    uncrossed: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def terms(self, row: Row, scales: Scales) -> Terms:
@@ -32,6 +37,14 @@ class Total(Scaled):
 
     def result(self, totals: Fields, scales: Scales) -> Value:
         return totals.sum
+
+    def plain_terms(self, row: Row) -> Terms:
+        return self.terms(row, Scales())
+
+    def plain_result(self, totals: Fields) -> tuple[Value, Value]:
+        """From the sums of the :meth:`plain_terms`; and the lanes in which it is accurate."""
+        result = self.result(totals, Scales())
+        return result, self.trusted(totals) if self.scaled_operands() else result.like(True, BOOL)
 
     @property
     def depth(self) -> int:
@@ -110,6 +123,8 @@ class AbsSum(Sum):
 
 
 class Dot(Sum):
+    crossed = "sum"
+
     def terms(self, row: Row, scales: Scales) -> Terms:
         return {"sum": (row.x.to(F64), row.y.to(F64))}
 
@@ -220,11 +235,15 @@ class Norm2(SquaredNorm):
 
 
 class Euclidean(Norm2):
+    crossed = "squares"
+
     def element(self, row: Row) -> Value:
         return difference(row.x, row.y)
 
 
 class Manhattan(Total):
+    crossed = "sum"
+
     def terms(self, row: Row, scales: Scales) -> Terms:
         return {"sum": abs(difference(row.x, row.y))}
 
@@ -251,6 +270,7 @@ class Jaccard(Total):
 
 class Cosine(Total):
     term_powers: ClassVar = {"xx": Powers(x=2), "xy": Powers(x=1, y=1), "yy": Powers(y=2)}
+    crossed, uncrossed = "xy", ("xx", "yy")
 
     def pair(self, row: Row, scales: Scales) -> tuple[Value, Value]:
         return scaled(row.x, scales.x).to(F64), scaled(row.y, scales.y).to(F64)
@@ -272,6 +292,11 @@ class CosineDistance(Cosine):
 
     def powers(self) -> Mapping[str, Powers]:
         return {**super().powers(), "along": Powers(y=1), "across": Powers(y=2)}
+
+    def plain_result(self, totals: Fields) -> tuple[Value, Value]:
+        """A narrow result can spare 20 of float64's bits."""
+        cos, is_trusted = super().plain_result(totals)
+        return 1 - cos, is_trusted & ~(cos > (_CLOSE if self.precise else 1 - 2.0**-20))
 
     def scaled_init(self, rows: Rows, scales: Scales) -> Fields:
         totals = super().scaled_init(rows, scales)
@@ -296,4 +321,4 @@ class CosineDistance(Cosine):
         cos = super().scaled_finalize(accumulator, scales)
         sin_squared = accumulator.across / accumulator.yy
         close = where(sin_squared < 2.0**-92, 0, sin_squared / (1 + cos))  # below this is rounding
-        return where(cos > 0.9, close, 1 - cos)
+        return where(cos > _CLOSE, close, 1 - cos)

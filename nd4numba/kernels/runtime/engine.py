@@ -140,9 +140,18 @@ def job_for(
     operands = (*inputs.operands(specializations[0].inputs), *others)
     cost = 1 << max(op.cost for op in ops).bit_length() - 1
     key = (Job, inputs.shape, axes, specializations, operands, cost, elastic)
-    return memo.recall(key) or memo.remember(
-        key, Job.of(Work(inputs.shape, axes, list(map(kernel, specializations)), *key[4:]))
-    )
+    if not (job := memo.recall(key)):
+        work = Work(inputs.shape, axes, list(map(kernel, specializations)), *key[4:])
+        job = memo.remember(key, _for_all_pairs(work) or Job.of(work))
+    return job
+
+
+def _for_all_pairs(work: Work) -> Job | None:
+    if not getattr(work.kernels[0].specialization.arithmetic, "crossed", None):
+        return None
+    from . import pairs  # which few programs need
+
+    return pairs.job_for(work)
 
 
 def reduction_job(

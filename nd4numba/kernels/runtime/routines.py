@@ -10,13 +10,12 @@ import numpy as np
 from ..compiler import llvm
 from ..inside import microkernels, records, traversal
 from ..inside.loader import Routine
-from ..loops.microkernels import code_for
 from ..order import catalog, keys, statistics
 from ..order.records import REQUEST
 from ..records import LANES
-from ..simd.formats import type_name
 from ..simd.vector import DType
 from .launch import Array
+from .lines import line_address, routine_code
 from .order_job import addresses, key_fields, specialize
 from .ordering import counted
 
@@ -37,25 +36,15 @@ def traversal_address(name: str) -> int:
     return llvm.address_of(getattr(traversal, name), _TRAVERSALS[name])
 
 
-def _code(routine: Routine, write: Any, *arguments: int) -> llvm.Code:
-    dtypes = map(type_name, (*routine.given, routine.output))
-    part = " ".join(["", write.__name__, *map(str, arguments), *dtypes])
-    return code_for(routine.specialization, part, functools.partial(write, routine, *arguments))
-
-
-def line_address(routine: Routine) -> int:
-    return _code(routine, microkernels.write_line).addresses["line"]
-
-
 @functools.cache
 def routine_address(routine: Routine) -> int:
     """That of a ``ROUTINE``."""
-    along, accumulator_size = _code(routine, microkernels.write_along)
+    along, accumulator_size = routine_code(routine, microkernels.write_along)
     if not (capacity := records.ROOM.itemsize // accumulator_size & -LANES):
         raise TypeError(
             f"an accumulator of {accumulator_size} bytes is too large for compiled code"
         )
-    widths = (_code(routine, microkernels.write_across, n) for n in (LANES, records.NARROW))
+    widths = (routine_code(routine, microkernels.write_across, n) for n in (LANES, records.NARROW))
     strips = ((code.addresses["across"], code.addresses["finish"]) for code in widths)
     fields = (line_address(routine), along["along"], along["fold"], capacity, *strips)
     return _kept(np.array([fields], records.ROUTINE))

@@ -393,6 +393,14 @@ def load(address: Value, dtype: DType = I64, lanes: int = 0) -> Value:
     return Value(builders[-1].load(_pointer(address, llvm_type(dtype, lanes)), align=1), dtype)
 
 
+def gather(start: Value, offsets: Value, dtype: DType) -> Value:
+    """An element from each lane's offset, one at a time: most CPUs' gathers are no faster."""
+    found = constant(0, dtype, offsets.lanes)
+    for lane in range(offsets.lanes):
+        found = found.replace(lane, load(start + offsets[lane], dtype))
+    return found
+
+
 def store(address: Value, value: ValueLike) -> None:
     raw = match(value)[0].raw
     builders[-1].store(raw, _pointer(address, raw.type), align=1)

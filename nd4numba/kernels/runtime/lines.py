@@ -1,0 +1,22 @@
+"""Finding the microkernels of ``inside/``, which read a slice wherever it lies."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from ..compiler import llvm
+from ..inside import microkernels
+from ..inside.loader import Routine
+from ..loops.microkernels import code_for
+from ..simd.formats import type_name
+
+
+def routine_code(routine: Routine, write: Any, *arguments: int) -> llvm.Code:
+    dtypes = map(type_name, (*routine.given, routine.output))
+    part = " ".join(["", write.__name__, *map(str, arguments), *dtypes])
+    return code_for(routine.specialization, part, functools.partial(write, routine, *arguments))
+
+
+def line_address(routine: Routine) -> int:
+    return routine_code(routine, microkernels.write_line).addresses["line"]
