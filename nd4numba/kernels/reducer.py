@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import enum
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
+from .compiler import llvm
 from .simd.control import Fields, Variable, Variables
 from .simd.formats import arithmetic_type, is_missing, type_name
 from .simd.maths import count_to_float, is_finite, is_nan, multiply_add
 from .simd.vector import (
     BOOL,
+    F32,
     F64,
     I32,
     I64,
@@ -20,6 +23,7 @@ from .simd.vector import (
     ValueLike,
     constant,
     larger,
+    opaque,
     shuffle,
     signed,
     unsigned,
@@ -86,8 +90,13 @@ class Row(NamedTuple):
         return self.inputs[1]
 
 
+Body = Callable[[Row], None]
+
+
 class Rows(ABC):
     """A group of rows of ``LANES`` lanes, close at hand, that a reducer may pass over again."""
+
+    takes_turns = False  # whether ``visit_by_turns`` does
 
     def __init__(self, specialization: Specialization) -> None:
         self.specialization = specialization
@@ -99,6 +108,10 @@ class Rows(ABC):
     @abstractmethod
     def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
         """Write ``body`` for every row, unfilled."""
+
+    def visit_by_turns(self, even: Body, odd: Body, prefetch: bool) -> None:
+        """Like :meth:`visit`. A loader may give every second row to ``odd``."""
+        self.visit(even, prefetch)
 
     @abstractmethod
     def first(self) -> Value:
@@ -145,7 +158,11 @@ class Rows(ABC):
         """
         carried: Any = Variables(start) if isinstance(start, Fields) else Variable(start.splat())
         counter = Variable(constant(0, unsigned(self.dtype), widths[-1]))
+        self.visit(self._body(update, carried, counter, fill), prefetch)
+        self._counted = counter.get()
+        return carried.get()
 
+    def _body(self, update: Any, carried: Any, counter: Variable, fill: ValueLike) -> Body:
         def body(row: Row) -> None:
             valid = self.unskipped(row)
             if row.weight is not None:  # weight 0 removes an element, but hides no NaN
@@ -157,9 +174,7 @@ class Rows(ABC):
             carried.set(update(carried.get(), Row(inputs, weight, valid, row.number)))
             counter.set(counter + valid.to(counter.dtype))
 
-        self.visit(body, prefetch)
-        self._counted = counter.get()
-        return carried.get()
+        return body
 
     def count(self) -> Value:
         """How many elements of each lane counted in the last pass."""
@@ -178,7 +193,29 @@ class Rows(ABC):
                 **{name: add_term(totals[name], term) for name, term in terms(row).items()}
             )
 
-        return self.accumulate(update, start, fill, prefetch)
+        (term, *others), special = probe.values(), self.specialization
+        is_light = not (others or self.has_gaps or special.arithmetic.compute_bound)
+        # Wide registers leave a single sum too few chains of additions to hide their latency.
+        waits = self.dtype == F32 or (self.dtype == F64 and llvm.has_mask_registers())
+        if not (is_light and waits and self.takes_turns and _total_type(term) == F64):
+            return self.accumulate(update, start, fill, prefetch)
+
+        one = opaque(constant(1, F64, widths[-1]))
+
+        def update_by_product(totals: Fields, row: Row) -> Fields:
+            """The same sum. On some CPUs the multipliers are idle while the adders convert."""
+            pairs = {n: t if isinstance(t, tuple) else (t, one) for n, t in terms(row).items()}
+            return Fields(**{name: add_term(totals[name], pair) for name, pair in pairs.items()})
+
+        counter = Variable(constant(0, unsigned(self.dtype), widths[-1]))
+        even, odd = Variables(start), Variables(start)
+        self.visit_by_turns(
+            self._body(update, even, counter, fill),
+            self._body(update_by_product, odd, counter, fill),
+            prefetch,
+        )
+        self._counted = counter.get()
+        return even.get().map(operator.add, odd.get())
 
     def tally(self, test: Callable[[Row], Value]) -> Value:
         """How many elements pass the test, counted in lanes as narrow as the data."""

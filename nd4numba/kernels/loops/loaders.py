@@ -20,7 +20,7 @@ from ..records import (
     STREAMS,
     WEIGHTS,
 )
-from ..reducer import Row, Rows, Specialization
+from ..reducer import Body, Row, Rows, Specialization
 from ..simd.control import Record, Variable, loop, when
 from ..simd.formats import bits_type, decode, read_elements, write_elements
 from ..simd.maths import count_to_float, multiply_add
@@ -37,6 +37,7 @@ from ..simd.vector import (
     lane_numbers,
     larger,
     load,
+    shuffle,
     smaller,
     where,
     widths,
@@ -145,6 +146,7 @@ class Loader(Rows):
     Nothing hoists code out of loops later, so each value is made as far out as it can be.
     """
 
+    takes_turns = True
     lane: Value  # where the vector is read
     at: Value  # where its accumulator is
     addresses: BySlot
@@ -191,14 +193,28 @@ class Loader(Rows):
     def _last_row(self) -> BySlot:
         return self._tail_row(self.block.addresses(self.entry, self.last, self.lane))
 
-    def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
-        for number in loop(0, self.rows):
-            if prefetch:
-                self._prefetch(number)
-            addresses = {s: at + number * self.steps[s] for s, at in self.addresses.items()}
-            body(self.block.row(self._whole_row(addresses), number))
+    def _visit_row(self, body: Body, number: Value, prefetch: bool) -> None:
+        if prefetch:
+            self._prefetch(number)
+        addresses = {s: at + number * self.steps[s] for s, at in self.addresses.items()}
+        body(self.block.row(self._whole_row(addresses), number))
+
+    def _visit_tail(self, body: Body) -> None:
         with when(self.tail > 0, likely=False):
             body(self.block.row(self._last_row(), self.rows, self._unseen()))
+
+    def visit(self, body: Body, prefetch: bool) -> None:
+        for number in loop(0, self.rows):
+            self._visit_row(body, number, prefetch)
+        self._visit_tail(body)
+
+    def visit_by_turns(self, even: Body, odd: Body, prefetch: bool) -> None:
+        for number in loop(0, self.rows - 1, 2):
+            self._visit_row(even, number, prefetch)
+            self._visit_row(odd, number + 1, prefetch)
+        with when(self.rows & 1 != 0):
+            self._visit_row(even, self.rows - 1, prefetch)
+        self._visit_tail(odd)
 
     def first(self) -> Value:
         first = Variable(constant(0, self.dtype, LANES))
@@ -278,6 +294,7 @@ class TransposedPairs(Contiguous):
     """Short slices, one to a lane, turned into rows in registers. They make a single group."""
 
     side = 2  # rows at a time
+    takes_turns = False
 
     def groups(self) -> Iterator[Value]:
         block, zero = self.block, constant(0)
@@ -370,8 +387,28 @@ class Streams(Loader):
 class Gathered(Streams):
     """Like :class:`Streams`, but the elements of a stream lie apart."""
 
+    takes_turns = False
+    _reads_seconds = False
+
+    def visit(self, body: Body, prefetch: bool) -> None:
+        """Every second element, such as the real parts of complex numbers, has a loop of its own
+        in the main pass of a light reducer."""
+        if not prefetch or self.specialization.arithmetic.compute_bound:
+            super().visit(body, prefetch)
+            return
+        is_second = self.block.strides[0].reduce == 2 * self.block.dtypes[0].itemsize
+        for reads_seconds, applies in ((True, is_second), (False, ~is_second)):
+            self._reads_seconds = reads_seconds
+            with when(applies):
+                for number in loop(0, self.rows):
+                    self._visit_row(body, number, prefetch)
+        self._visit_tail(body)
+
     def _quarter(self, slot: int, address: Value) -> Value:
         bits, step = bits_type(self.block.dtypes[slot]), self.block.strides[slot].reduce
+        if self._reads_seconds:  # the second load ends at the last element that is wanted
+            first, second = (load(address + n * bits.itemsize, bits, 4) for n in (0, 3))
+            return shuffle(first, second, (0, 2, 5, 7))
         quarter = constant(0, bits, STREAM_LANES)
         for lane in range(STREAM_LANES):
             quarter = quarter.replace(lane, load(address + step * lane, bits))

@@ -11,6 +11,7 @@ from .schedule import Plan
 _FAR = 2048  # bytes ahead along one run of memory
 _STREAM = 512  # and along each of four
 _NEAR = 64  # elements ahead along each of many
+_CACHED, _LONG_ROW = 2 << 20, 1024  # bytes
 
 
 class Prefetch(NamedTuple):
@@ -46,6 +47,9 @@ def prefetch(plan: Plan, index: int) -> Prefetch:
     if plan.width > LANES and rows > LANES:
         depth = min(depth, *(kernel.depth for kernel in plan.work.kernels))
     group = depth * pattern.split * lanes * step
+    if direct and plan.work.input_bytes <= _CACHED and plan.width * size >= _LONG_ROW:
+        # The next group's rows would push this group's out of the first cache.
+        return Prefetch(2 * LANES * size, batch, reduce, reduce * pattern.split, inner)
     if not dense or (direct and (plan.spaced or group > 32 << 10)):
         distance = _NEAR * max(4, size) if direct else next_block
         return Prefetch(distance, batch, reduce, reduce * pattern.split, inner)

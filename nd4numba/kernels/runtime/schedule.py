@@ -254,7 +254,9 @@ def _even_chunk(extent: int, most: int, dimension: int, split: int) -> int:
     multiple = LANES * split if most >= 4 * LANES * split else LANES
     if dimension == BATCH or (dimension == REDUCE and split == 1):
         multiple = 1 if dimension == BATCH else 8
-    chunk = round_up(ceil_div(extent, ceil_div(extent, most)), multiple)
+    pieces = ceil_div(extent, most)
+    pieces += dimension == BATCH and pieces % 2  # an odd number never shares out evenly
+    chunk = round_up(ceil_div(extent, pieces), multiple)
     # A last piece narrower than a vector would overlap its neighbour, and repeat some of its work.
     while dimension == INNER and 0 < extent % chunk < LANES and chunk < extent:
         chunk += LANES
