@@ -96,11 +96,14 @@ def main():
     figure, panels = plt.subplots(
         1, 3, figsize=(15, 4.2), layout="constrained", sharex=True, sharey=True
     )
-    maps = [
-        (f"Height; black is {level:.0f} ± {width:.0f}", (across, down), heights, "terrain"),
-        ("Roughness (standard deviation); x is the most", centres, np.sqrt(variance), "magma"),
-        ("Entropy of slope (nats)", centres, entropy, "viridis"),
+    square = f"{side} x {side} cells"
+    titles = [
+        f"Height of the ground\nblack marks the mean height, {level:.0f} ± {width:.0f}",
+        f"Roughness: how much height varies within {square}\nstandard deviation; x marks the most",
+        f"How evenly the slope is spread within {square}\nentropy; dark means a lone step or cliff",
     ]
+    grids, colour_maps = [(across, down), centres, centres], ["terrain", "magma", "viridis"]
+    maps = zip(titles, grids, [heights, np.sqrt(variance), entropy], colour_maps, strict=True)
     for axes, (title, grid, values, colours) in zip(panels, maps, strict=True):
         figure.colorbar(axes.pcolormesh(*grid, values, cmap=colours))
         axes.set(title=title, xlabel=labels[0])

@@ -142,6 +142,7 @@ def test_keywords_known_only_at_run_time():
 def test_dates_and_mixed_dtypes():
     days = np.array(["2020-01-03", "NaT", "2020-01-01"], "M8[D]")
     inside = compiled("lambda t, a, b: (nd.nanmin(t), nd.nanmedian(t), nd.sum_product(a, b))")
+    assert compiled("lambda x: nd.quantile(x, (0, 0.5))")(np.arange(4)).tolist() == [0, 1.5]
     least, middle, dot = inside(days, np.arange(40, dtype="u1"), np.array([0.5], "f4"))
     assert (str(least), str(middle), dot) == ("2020-01-01", "2020-01-02", 390)
 

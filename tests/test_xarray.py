@@ -97,6 +97,7 @@ CALLS = [
     "max('time')",
     "min(..., skipna=True)",
     "count('time')",
+    "max('lon', keepdims=True)",
     "median('lon')",
     "cumsum('lon')",
     "groupby('time.month').mean()",

@@ -30,7 +30,7 @@ from nd4numba.dtypes import (
 )
 from nd4numba.kernels.order import statistics
 from nd4numba.kernels.order.statistics import METHODS
-from nd4numba.kernels.runtime import ordering
+from nd4numba.kernels.runtime import histograms, ordering
 from nd4numba.kernels.runtime.engine import Inputs
 from nd4numba.kernels.runtime.ordering import Launch
 from nd4numba.shape import Shape, reduced_shape
@@ -247,4 +247,4 @@ class Histogram(Options):
         (declared,) = self.dtypes(data, weights[0] if weights else None)
         word = declared if is_integer(declared) else FLOAT64
         firsts, last = bins.as_elements(self.edges, data, self.covers)
-        return ordering.histogram(inputs, axes, results, word, firsts, last)
+        return histograms.plan(inputs, axes, results, word, firsts, last)

@@ -138,4 +138,6 @@ class CallSite:
             tuple(call.order.dtypes(data, None)), members, 100 if "percentile" in self.label else 1,
         )  # fmt: skip
         qs = self.named(q) if is_known(q) else "q"
+        if isinstance(q, types.BaseTuple):  # a loop cannot take one of mixed types
+            qs = "(" + "".join(f"float(q[{index}]), " for index in range(len(q))) + ")"
         return f"{self.named(run)}(x, {qs}, {self._axes()}, ({', '.join(params)}))"

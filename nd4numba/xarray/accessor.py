@@ -47,7 +47,10 @@ class Accessor:
         def theirs(names: list[Hashable]) -> Any:
             return by_xarray(owner[names], operation, dim=set(dims) & set(owner[names].dims))
 
-        reduce = functools.partial(_over, operation, dims=dims)
+        def reduce(bound: Bound) -> list[xr.Variable]:
+            results, kept = _over(operation, bound, dims), (*operation.member_dims, *bound.x.dims)
+            return [one.set_dims(kept) for one in results] if operation.keepdims else results
+
         result = assemble(owner, operation, reduce, dims, {}, theirs)
         if not operation.gives_indices or dim is None or isinstance(dim, str):
             return result
@@ -82,6 +85,8 @@ class Accessor:
             raise TypeError(f"{name}: choose one of the variables {list(owner.data_vars)}")
         dims, bound = dims_of(name, dim, owner.dims), operation.bound(owner)
         axes, left = bound.axes(dims), [one for one in owner.dims if one not in dims]
+        if operation.keepdims:
+            raise TypeError(f"{name}: its results have a dimension of their own, so no keepdims")
         first, second = bound.plainly(axes)
         left.insert(*((min(axes, default=0), "rank") if name == "topk" else (len(left), "bin")))
         label = functools.partial(xr.DataArray, coords=coords_without(owner, dims), dims=left)

@@ -69,7 +69,7 @@ def assemble(
 
 def by_xarray(counterpart: Any, operation: Operation, **keywords: Any) -> Any:
     """What xarray makes of the same call, or nothing if it has no such reduction."""
-    is_shared = operation.given.keys() <= {"skipna", "keep_attrs", "min_count", "ddof"}
+    is_shared = operation.given.keys() <= {"skipna", "keep_attrs", "keepdims", "min_count", "ddof"}
     if not (
         is_shared and hasattr(xr.Dataset, operation.name) and hasattr(counterpart, operation.name)
     ):

@@ -16,11 +16,12 @@ _Parameter = inspect.Parameter
 
 REDUCTIONS = list(filter(is_member, nd4numba.__all__))
 
-_DROPPED = ("out", "keepdims", "overwrite_input", "returned")
+_DROPPED = ("out", "overwrite_input", "returned")
 _MEANINGS = {
     "dim": "The dimension to reduce, or several. By default they are all reduced, or those that "
     "the groups lie along; ``...`` is always all of them.",
     "skipna": "Leave out NaN. By default floats do, as in xarray.",
+    "keepdims": "Keep the reduced dimensions, with length 1. Groups and windows ignore it.",
     "keep_attrs": "Copy the attributes to the result. By default xarray's option decides.",
     "min_count": "With fewer elements than this that are not NaN, the result is NaN.",
     "y": "The second array, or the name of a coordinate. It is aligned by dimension name.",

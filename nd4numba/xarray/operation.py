@@ -27,6 +27,7 @@ class Operation:
             self.options["maxiters"] = options["maxiters"]
         self.given = dict(self.options)
         self.min_count = self.options.pop("min_count", 0)
+        self.keepdims = self.options.pop("keepdims", False)
         keeps = self.options.pop("keep_attrs", xr.get_options()["keep_attrs"])
         self.keeps_attrs = keeps == "default" or bool(keeps)
         if "q" in self.options:

@@ -49,7 +49,9 @@ def one_slice(routine: Routine, result: Any, find_line: Callable[[Routine], int]
             builder.position_at_end(end)
         return context.unpack_value(builder, result, place)
 
-    def reduce(typing: Any, x: Any, dx: Any, y: Any, dy: Any, length: Any, params: Any) -> Any:
+    def reduce(
+        typing: Any, x: Any, x_step: Any, y: Any, y_step: Any, size: Any, params: Any
+    ) -> Any:
         return result(*[types.int64] * 6), generate
 
     return intrinsic(reduce)

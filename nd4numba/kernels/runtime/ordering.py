@@ -15,14 +15,13 @@ import numpy as np
 
 from nd4numba.shape import Shape, reduced_shape, slice_length
 
-from ..compiler import llvm
-from ..order import catalog, counting, keys, lanes, microkernels, statistics
+from ..order import catalog, keys, lanes, microkernels, statistics
 from ..order.catalog import OrderKernel
 from ..order.records import FLOAT64, INTEGER, SPREAD, TIME
 from ..order.statistics import Results
 from ..reducer import Specialization
 from ..simd import formats
-from ..simd.vector import F64, I32, I64, U64, DType
+from ..simd.vector import F64, I64, U64, DType
 from . import huge, order_plan
 from .engine import Inputs, nearest_axis
 from .huge import HugeSlice
@@ -37,7 +36,6 @@ Fields: TypeAlias = dict[str, Any]  # of a request
 
 _MIDDLE = np.array([0.5])
 _MOST_PLACES = 1 << 14
-_CELLS_EACH, _FEWEST_CELLS, _MOST_CELLS = 32, 1 << 11, 1 << 17
 
 
 def word_type(special: Specialization, is_exact: bool) -> DType:
@@ -55,7 +53,7 @@ def counted(special: Specialization, key: DType, skipna: bool, finite: bool = Fa
     return {"low": low, "high": high, "is_finite": is_finite, "propagates": not (skipna or finite)}
 
 
-def _launch(
+def launch_of(
     kernel: OrderKernel, special: Specialization, inputs: Inputs, axes: Shape,
     outputs: Sequence[Output], fields: Fields,
 ) -> Launch:  # fmt: skip
@@ -73,7 +71,7 @@ def _launch(
     return launch
 
 
-def _outputs(results: Sequence[Array], dtype: DType) -> list[Output]:
+def outputs_of(results: Sequence[Array], dtype: DType) -> list[Output]:
     return [Output(result, first, dtype) for first, result in enumerate(results)]
 
 
@@ -131,7 +129,7 @@ def statistic(
             fields["fill"] = np.float64(fields["fill"]).view(I64)
         kernel, word = catalog.quantiles_in_lanes(length, words), F64
         fields["places"] = lanes.places(fields["method"], fields["q"].tolist(), length)
-    return _launch(kernel, special, inputs, axes, _outputs(results, word), fields)
+    return launch_of(kernel, special, inputs, axes, outputs_of(results, word), fields)
 
 
 def weighted_quantiles(
@@ -144,7 +142,7 @@ def weighted_quantiles(
     if _is_huge(inputs, axes, fields, key.itemsize * 3 // 2 + 8):
         return functools.partial(_slice_by_slice, _huge_weighted, special, axes, fields, word)
     kernel = catalog.weighted_quantiles(_length(inputs, axes, fields), len(fields["q"]))
-    return _launch(kernel, special, inputs, axes, _outputs(results, word), fields)
+    return launch_of(kernel, special, inputs, axes, outputs_of(results, word), fields)
 
 
 def _huge_statistic(function: Any, row: HugeSlice, results: Results) -> None:
@@ -237,51 +235,4 @@ def top(
     fields = {"low": low, "high": high} if largest else {"low": ~high, "high": ~low, "flip": -1}
     outputs = [Output(values, 0, word_type(special, True)), Output(indices, len(values), I64)]
     fields |= {"is_exact": True, "aims": True}
-    return _launch(catalog.best(len(values)), special, inputs, axes, outputs, fields)
-
-
-def histogram(
-    inputs: Inputs, axes: Shape, results: Sequence[Array], word: DType,
-    firsts: Array, last: Array | None,
-) -> Launch:  # fmt: skip
-    """Bin ``i`` starts at the element ``firsts[i]``, and the last bin that has one ends at the
-    element ``last``. With no ``last``, nothing is counted. Any weights are the second ``data``,
-    and are added up in the dtype ``word``."""
-    special = specialize([inputs.data[0].dtype, word][: len(inputs.data)], inputs.masked)
-    weighting = counting.FLOAT_WEIGHTS if word == F64 else counting.INTEGER_WEIGHTS
-    weighting = weighting if len(inputs.data) > 1 else counting.UNWEIGHTED
-    kernel, outputs = catalog.histogram(len(results[0]), weighting), _outputs(results, word)
-    fields: Fields = {"weighting": weighting, "low": 1, "high": 0}
-    if last is not None and len(firsts):
-        edges = microkernels.keys_of(np.append(firsts, last), special)
-        job = order_job(kernel, special, inputs, axes, outputs)
-        fields |= {"low": edges[0], "high": edges[-1], "edges": edges.astype(I64)}
-        fields |= _grid(edges, special.inputs[0])
-        request, count = job.request(**fields), fields["last_cell"] + 2
-        # All of a cell is past an edge if the key before the edge is in an earlier cell.
-        before = np.maximum(edges[1:-1], np.iinfo(edges.dtype).min + 1) - 1
-        sure, maybe = (
-            np.cumsum(np.bincount(_cells(request, some) + shift, minlength=count), dtype=I32)
-            for some, shift in ((before, 1), (edges[1:-1], 0))
-        )
-        fields |= {"first_bins": np.where(sure == maybe, sure, ~sure), "last_bins": maybe}
-    return _launch(kernel, special, inputs, axes, outputs, fields)
-
-
-def _cells(request: Array, some: Array) -> Array:
-    given, cells = microkernels.padded(some, some.dtype), microkernels.padded(some, I32)
-    llvm.invoke(int(request["cells"][0]), request, given, len(some), cells)
-    return cells
-
-
-def _grid(edges: Array, dtype: DType) -> Fields:
-    """An even grid over the finite edges. Whatever it is, only the time depends on it."""
-    low, high = keys.key_range(dtype, edges.dtype, finite=True)
-    finite = edges[(edges > low) & (edges < high)]
-    cells = min(max(_CELLS_EACH * len(edges), _FEWEST_CELLS), _MOST_CELLS)
-    ends = finite[[0, -1]].tolist() if len(finite) else (0, 0)
-    start, end = (float(keys.value(keys.kind(dtype), key, keys.zero_key(dtype))) for key in ends)
-    if keys.kind(dtype) >= INTEGER and end - start < cells:  # each cell is one number
-        return {"cell_start": start - 1, "cell_scale": 1.0, "last_cell": int(end - start) + 2}
-    scale = min(cells / (end - start), 1e300) if 0 < end - start < math.inf else 1.0
-    return {"cell_start": start, "cell_scale": scale, "last_cell": cells}
+    return launch_of(catalog.best(len(values)), special, inputs, axes, outputs, fields)
