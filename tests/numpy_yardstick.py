@@ -108,7 +108,9 @@ class Rewriter(ast.NodeTransformer):
     """Send the methods of arrays to our functions, and drop assertions about warnings."""
 
     def visit_Expr(self, node):
-        about_warnings = re.match(r"assert.*\b(len\([wr]\)|w\[0\])", ast.unparse(node))
+        about_warnings = re.match(
+            r"assert.*\b(len\((w|r|rec|sup\.log)\)|w\[0\])", ast.unparse(node)
+        )
         return ast.Pass() if about_warnings else self.generic_visit(node)
 
     visit_Assert = visit_Expr

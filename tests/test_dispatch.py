@@ -173,6 +173,9 @@ def test_no_op_gives_what_the_reduction_would(name, case):
         memo.entries.clear()
         expected = function(*inputs, axes, **options)
     memo.entries.clear()
+    assert got.dtype == expected.dtype
+    if got.dtype.kind == "V":  # NumPy 2.0 does not see a bfloat16's NaN
+        got, expected = got.astype("f4"), expected.astype("f4")
     np.testing.assert_array_equal(got, expected, strict=True)
 
 

@@ -122,6 +122,8 @@ def test_weights_and_values_of_any_size(seed):
     ],
 )
 def test_agrees_with_numpy(name, options, wrap):
+    if not hasattr(np, name):
+        pytest.skip(f"NumPy {np.__version__} has no {name}")
     got, expected = getattr(nd, name)(wrap(X), **options), getattr(np, name)(X, **options)
     np.testing.assert_allclose(da.compute(got)[0], expected, 1e-15, strict=True)
 

@@ -83,6 +83,8 @@ def check(owner, call):
     expected = eval(f"owner.{call}")
     if "groupby([" in call or "UniqueGrouper" in call:  # ours are in the order that flox gives
         got, expected = (one.transpose(*expected.dims) for one in (got, expected))
+    if "cumsum" in call:  # an older xarray loses a dataset's coordinates here
+        expected = expected.assign_coords(owner.coords)
     assert_same(got, expected)
 
 
