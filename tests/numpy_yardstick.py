@@ -93,7 +93,7 @@ class Overlay(types.ModuleType):
 def no_warning_asked(*_, **__):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        yield
+        yield []
 
 
 def any_wording(error, _pattern, *args, **keywords):
@@ -109,7 +109,7 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_Expr(self, node):
         about_warnings = re.match(
-            r"assert.*\b(len\((w|r|rec|sup\.log)\)|w\[0\])", ast.unparse(node)
+            r"assert.*\b(len\((w|r|rec|sup\.log|_filtered_record)\)|w\[0\])", ast.unparse(node)
         )
         return ast.Pass() if about_warnings else self.generic_visit(node)
 
