@@ -94,8 +94,12 @@ def test_any_layout_gives_what_a_call_outside_does(name, dtype):
 
 def test_one_slice_of_any_length_and_stride():
     inside = compiled("lambda x: (nd.sum(x), nd.nanmax(x), nd.argmin(x), nd.var(x, ddof=1))")
+    peaked = np.zeros(1_100_003)
+    for place in (0, 300_001, 824_000, 1_099_990, -1):  # in each stream, and in what they leave
+        peaked[place] = peak = peaked.max() + 1
+        assert inside(peaked)[1] == peak
     rng = np.random.default_rng(1)
-    for length in (*range(2, 70), 255, 256, 257, 2047, 2049, 5000):
+    for length in (*range(2, 70), 255, 256, 257, 2047, 2049, 5000, 1_100_003):
         memory = rng.integers(-99, 99, 2 * length).astype("f8")
         for x in (memory[:length], memory[::-2]):
             total, most, where, variance = inside(x)

@@ -55,6 +55,8 @@ class Strided(Rows):
     the first row's first lane. It is negative if that lane is itself outside.
     """
 
+    ahead = 0  # bytes to prefetch along each row, if the rows are runs of their own
+
     def __init__(
         self, routine: Routine, operands: Sequence[Steps], index: Steps, rows: Value,
         tail: Value | None = None, before: Value | None = None,
@@ -120,7 +122,7 @@ class Strided(Rows):
     def _prefetch(self, number: Value) -> None:
         """Farther along a run, or the same lanes of the next group of rows."""
         for steps, dtype in zip(self.operands, self.given, strict=True):
-            ahead = self.rows * steps.row if self.tail is None else _AHEAD
+            ahead = self.ahead or (self.rows * steps.row if self.tail is None else _AHEAD)
             for line in range(0, self.lanes * dtype.itemsize if self.lanes == LANES else 0, 64):
                 prefetch(steps.moved(number).start + ahead + line)
 

@@ -47,6 +47,7 @@ from .loader import Routine, Steps, Strided
 from .records import LAYOUT, NARROW
 
 _LEAST_DEPTH = 16  # of any reducer
+_BEYOND_CACHE, _STREAMS, _STREAM_AHEAD = 8 << 20, 4, 512  # bytes, runs of memory, and bytes
 _OPEN_ROWS = 16  # that lie apart, and that the CPU can follow at once
 
 
@@ -107,6 +108,26 @@ def _take_run(
             end.set(where((load().found != 0).any(), 0, end))
 
 
+def _take_streams(
+    routine: Routine, reducer: Reducer, run: Run, total: Variables
+) -> tuple[Run, Value]:
+    """Read a run that is beyond the cache in several places at once, which memory serves faster.
+
+    Returns what is left of it, and whether anything has been taken in.
+    """
+    vectors = run.length // (_STREAMS * LANES) - 1 | 1  # odd, to keep to different cache sets
+    part = where(run.length * run.strides[0] >= _BEYOND_CACHE, vectors * LANES, 0)
+    pairs, zero = list(zip(run.starts, run.strides, strict=True)), constant(0)
+    for first in loop(0, part, LANES):
+        operands = [Steps(start + first * step, step, part * step) for start, step in pairs]
+        rows = Strided(routine, operands, Steps(zero, zero, zero), constant(_STREAMS))
+        rows.ahead = _STREAM_AHEAD
+        take_in(reducer, rows, total.get, total.set, first > 0)
+    taken = part * _STREAMS
+    starts = [start + taken * step for start, step in pairs]
+    return run._replace(starts=starts, length=run.length - taken), part > 0
+
+
 def _reduce_run(routine: Routine, params: Value, run: Run, is_one_group: bool) -> Value:
     """The bits of its result."""
     reducer = arithmetic_of(routine.specialization, params)
@@ -114,7 +135,11 @@ def _reduce_run(routine: Routine, params: Value, run: Run, is_one_group: bool) -
         accumulator = reducer.init(run.rows(routine, constant(0), run.length))
         return _folded(routine, reducer, accumulator.map(Value.splat))
     total = Variables(_identity(reducer))
-    _take_run(routine, reducer, run, constant(False, BOOL), total.get, total.set)
+    later = constant(False, BOOL)
+    is_light = len(total.get().keys()) <= 2 and not (reducer.indexed or reducer.short_circuits)
+    if widths[-1] == LANES and is_light and not reducer.compute_bound:
+        run, later = _take_streams(routine, reducer, run, total)
+    _take_run(routine, reducer, run, later, total.get, total.set)
     return _folded(routine, reducer, total.get())
 
 
