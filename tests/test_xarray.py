@@ -156,6 +156,12 @@ def test_a_group_that_is_a_variable_and_arithmetic_by_group():
     check(make_cube(), "groupby('time.month') - owner.groupby('time.month').mean()")
 
 
+def test_a_quantile_keeps_cftime_bounds():
+    data = make_dataset()[["rain", "stamp"]]
+    check(data, "quantile(0.9, 'time')")
+    check(data, "groupby('time.year').quantile([0.5], method='lower')")
+
+
 def test_indices():
     cube = make_cube()
     got, expected = cube.nd.argmin(["lon", "lat"]), cube.argmin(["lon", "lat"])

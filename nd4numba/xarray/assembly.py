@@ -12,6 +12,8 @@ from .operation import Bound, Operation
 Dims = tuple[Hashable, ...]
 Reduce = Callable[[Bound], list[xr.Variable]]
 
+_SHARED_KEYWORDS = {"skipna", "keep_attrs", "keepdims", "min_count", "ddof", "q", "method"}
+
 
 def dims_of(name: str, dim: Any, known: Iterable[Hashable]) -> Dims:
     known = tuple(known)
@@ -69,7 +71,7 @@ def assemble(
 
 def by_xarray(counterpart: Any, operation: Operation, **keywords: Any) -> Any:
     """What xarray makes of the same call, or nothing if it has no such reduction."""
-    is_shared = operation.given.keys() <= {"skipna", "keep_attrs", "keepdims", "min_count", "ddof"}
+    is_shared = operation.given.keys() <= _SHARED_KEYWORDS
     if not (
         is_shared and hasattr(xr.Dataset, operation.name) and hasattr(counterpart, operation.name)
     ):
