@@ -22,6 +22,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Compiling is most of a run. The warm-up's test goes first, and hands on its kernels."""
+    items.sort(key=lambda item: item.name != "test_after_the_warm_up_nothing_compiles")
+
+
 @pytest.fixture(params=["cached", "large"])
 def any_size(request):
     """Plans for arrays beyond the cache, tried on small ones too."""

@@ -1,5 +1,6 @@
 """The warm-up, and the right answer whatever has happened to the kernel cache."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -46,8 +47,18 @@ def cache(filled, tmp_path):
     return shutil.copytree(filled, tmp_path / "cache")
 
 
+def hand_on(cache):
+    """Give the rest of the run these kernels. A link appears whole, as a copy would not."""
+    for path in kernels(cache):
+        target = os.environ["NUMBA_CACHE_DIR"] / path.relative_to(cache)
+        target.parent.mkdir(0o755, parents=True, exist_ok=True)
+        with contextlib.suppress(OSError):  # it is there already, or is on another disk
+            target.hardlink_to(path)
+
+
 def test_after_the_warm_up_nothing_compiles(tmp_path):
     done = command(tmp_path, "warmup")
+    hand_on(tmp_path)
     assert done.returncode == 0
     assert "100%" in done.stderr and len(done.stderr.splitlines()) <= 4
     code = """
@@ -212,7 +223,7 @@ def test_another_version_s_kernels_are_not_run(cache, tmp_path):
 
 def test_several_processes_fill_it_at_once(tmp_path):
     words = [
-        [*COMMAND, "warmup", "--quiet", "--ops", *order]
+        [*COMMAND, "warmup", "--quiet", "--dtypes", "f8", "--ops", *order]
         for order in (["var", "sum"], ["sum", "var"]) * 2
     ]
     running = [subprocess.Popen(line, env=environment(NUMBA_CACHE_DIR=tmp_path)) for line in words]
