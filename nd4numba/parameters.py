@@ -57,7 +57,7 @@ def described(**meanings: str) -> Callable[[_Callable], _Callable]:
     """Describe a function's parameters. Give the ``meanings`` that are not the usual ones."""
 
     def decorate(function: _Callable) -> _Callable:
-        names = inspect.signature(function).parameters
+        names = [name for name in inspect.signature(function).parameters if name != "self"]
         function.__doc__ = with_parameters(function.__doc__ or "", names, meanings)
         function._meanings = meanings  # type: ignore[attr-defined]
         return function

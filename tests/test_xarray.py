@@ -171,6 +171,36 @@ def test_indices():
     check(cube.fillna(0), "rolling(time=4, center=True).argmax()")
 
 
+@pytest.mark.parametrize("owner", OWNERS)
+@pytest.mark.parametrize(
+    "call",
+    [
+        "idxmax('time')",
+        "idxmin('lon')",
+        "idxmax('lon', fill_value=-1)",
+        "idxmin('lon', skipna=False)",
+    ],
+)
+def test_the_coordinate_of_an_extreme(owner, call):
+    owner = OWNERS[owner]()
+    if isinstance(owner, xr.Dataset):
+        owner = owner[["rain", "wet"]].assign(rain=owner.rain.where(owner.lat != 0))
+    else:
+        owner = owner.where(owner.lat != 0)
+    with dask.config.set(scheduler=refuse_to_compute):
+        got = eval(f"owner.nd.{call}")
+    xr.testing.assert_identical(got.compute(), eval(f"owner.compute().{call}"))
+
+
+@pytest.mark.parametrize("labels", [list("abc"), [2, 4, 8], xr.date_range("2001", periods=3)])
+def test_the_coordinate_of_a_series_extreme(labels):
+    series = xr.DataArray([1, 5, np.nan], {"at": labels})
+    for one in (series, series.copy(data=series.chunk(2).data), series.fillna(0).astype(int)):
+        xr.testing.assert_identical(one.nd.idxmax().compute(), one.compute().idxmax())
+    with pytest.raises(ValueError, match="'at' is empty"):
+        series[:0].nd.idxmax()
+
+
 def test_defaults_for_other_dtypes():
     days = xr.DataArray(np.array(["2020-01-01", "NaT", "2020-01-03"], "M8[ns]"), dims="t")
     for name in ("max", "mean", "count"):
@@ -221,6 +251,7 @@ def test_every_reduction_is_a_method_that_skips_nan(name):
     ("call", "words"),
     [
         ("mean('tiem')", r"mean: there is no dimension 'tiem' among \('lat', 'time', 'lon'\)"),
+        ("idxmax()", "idxmax: name one dimension that has a coordinate"),
         ("groupby('crew').max('depth')", "no dimension 'depth'"),
         ("groupby('region').max('lat')", "the groups also lie along 'lon'"),
         ("mean('lat', weights=cube.lat[1:])", "weights has other coordinates along 'lat'"),

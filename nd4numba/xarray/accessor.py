@@ -13,7 +13,7 @@ import nd4numba
 
 from .assembly import Dims, assemble, by_xarray, coords_without, dims_of
 from .grouping import Groups, hollow
-from .methods import REDUCTIONS, with_methods
+from .methods import REDUCTIONS, described_as_search, with_methods
 from .operation import Bound, Operation
 
 
@@ -61,6 +61,40 @@ class Accessor:
             places[one] = (result // inner % owner.sizes[one]).where(result >= 0, result)
             inner *= owner.sizes[one]
         return {one: places[one] for one in dims}
+
+    @described_as_search
+    def idxmax(
+        self, dim: Hashable = None, *, skipna: bool | None = None, fill_value: Any = None,
+        keep_attrs: bool | None = None,
+    ) -> Any:  # fmt: skip
+        """The coordinate at which each slice is largest, such as the date of the hottest day."""
+        return self._search("max", dim, fill_value, skipna=skipna, keep_attrs=keep_attrs)
+
+    @described_as_search
+    def idxmin(
+        self, dim: Hashable = None, *, skipna: bool | None = None, fill_value: Any = None,
+        keep_attrs: bool | None = None,
+    ) -> Any:  # fmt: skip
+        """The coordinate at which each slice is smallest."""
+        return self._search("min", dim, fill_value, skipna=skipna, keep_attrs=keep_attrs)
+
+    def _search(self, extreme: str, dim: Hashable, fill_value: Any, **options: Any) -> Any:
+        owner, name = self._owner, f"idx{extreme}"
+        operation, dims = Operation(f"arg{extreme}", owner, options), dims_of(name, dim, owner.dims)
+        if len(dims) != 1 or dims[0] not in owner.coords:
+            raise ValueError(f"{name}: name one dimension that has a coordinate, not {dims}")
+        if not owner.sizes[dims[0]]:
+            raise ValueError(f"{name}: the dimension {dims[0]!r} is empty")
+
+        def search(bound: Bound) -> list[xr.Variable]:
+            bound.options["fill"] = -1
+            (index,) = _over(operation, bound, dims_of(name, dims, bound.x.dims))
+            found = index.copy(data=_taken(owner[dims[0]].values, index))
+            fill = () if fill_value is None else (fill_value,)
+            return [found.where(index >= 0, *fill) if bound.options["skipna"] else found]
+
+        result = assemble(owner, operation, search, dims, {}, lambda names: {})
+        return result.rename(dims[0]) if isinstance(owner, xr.DataArray) else result
 
     def _scan(self, name: str, dim: Any = None, **options: Any) -> Any:
         owner, operation = self._owner, Operation(name, self._owner, options)
@@ -114,6 +148,13 @@ class Accessor:
     def weighted(self, weights: xr.DataArray) -> Weighted:
         """Reductions in which each element counts as much as its ``weights``, as in xarray."""
         return Weighted(self, weights)
+
+
+def _taken(labels: Any, index: xr.Variable) -> Any:
+    """``labels[index]``, which stays lazy if the index is chunked."""
+    if index.chunks is None:
+        return labels[index.data, ...]
+    return index.data.map_blocks(lambda block: labels[block, ...], meta=labels[:0])
 
 
 @with_methods(["sum", "mean", "var", "std"], "_reduce")

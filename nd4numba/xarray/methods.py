@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import nd4numba
 from nd4numba.functions.members import is_member
-from nd4numba.parameters import meanings_of, with_parameters
+from nd4numba.parameters import described, meanings_of, with_parameters
 
 _Class = TypeVar("_Class", bound=type)
 _Parameter = inspect.Parameter
@@ -30,6 +30,13 @@ _MEANINGS = {
     "mean": "A DataArray to measure from, in place of each slice's own mean.",
 }
 _FITTED_ON = "What to fit this array on, such as years: an array or the name of a coordinate."
+
+described_as_search = described(
+    dim="The dimension to search along. It may be left out if there is only one.",
+    skipna=_MEANINGS["skipna"],
+    fill_value="What to give for a slice in which everything was skipped; by default NaN or NaT.",
+    keep_attrs=_MEANINGS["keep_attrs"],
+)
 
 
 def _signature(name: str, has_dim: bool) -> inspect.Signature:
