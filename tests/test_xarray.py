@@ -189,7 +189,11 @@ def test_the_coordinate_of_an_extreme(owner, call):
         owner = owner.where(owner.lat != 0)
     with dask.config.set(scheduler=refuse_to_compute):
         got = eval(f"owner.nd.{call}")
-    xr.testing.assert_identical(got.compute(), eval(f"owner.compute().{call}"))
+    xr.testing.assert_equal(got.compute(), eval(f"owner.compute().{call}"))
+    array = got.rain if isinstance(got, xr.Dataset) else got
+    # Before 2026.12, xarray gave these the data's attributes, and so a date in millimetres.
+    assert array.attrs == ({"axis": "T"} if "time" in call else {})
+    assert owner.attrs and owner.time.attrs == {"axis": "T"}
 
 
 @pytest.mark.parametrize("labels", [list("abc"), [2, 4, 8], xr.date_range("2001", periods=3)])
@@ -197,6 +201,7 @@ def test_the_coordinate_of_a_series_extreme(labels):
     series = xr.DataArray([1, 5, np.nan], {"at": labels})
     for one in (series, series.copy(data=series.chunk(2).data), series.fillna(0).astype(int)):
         xr.testing.assert_identical(one.nd.idxmax().compute(), one.compute().idxmax())
+    assert series.nd.idxmax().dtype == series["at"].values.dtype
     with pytest.raises(ValueError, match="'at' is empty"):
         series[:0].nd.idxmax()
 

@@ -83,18 +83,23 @@ class Accessor:
         operation, dims = Operation(f"arg{extreme}", owner, options), dims_of(name, dim, owner.dims)
         if len(dims) != 1 or dims[0] not in owner.coords:
             raise ValueError(f"{name}: name one dimension that has a coordinate, not {dims}")
-        if not owner.sizes[dims[0]]:
+        labels = owner[dims[0]]
+        if not labels.size:
             raise ValueError(f"{name}: the dimension {dims[0]!r} is empty")
 
         def search(bound: Bound) -> list[xr.Variable]:
             bound.options["fill"] = -1
             (index,) = _over(operation, bound, dims_of(name, dims, bound.x.dims))
-            found = index.copy(data=_taken(owner[dims[0]].values, index))
-            fill = () if fill_value is None else (fill_value,)
-            return [found.where(index >= 0, *fill) if bound.options["skipna"] else found]
+            found = index.copy(data=_taken(labels.values, index))
+            if bound.options["skipna"] and (index.chunks is not None or (index < 0).any()):
+                found = found.where(index >= 0, *(() if fill_value is None else (fill_value,)))
+            return [found]
 
         result = assemble(owner, operation, search, dims, {}, lambda names: {})
-        return result.rename(dims[0]) if isinstance(owner, xr.DataArray) else result
+        is_array = isinstance(owner, xr.DataArray)
+        for array in [result] if is_array else result.data_vars.values():
+            array.attrs = labels.attrs if operation.keeps_attrs else {}
+        return result.rename(labels.name) if is_array else result
 
     def _scan(self, name: str, dim: Any = None, **options: Any) -> Any:
         owner, operation = self._owner, Operation(name, self._owner, options)

@@ -35,7 +35,7 @@ described_as_search = described(
     dim="The dimension to search along. It may be left out if there is only one.",
     skipna=_MEANINGS["skipna"],
     fill_value="What to give for a slice in which everything was skipped; by default NaN or NaT.",
-    keep_attrs=_MEANINGS["keep_attrs"],
+    keep_attrs="Give the result the coordinate's attributes. By default xarray's option decides.",
 )
 
 
