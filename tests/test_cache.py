@@ -91,10 +91,10 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
     assert python(code, NUMBA_CACHE_DIR=tmp_path) == "[] 0"
 
 
-def test_choosing_what_to_warm(cache):
+def test_choosing_what_to_warm(tmp_path):
     assert (
         command(
-            cache, "warmup", "--ops", "mean,ScalarEps,cumprod", "--dtypes", "uint8", "--all"
+            tmp_path, "warmup", "--ops", "mean,ScalarEps,cumprod", "--dtypes", "uint8", "--all"
         ).returncode
         == 0
     )
@@ -105,9 +105,9 @@ def test_choosing_what_to_warm(cache):
         nd.scalar_eps(x, 0.5), nd.cumprod(x), nd.cumprod(x, 0)
         print(llvm.compiled)
     """
-    assert python(code, NUMBA_CACHE_DIR=cache) == "[]"
+    assert python(code, NUMBA_CACHE_DIR=tmp_path) == "[]"
     for words in (["--ops", "mode"], ["--dtypes", "object"]):
-        done = command(cache, "warmup", *words)
+        done = command(tmp_path, "warmup", *words)
         assert (done.returncode, words[1] in done.stderr, "Traceback" in done.stderr) == (
             1,
             True,
@@ -152,22 +152,21 @@ def test_a_moved_cache_is_used(cache):
     assert python(USE, NUMBA_CACHE_DIR=cache) == FROM_CACHE
 
 
-DAMAGE = {
-    "truncated": lambda data, other: data[: len(data) // 2],
-    "empty": lambda data, other: b"",
-    "garbage": lambda data, other: os.urandom(len(data)),
-    "zeroed": lambda data, other: data[:900] + bytes(300) + data[1200:],
-    "swapped": lambda data, other: other,
-}
-
-
-@pytest.mark.parametrize("kind", DAMAGE)
-def test_damage_heals(cache, kind):
-    """The tile loop takes seconds to compile, so only one kind of damage is done to it."""
-    paths = [p for p in kernels(cache) if kind == "zeroed" or not p.name.startswith("run_")]
-    contents = [path.read_bytes() for path in paths]
-    for index, path in enumerate(paths):
-        path.write_bytes(DAMAGE[kind](contents[index], contents[index - 1]))
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data, other: data[: len(data) // 2],
+        lambda data, other: b"",
+        lambda data, other: os.urandom(len(data)),
+        lambda data, other: data[:900] + bytes(300) + data[1200:],
+        lambda data, other: other,
+    ],
+    ids=["truncated", "empty", "garbage", "zeroed", "swapped"],
+)
+def test_damage_heals(cache, damage):
+    contents = [path.read_bytes() for path in kernels(cache)]
+    for index, path in enumerate(kernels(cache)):
+        path.write_bytes(damage(contents[index], contents[index - 1]))
     assert [python(USE, NUMBA_CACHE_DIR=cache) for _ in range(2)] == [COMPILED, FROM_CACHE]
 
 
@@ -224,23 +223,23 @@ def test_another_version_s_kernels_are_not_run(cache, tmp_path):
 
 def test_several_processes_fill_it_at_once(tmp_path):
     words = [
-        [*COMMAND, "warmup", "--quiet", "--dtypes", "f8", "--ops", *order]
-        for order in (["var", "sum"], ["sum", "var"], ["var", "sum"])
+        [*COMMAND, "warmup", "--quiet", "--ops", *order]
+        for order in (["var", "sum"], ["sum", "var"]) * 2
     ]
     running = [subprocess.Popen(line, env=environment(NUMBA_CACHE_DIR=tmp_path)) for line in words]
-    assert [process.wait(300) for process in running] == [0] * 3
+    assert [process.wait(300) for process in running] == [0] * 4
     assert python(USE, NUMBA_CACHE_DIR=tmp_path) == FROM_CACHE
 
 
-def test_a_warm_up_killed_half_way(cache):
+def test_a_warm_up_killed_half_way(tmp_path):
     with subprocess.Popen(
-        [*COMMAND, "warmup", "--quiet"], env=environment(NUMBA_CACHE_DIR=cache)
+        [*COMMAND, "warmup", "--quiet"], env=environment(NUMBA_CACHE_DIR=tmp_path)
     ) as process:
-        while len(kernels(cache)) < 25:
+        while len(kernels(tmp_path)) < 25:
             assert process.poll() is None
             time.sleep(0.01)
         process.kill()
-    assert python(USE, NUMBA_CACHE_DIR=cache).startswith("[1.0, 1.0]")
+    assert python(USE, NUMBA_CACHE_DIR=tmp_path).startswith("[1.0, 1.0]")
 
 
 def test_pruning_and_clearing_remove_only_our_files(cache):
