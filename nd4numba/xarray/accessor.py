@@ -80,7 +80,8 @@ class Accessor:
 
     def _search(self, extreme: str, dim: Hashable, fill_value: Any, **options: Any) -> Any:
         owner, name = self._owner, f"idx{extreme}"
-        operation, dims = Operation(f"arg{extreme}", owner, options), dims_of(name, dim, owner.dims)
+        operation = Operation(f"arg{extreme}", owner, {**options, "fill": -1})
+        dims = dims_of(name, dim, owner.dims)
         if len(dims) != 1 or dims[0] not in owner.coords:
             raise ValueError(f"{name}: name one dimension that has a coordinate, not {dims}")
         labels = owner[dims[0]]
@@ -88,7 +89,6 @@ class Accessor:
             raise ValueError(f"{name}: the dimension {dims[0]!r} is empty")
 
         def search(bound: Bound) -> list[xr.Variable]:
-            bound.options["fill"] = -1
             (index,) = _over(operation, bound, dims_of(name, dims, bound.x.dims))
             found = index.copy(data=_taken(labels.values, index))
             if bound.options["skipna"] and (index.chunks is not None or (index < 0).any()):
