@@ -42,7 +42,7 @@ class Accumulator:
         for call in members.flat:
             if call.order is not None:
                 raise ValueError(
-                    f"{call.label}: an order statistic needs all of its data at once; add up "
+                    f"{call.caller}: an order statistic needs all of its data at once; add up "
                     "histograms on fixed bins to estimate it"
                 )
         self._op = members.ops if members.is_list else members.ops[0]

@@ -145,7 +145,7 @@ def is_masked(arrays: Iterable[Any]) -> bool:
     return any(isinstance(array, np.ma.MaskedArray) for array in arrays)
 
 
-def scalar(name: str, label: str, value: Any) -> Any:
+def scalar(name: str, argument: str, value: Any) -> Any:
     """A Python number with no integer bits lost, or NumPy's date or duration."""
     if isinstance(value, int):
         return int(value)
@@ -157,7 +157,7 @@ def scalar(name: str, label: str, value: Any) -> Any:
     array = np.asanyarray(readers.read(value))
     dtype = array.dtype.newbyteorder("=")
     if array.ndim or np.ma.is_masked(array) or not (dtype in NATIVE or is_time(dtype)):
-        raise TypeError(f"{name}: {label} must be a real number, not {value!r}")
+        raise TypeError(f"{name}: {argument} must be a real number, not {value!r}")
     if is_time(dtype):
         return array[()]
     return (
@@ -172,38 +172,40 @@ def broadcast(array: Any, shape: tuple[int, ...]) -> Any:
     return np.ma.MaskedArray(np.broadcast_to(array.data, shape), np.broadcast_to(array.mask, shape))
 
 
-def number(name: str, label: str, value: Any) -> int | float:
+def number(name: str, argument: str, value: Any) -> int | float:
     """A real :func:`scalar`."""
-    found = scalar(name, label, value)
+    found = scalar(name, argument, value)
     if not isinstance(found, int | float):
-        raise TypeError(f"{name}: {label} must be a real number, not {value!r}")
+        raise TypeError(f"{name}: {argument} must be a real number, not {value!r}")
     return found
 
 
-def whole_number(name: str, label: str, value: Any, least: int) -> int:
+def whole_number(name: str, argument: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
-        raise TypeError(f"{name}: {label} must be an integer, not {value!r}")
+        raise TypeError(f"{name}: {argument} must be an integer, not {value!r}")
     if (found := operator.index(value)) < least:
-        raise ValueError(f"{name}: {label} must be {least} or more, not {value!r}")
+        raise ValueError(f"{name}: {argument} must be {least} or more, not {value!r}")
     return found
 
 
-def real_numbers(name: str, label: str, value: Any) -> Array:
+def real_numbers(name: str, argument: str, value: Any) -> Array:
     """An option that is a small array, such as ``q``."""
-    array = operand(f"{name}: {label}", value)
+    array = operand(f"{name}: {argument}", value)
     if not isinstance(array, np.ndarray) or array.dtype.kind in "cmM" or np.ma.is_masked(array):
-        raise TypeError(f"{name}: {label} must be real numbers in memory, not {value!r}")
+        raise TypeError(f"{name}: {argument} must be real numbers in memory, not {value!r}")
     return data_of(array)
 
 
-def ticks(name: str, label: str, value: Any, dtype: DType) -> np.int64:
+def ticks(name: str, argument: str, value: Any, dtype: DType) -> np.int64:
     """A date or a duration as a count of the unit of ``dtype``. An integer is a duration."""
     given = np.asarray(value)
     if given.dtype.kind not in ("M" if dtype.kind == "M" else "mi"):
-        raise TypeError(f"{name}: {label} must be a {dtype.type.__name__}, not {value!r}")
+        raise TypeError(f"{name}: {argument} must be a {dtype.type.__name__}, not {value!r}")
     converted = given.astype(dtype)
     if converted.astype(given.dtype).tobytes() != given.tobytes():
-        raise ValueError(f"{name}: {label}={value!r} does not fit {dtype}; convert x to its unit")
+        raise ValueError(
+            f"{name}: {argument}={value!r} does not fit {dtype}; convert x to its unit"
+        )
     return np.int64(converted.view(INT64))
 
 
@@ -227,16 +229,16 @@ def rounded(value: float, dtype: DType) -> Any:
         return np.asarray(float(value)).astype(dtype)[()]
 
 
-def cast(name: str, label: str, value: Any, dtype: DType) -> Any:
+def cast(name: str, argument: str, value: Any, dtype: DType) -> Any:
     """A number as a scalar of ``dtype``: rounded to a float, or truncated to an integer."""
-    value = number(name, label, value)
+    value = number(name, argument, value)
     if is_float(dtype):
         return rounded(value, dtype)
     if dtype == BOOL:
         return np.bool_(value)
     if value != value or abs(value) == math.inf or not _holds(dtype, int(value)):
         raise OverflowError(
-            f"{name}: {label}={value!r} does not fit {dtype}; convert x to a wider dtype"
+            f"{name}: {argument}={value!r} does not fit {dtype}; convert x to a wider dtype"
         )
     return dtype.type(int(value))
 
@@ -267,16 +269,18 @@ def comparand(name: str, value: Any, dtype: DType) -> Any:
     return np.nextafter(near, -math.inf) if near == -(2.0**63) else near
 
 
-def check_output(name: str, label: str, out: Any, shape: tuple[int, ...], hint: str = "") -> None:
+def check_output(
+    name: str, argument: str, out: Any, shape: tuple[int, ...], hint: str = ""
+) -> None:
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"{name}: {label} must be a NumPy array, not {type(out).__name__}")
-    element_dtype(f"{name}: {label}", out.dtype)
+        raise TypeError(f"{name}: {argument} must be a NumPy array, not {type(out).__name__}")
+    element_dtype(f"{name}: {argument}", out.dtype)
     if out.shape != shape:
-        raise ValueError(f"{name}: {label} has shape {out.shape}, expected {shape}{hint}")
+        raise ValueError(f"{name}: {argument} has shape {out.shape}, expected {shape}{hint}")
     if not out.flags.writeable:
-        raise ValueError(f"{name}: {label} is read-only; pass a writable array")
+        raise ValueError(f"{name}: {argument} is read-only; pass a writable array")
     if out.size and _overlaps_itself(out):
-        raise ValueError(f"{name}: {label} has elements that share memory; pass a plain array")
+        raise ValueError(f"{name}: {argument} has elements that share memory; pass a plain array")
 
 
 def several_outs(name: str, out: Any, count: int) -> Sequence[Any]:
@@ -372,10 +376,10 @@ def joined_masks(values: Iterable[Any], shape: tuple[int, ...]) -> Any:
 
 
 def joined(masks: Iterable[Array], shape: tuple[int, ...]) -> Array:
-    hidden = np.zeros(shape, BOOL)
+    mask_of_all = np.zeros(shape, BOOL)
     for mask in masks:
-        hidden |= mask
-    return hidden
+        mask_of_all |= mask
+    return mask_of_all
 
 
 def as_matrix(result: Any) -> Any:

@@ -31,7 +31,7 @@ from .dtypes import (
     way_out,
 )
 from .kernels.conditions import Test
-from .kernels.runtime.engine import Bound, bind
+from .kernels.plans.engine import Bound, bind
 from .shape import (
     Shape,
     axis_number,
@@ -62,8 +62,8 @@ class Number(NamedTuple):
     text: str
 
     @classmethod
-    def of(cls, label: str, option: str, given: Any) -> Number:
-        value = (arrays.scalar if option == "initial" else arrays.number)(label, option, given)
+    def of(cls, caller: str, option: str, given: Any) -> Number:
+        value = (arrays.scalar if option == "initial" else arrays.number)(caller, option, given)
         return cls(value, repr(value))
 
 
@@ -73,9 +73,9 @@ class Comparison(NamedTuple):
     eps: float
 
     @classmethod
-    def of(cls, label: str, test: Test | None, value: Any, eps: Any) -> Comparison:
-        comparand = Number.of(label, "the value to compare with", value)
-        return cls(test, comparand, float(arrays.tolerance(label, eps)))
+    def of(cls, caller: str, test: Test | None, value: Any, eps: Any) -> Comparison:
+        comparand = Number.of(caller, "the value to compare with", value)
+        return cls(test, comparand, float(arrays.tolerance(caller, eps)))
 
 
 class Aligned(NamedTuple):
@@ -88,7 +88,7 @@ class Call(NamedTuple):
     """Make one with :func:`describe`."""
 
     spec: Spec
-    label: str  # what errors call it
+    caller: str  # what errors call it
     convention: Convention
     axis: int | Shape | None
     keepdims: bool
@@ -112,8 +112,8 @@ class Call(NamedTuple):
         if self.axis is None or self._is_scalar_axis(rank):
             return tuple(range(rank))
         if self.convention is Convention.NUMPY or isinstance(self.axis, int):
-            return normalize_axes(self.label, self.axis, rank)
-        return tuple(sorted({normalize_axis(self.label, axis, rank) for axis in self.axis}))
+            return normalize_axes(self.caller, self.axis, rank)
+        return tuple(sorted({normalize_axis(self.caller, axis, rank) for axis in self.axis}))
 
     def _is_scalar_axis(self, rank: int | None) -> bool:
         """Both conventions let a scalar be reduced along an axis that it lacks."""
@@ -129,7 +129,7 @@ class Call(NamedTuple):
     def common_shape(self, found: Mapping[str, Any]) -> Any:
         if self.spec.takes is Takes.DDOF:  # a mean that is given must not enlarge x
             return found["x"].shape
-        return broadcast_shapes(self.label, [found[name].shape for name in self.spec.inputs])
+        return broadcast_shapes(self.caller, [found[name].shape for name in self.spec.inputs])
 
     def align(self, given: Mapping[str, Any]) -> Aligned:
         found, shape = dict(given), self.common_shape(given)
@@ -145,7 +145,7 @@ class Call(NamedTuple):
             pairs = zip(own[::-1], shape[::-1], strict=False)
             if len(own) > len(shape) or not all(n in (1, m, None) or m is None for n, m in pairs):
                 raise ValueError(
-                    f"{self.label}: {'mean' if name == 'y' else name} of shape {given[name].shape} "
+                    f"{self.caller}: {'mean' if name == 'y' else name} of shape {given[name].shape} "
                     f"does not broadcast to {shape} with axis={self.axis}"
                 )
         return Aligned(found, shape, axes)
@@ -176,12 +176,12 @@ class Call(NamedTuple):
             return
         if any(shape[axis] == 0 for axis in axes):
             raise ValueError(
-                f"{self.label}: zero-size slices (shape {shape}, axes {axes}) have nothing to "
+                f"{self.caller}: zero-size slices (shape {shape}, axes {axes}) have nothing to "
                 f"choose from; {advice}"
             )
         if has_where and self.spec.empty is Empty.NEEDS_INITIAL:
             raise ValueError(
-                f"{self.label}: where= could leave a slice empty, which has no identity; "
+                f"{self.caller}: where= could leave a slice empty, which has no identity; "
                 "pass initial= too"
             )
 
@@ -198,7 +198,7 @@ class Call(NamedTuple):
 
     def input_types(self, found: Mapping[str, Any]) -> list[DType]:
         names = (*self.spec.inputs, *["weights"] * self.weighted)
-        dtypes = [element_dtype(self.label, found[name].dtype) for name in names]
+        dtypes = [element_dtype(self.caller, found[name].dtype) for name in names]
         if self.dtype is None or not is_integer(self.dtype):
             return dtypes
         if self.dtype == BOOL and self.spec.takes is Takes.INITIAL and not self.skipna:
@@ -213,12 +213,12 @@ class Call(NamedTuple):
             if not self.spec.reducer_for(dtype, dtype, False):
                 ordered = is_complex(dtype) and self.spec.variants.dates
                 raise TypeError(
-                    f"{self.label}: dtype {dtype} is not supported"
+                    f"{self.caller}: dtype {dtype} is not supported"
                     f"{', as complex numbers have no order' if ordered else ' here'}; "
                     f"{way_out(dtype)}"
                 )
         if self.weighted and dtypes[-1].kind in "cmM":
-            raise TypeError(f"{self.label}: weights must be real, not {dtypes[-1]}")
+            raise TypeError(f"{self.caller}: weights must be real, not {dtypes[-1]}")
         return dtypes[0] if self.spec.typed_by_x or is_time(dtypes[0]) else promote(*dtypes)
 
     def output_type(self, dtypes: Sequence[DType]) -> DType:
@@ -231,25 +231,25 @@ class Call(NamedTuple):
         if is_time(natural) or is_time(wanted):
             if wanted not in (natural, np.dtype(natural.type)):
                 raise TypeError(
-                    f"{self.label}: cannot reduce {common} to dtype={wanted}; "
+                    f"{self.caller}: cannot reduce {common} to dtype={wanted}; "
                     "convert the result instead"
                 )
             return natural
         if is_complex(natural) and not is_complex(wanted):
             raise TypeError(
-                f"{self.label}: cannot reduce {common} to dtype={wanted}, which has no imaginary "
+                f"{self.caller}: cannot reduce {common} to dtype={wanted}, which has no imaginary "
                 "part; take .real of the result instead"
             )
         if is_integer(wanted) and not is_integer(common):
             raise TypeError(
-                f"{self.label}: cannot reduce {common} to dtype={wanted}; round the result instead"
+                f"{self.caller}: cannot reduce {common} to dtype={wanted}; round the result instead"
             )
         return wanted
 
     def check_out(self, out: Any, shape: Shape, declared: DType, length: int = 0) -> None:
         hint = "" if self.spec.scans else f" with keepdims={self.keepdims}"
-        arrays.check_output(self.label, self.convention.output_name, out, shape, hint)
-        self.check_out_type(element_dtype(self.label, out.dtype), declared, length)
+        arrays.check_output(self.caller, self.convention.output_name, out, shape, hint)
+        self.check_out_type(element_dtype(self.caller, out.dtype), declared, length)
 
     def check_out_type(self, given: DType, declared: DType, length: int = 0) -> None:
         """A function casts its result as NumPy would, but never from a float to an integer, nor
@@ -260,7 +260,7 @@ class Call(NamedTuple):
             low, high = limits(given)
             if fits and (length - 1 > high or (self.fill and not low <= self.fill.value <= high)):
                 raise TypeError(
-                    f"{self.label}: out has dtype {given}, which cannot hold every index; use int64"
+                    f"{self.caller}: out has dtype {given}, which cannot hold every index; use int64"
                 )
         elif is_time(declared) or is_time(given):
             fits = False
@@ -272,13 +272,13 @@ class Call(NamedTuple):
             fits = numpy and given != BOOL
         if not fits and given != declared:
             name = self.convention.output_name
-            raise TypeError(f"{self.label}: {name} has dtype {given}, expected {declared}")
+            raise TypeError(f"{self.caller}: {name} has dtype {given}, expected {declared}")
 
     def working_type(self, declared: DType, out: Any) -> DType:
         """What the result will be rounded to, as far as the arithmetic should care."""
         if out is None or self.dtype is not None or out.dtype.kind not in "fcV":
             return declared
-        return element_dtype(self.label, out.dtype)
+        return element_dtype(self.caller, out.dtype)
 
     def seen_types(self, dtypes: Sequence[DType], result: DType) -> list[DType]:
         """The dtypes in which the kernel reads the inputs."""
@@ -312,7 +312,7 @@ class Call(NamedTuple):
             end = low if self.skipna else low + 1 if order.largest else high
             if self.initial is None:
                 return np.int64(end)
-            return arrays.ticks(self.label, "initial", self.initial.value, dtype)
+            return arrays.ticks(self.caller, "initial", self.initial.value, dtype)
         dtype = FLOAT64 if is_complex(dtype) else dtype  # of its magnitude
         key = magnitude_type(dtype) if order.absolute else dtype
         low, high = limits(dtype if empty else key)  # a class's result is signed
@@ -322,19 +322,19 @@ class Call(NamedTuple):
             value = math.nan
         else:
             value = high if not order.largest else 0 if order.absolute else low
-        return arrays.cast(self.label, "initial", value, key)
+        return arrays.cast(self.caller, "initial", value, key)
 
     def _initial(self, data: DType, result: DType) -> list[Any]:
         """What a sum or a product starts from, as the reducer's parameters."""
         value = self.spec.identity if self.initial is None else self.initial.value
         if is_time(data):
-            return [arrays.ticks(self.label, "initial", value, data)]
+            return [arrays.ticks(self.caller, "initial", value, data)]
         if is_complex(data) and is_complex(self.spec.result_type(data)):
             parts = (value.real, value.imag) if isinstance(value, complex) else (value, 0)
-            return [arrays.cast(self.label, "initial", part, FLOAT64) for part in parts]
+            return [arrays.cast(self.caller, "initial", part, FLOAT64) for part in parts]
         exact = self.spec.variants.integers and is_integer(data) and is_integer(result)
         value = value != 0 if result == BOOL else value
-        return [arrays.cast(self.label, "initial", value, sum_type(result) if exact else FLOAT64)]
+        return [arrays.cast(self.caller, "initial", value, sum_type(result) if exact else FLOAT64)]
 
     @property
     def masks_exhausted(self) -> bool:
@@ -343,7 +343,7 @@ class Call(NamedTuple):
 
     def bind(self, seen: Sequence[DType], result: DType, masked: bool, empty: bool) -> Bound:
         """The reducer for these dtypes, with the options as its parameters."""
-        spec, label, params = self.spec.typed(seen), self.label, list[Any]()
+        spec, caller, params = self.spec.typed(seen), self.caller, list[Any]()
         reducer, formula = spec.reducer_for(seen[0], result, self.weighted), spec.formula
         assert reducer is not None
         match spec.takes:
@@ -361,21 +361,21 @@ class Call(NamedTuple):
                 fill = -1 if self.fill is None else self.fill.value
                 if not isinstance(fill, int):
                     raise TypeError(
-                        f"{label}: fill must be an integer, as indices are, not {fill!r}"
+                        f"{caller}: fill must be an integer, as indices are, not {fill!r}"
                     )
-                params = [arrays.cast(label, "fill", fill, INT64)]
+                params = [arrays.cast(caller, "fill", fill, INT64)]
             case Takes.CONDITION | Takes.TOLERANCE:
                 assert self.comparison is not None
                 formula, comparand, eps = self.comparison
                 if spec.takes is Takes.CONDITION:
-                    params = [arrays.comparand(label, comparand.value, seen[0])]
+                    params = [arrays.comparand(caller, comparand.value, seen[0])]
                 params.append(np.float64(eps))
         flags = {"weighted": self.weighted, "masked": masked, "skipna": self.skipna}
         return bind(reducer, seen, params, formula=formula, guarded=spec.guarded, **flags)
 
 
 def describe(
-    spec: Spec, label: str, convention: Convention, axis: Any, keepdims: Any, dtype: Any,
+    spec: Spec, caller: str, convention: Convention, axis: Any, keepdims: Any, dtype: Any,
     skipna: Any, weighted: bool, ddof: Any, initial: Any, fill: Any,
     comparison: Comparison | None = None, exclusive: Any = False, reverse: Any = False,
     order: Any = None, switches: Sequence[Any] = (),
@@ -385,23 +385,23 @@ def describe(
         axis = None
     elif not (axis is None or type(axis) is int or is_plain_tuple(axis)):
         given = axis if isinstance(axis, tuple | list | range) else (axis,)
-        axis = tuple(axis_number(label, one) for one in given)
+        axis = tuple(axis_number(caller, one) for one in given)
     return Call(
         spec,
-        label,
+        caller,
         convention,
         axis,
         keepdims is not NO_VALUE and bool(keepdims),
-        None if dtype is None or dtype is NO_VALUE else element_dtype(label, dtype),
+        None if dtype is None or dtype is NO_VALUE else element_dtype(caller, dtype),
         bool(skipna),
         weighted,
         ddof
         if type(ddof) is int
         else 0
         if ddof is NO_VALUE
-        else arrays.number(label, "ddof", ddof),
-        None if initial is None or initial is NO_VALUE else Number.of(label, "initial", initial),
-        None if fill is None else Number.of(label, "fill", fill),
+        else arrays.number(caller, "ddof", ddof),
+        None if initial is None or initial is NO_VALUE else Number.of(caller, "initial", initial),
+        None if fill is None else Number.of(caller, "fill", fill),
         comparison,
         bool(exclusive),
         bool(reverse),

@@ -14,10 +14,10 @@ from .arrays import Array
 from .call import Call
 from .dtypes import BOOL, INT64, element_dtype
 from .kernels.conditions import Test
+from .kernels.plans import engine
+from .kernels.plans.engine import Bound, Inputs
+from .kernels.plans.groups import Grouping
 from .kernels.reductions import counts
-from .kernels.runtime import engine
-from .kernels.runtime.engine import Bound, Inputs
-from .kernels.runtime.groups import Grouping
 from .shape import Shape, reduced_shape
 
 SLAB = 1 << 16  # indices that are checked at a time, before any is written to ``out``
@@ -35,7 +35,7 @@ def _any_negative(inputs: Inputs, skipna: bool = False) -> bool:
 
 
 def _alone(array: Any) -> Inputs:
-    return Inputs(array.shape, (arrays.data_of(array),), hidden=arrays.masks_of([array]))
+    return Inputs(array.shape, (arrays.data_of(array),), masks=arrays.masks_of([array]))
 
 
 def check_weights(call: Call, weights: Any, inputs: Callable[[], Inputs]) -> None:
@@ -47,7 +47,7 @@ def check_weights(call: Call, weights: Any, inputs: Callable[[], Inputs]) -> Non
     data = (whole.weights, *(whole.data if call.skipna else ()))
     if _any_negative(whole._replace(data=data, weights=None), call.skipna):
         raise ValueError(
-            f"{call.label}: some weights are negative; weights are frequencies, so pass 0 or more"
+            f"{call.caller}: some weights are negative; weights are frequencies, so pass 0 or more"
         )
 
 
@@ -72,7 +72,7 @@ def check_indices(call: Call, indices: Array, emptied: Any) -> None:
     """Refuse the -1 that stands for no element, unless the result is masked there."""
     if _any_negative(_alone(np.ma.MaskedArray(indices, emptied) if np.any(emptied) else indices)):
         cause = "All-NaN slice encountered" if call.skipna else "where= leaves a slice empty"
-        raise ValueError(f"{call.label}: {cause}; pass fill= to answer such slices")
+        raise ValueError(f"{call.caller}: {cause}; pass fill= to answer such slices")
 
 
 def check_not_empty(
@@ -90,7 +90,7 @@ def check_not_empty(
     (grouping or engine).reduce([op], inputs, axes, [found])
     if not (found | emptied).all():
         raise ValueError(
-            f"{call.label}: a slice has no element to choose; convert x to floats to get NaN there"
+            f"{call.caller}: a slice has no element to choose; convert x to floats to get NaN there"
         )
 
 
@@ -101,7 +101,7 @@ def check_in_slabs(call: Call, op: Bound, inputs: Inputs, axes: Shape, emptied: 
         slab = inputs.viewed(lambda array, index=index: array[index])  # type: ignore[misc]
         indices = np.empty(reduced_shape(slab.shape, axes, True), INT64)
         engine.reduce([op], slab, axes, [indices])
-        check_indices(call, indices, emptied.reshape(shape)[index] if inputs.hidden else False)
+        check_indices(call, indices, emptied.reshape(shape)[index] if inputs.masks else False)
 
 
 def _slabs(shape: Shape) -> Iterator[tuple[slice, ...]]:
@@ -123,9 +123,9 @@ def emptied_groups(inputs: Inputs, axes: Shape, grouping: Grouping) -> Array:
 
 
 def _all_hidden(inputs: Inputs) -> tuple[Bound, Inputs]:
-    first, *others = inputs.hidden
+    first, *others = inputs.masks
     op = engine.bind(counts.NoneOf, [BOOL], formula=Test.zero, masked=bool(others))
-    return op, Inputs(inputs.shape, (first,), hidden=tuple(others))
+    return op, Inputs(inputs.shape, (first,), masks=tuple(others))
 
 
 def emptied_slices(inputs: Inputs, axes: Shape) -> Callable[[Sequence[Array]], Array]:

@@ -24,9 +24,10 @@ from . import arrays, memory
 from .arrays import Array
 from .call import Call, leading
 from .dtypes import DType, element_dtype
-from .kernels.runtime import engine, partials, scans, threads
-from .kernels.runtime.engine import Bound, Inputs
-from .kernels.runtime.partials import Partial
+from .kernels.plans import engine, partials, scans
+from .kernels.plans.engine import Bound, Inputs
+from .kernels.plans.partials import Partial
+from .kernels.runtime import threads
 from .ops import Op
 from .ops.elementwise import Elementwise
 from .ops.random import RandomOp
@@ -36,31 +37,31 @@ from .shape import Shape, broadcast_shapes, reduced_shape
 
 def run(calls: Sequence[Call], found: Mapping[str, Any], outs: Sequence[Any]) -> list[Any]:
     for call, out in zip(calls, outs, strict=True):
-        refuse_outs(call.label, call.convention.output_name, [out])
+        refuse_outs(call.caller, call.convention.output_name, [out])
     return [_scan(calls[0], found)] if calls[0].spec.scans else _reduce(calls, found)
 
 
 def constants(op: Op, *values: Array) -> list[Any]:
     """Outputs of ``op`` that are known already, as lazy as the rest."""
-    refuse_outs(op.label, op.target_label, op.targets())
+    refuse_outs(op.caller, op.target_name, op.targets())
     return list(map(da.asarray, values))
 
 
-def refuse_outs(label: str, name: str, outs: Sequence[Any]) -> None:
+def refuse_outs(caller: str, name: str, outs: Sequence[Any]) -> None:
     if any(out is not None for out in outs):
         raise TypeError(
-            f"{label}: a Dask input gives a lazy result, so there is no {name}; "
+            f"{caller}: a Dask input gives a lazy result, so there is no {name}; "
             "use dask.array.store"
         )
 
 
 def chunked(
-    label: str, given: Sequence[Any], rank: int, positions_matter: bool = False
+    caller: str, given: Sequence[Any], rank: int, positions_matter: bool = False
 ) -> list[Any]:
     """Dask arrays of one rank whose chunks line up, and of which none is empty without need."""
     if dask.config.get("array.query-planning", None):
         raise NotImplementedError(
-            f"{label}: Dask's experimental array.query-planning is not supported; turn it off"
+            f"{caller}: Dask's experimental array.query-planning is not supported; turn it off"
         )
     found = []
     for value in given:
@@ -69,7 +70,7 @@ def chunked(
             x = x.rechunk(tuple(tuple(filter(None, sizes)) or (0,) for sizes in x.chunks))
         elif positions_matter or len(given) > 1:
             raise ValueError(
-                f"{label}: the chunks' sizes are unknown; call compute_chunk_sizes() first"
+                f"{caller}: the chunks' sizes are unknown; call compute_chunk_sizes() first"
             )
         found.append(x[(None,) * (rank - x.ndim)] if x.ndim < rank else x)
     return list(da.core.unify_chunks(*(part for x in found for part in (x, tuple(range(rank)))))[1])
@@ -88,9 +89,9 @@ def meta_of(rank: int, dtype: Any, parts: Sequence[Any] = ()) -> Array:
     return np.ma.MaskedArray(empty) if arrays.is_masked(x._meta for x in parts) else empty
 
 
-def taken_in(label: str, names: Sequence[str], blocks: Sequence[Any]) -> dict[str, Any]:
+def taken_in(caller: str, names: Sequence[str], blocks: Sequence[Any]) -> dict[str, Any]:
     """A chunk may be of any kind, whatever its array declares."""
-    return arrays.operands(label, dict(zip(names, blocks, strict=True)))
+    return arrays.operands(caller, dict(zip(names, blocks, strict=True)))
 
 
 def index_in_whole(
@@ -122,7 +123,7 @@ class Reduction:
         return self.begun(blocks, block_id, None)
 
     def begun(self, blocks: Sequence[Any], block_id: Shape, grouping: Any) -> Progress:
-        given = taken_in(self.calls[0].label, list(self.declared.read), blocks)
+        given = taken_in(self.calls[0].caller, list(self.declared.read), blocks)
         kernels, shape = (
             self.declared.for_chunk(self.calls, given),
             inputs_of(self.calls[0], given).shape,
@@ -137,7 +138,7 @@ class Reduction:
     ) -> Any:
         if computing_meta:
             return parts
-        return functools.reduce(lambda a, b: a.joined(b, self.calls[0].label), flatten([parts]))
+        return functools.reduce(lambda a, b: a.joined(b, self.calls[0].caller), flatten([parts]))
 
     def finalize(self, progress: Progress, member: int) -> Any:
         call = self.calls[member]
@@ -169,7 +170,7 @@ def _reduce(calls: Sequence[Call], given: Mapping[str, Any]) -> list[Any]:
     shapes = [call.output_shape(aligned) for call in calls]
     declared = Kernels.declared(calls, found)
     rank, indexed = len(shape), any(call.spec.reducer.indexed for call in calls)
-    parts = chunked(lead.label, list(found.values()), rank, indexed)
+    parts = chunked(lead.caller, list(found.values()), rank, indexed)
     reduction = Reduction(calls, declared, axes, chunk_grid(parts))
     progress = reduction.joined(parts)
     results, every = [], tuple(range(rank))
@@ -192,15 +193,15 @@ def _only(function: Any) -> Any:
     return functools.partial(_call_on_only, function)
 
 
-def _transform_chunk(label: str, op: Bound, declared: Sequence[DType], *blocks: Any) -> Any:
-    found = [arrays.operand(label, block) for block in blocks]
+def _transform_chunk(caller: str, op: Bound, declared: Sequence[DType], *blocks: Any) -> Any:
+    found = [arrays.operand(caller, block) for block in blocks]
     for dtype, block in zip(declared, found, strict=True):
-        if read_as(label, dtype, block) != element_dtype(label, dtype):
+        if read_as(caller, dtype, block) != element_dtype(caller, dtype):
             raise TypeError(
-                f"{label}: a chunk has dtype {block.dtype}, but its array declares {dtype}; "
+                f"{caller}: a chunk has dtype {block.dtype}, but its array declares {dtype}; "
                 f"pass x.astype('{block.dtype}')"
             )
-    shape = broadcast_shapes(label, [block.shape for block in found])
+    shape = broadcast_shapes(caller, [block.shape for block in found])
     out = np.empty(shape, op.specialization.output)
     threads.alone(engine.transform, op, [arrays.data_of(block) for block in found], out)
     return _scalar_if_0d(arrays.deliver(out, None, arrays.joined_masks(found, shape)))
@@ -209,20 +210,20 @@ def _transform_chunk(label: str, op: Bound, declared: Sequence[DType], *blocks: 
 def transform(op: Elementwise) -> list[Any]:
     if isinstance(op, RandomOp):
         raise TypeError(
-            f"{op.label}: random ops take arrays in memory; "
+            f"{op.caller}: random ops take arrays in memory; "
             "use dask.array.random, or compute() the input"
         )
-    refuse_outs(op.label, op.target_label, op.targets())
+    refuse_outs(op.caller, op.target_name, op.targets())
     sources, declared = op.sources(), op.calculateOutputShape()[0]
     rank = len(declared.shape)
     lazy = [x for x in sources if x.ndim or arrays.is_chunked(x)]
-    parts = chunked(op.label, lazy, rank)
+    parts = chunked(op.caller, lazy, rank)
     in_turn = iter(parts)
     given = [next(in_turn) if x.ndim or arrays.is_chunked(x) else x for x in sources]
     meta = meta_of(rank, declared.dataType, parts)
     return [
         da.map_blocks(
-            functools.partial(_transform_chunk, op.label, bound, [x.dtype for x in given]),
+            functools.partial(_transform_chunk, op.caller, bound, [x.dtype for x in given]),
             *given,
             chunks=chunk_grid(parts),
             meta=meta,
@@ -244,10 +245,10 @@ class _Scanner:
     axes: Shape
 
     def _opened(self, carry: _Carry | None, blocks: Any) -> tuple[Any, Inputs, Kernels, Bound]:
-        found = taken_in(self.call.label, list(self.declared.read), blocks)
+        found = taken_in(self.call.caller, list(self.declared.read), blocks)
         inputs, kernels = inputs_of(self.call, found), self.declared.for_chunk([self.call], found)
         if carry is not None:
-            kernels.require_like(carry.kernels, self.call.label)
+            kernels.require_like(carry.kernels, self.call.caller)
         return found.values(), inputs, kernels, kernels.ops[0].specialized(masked=inputs.masked)
 
     def carry(self, before: _Carry | None, *blocks: Any) -> _Carry:
@@ -268,11 +269,11 @@ class _Scanner:
 def _scan(call: Call, given: Mapping[str, Any]) -> Any:
     found, shape, axes = aligned = call.align(given)
     declared = Kernels.declared([call], found)
-    parts = chunked(call.label, list(found.values()), len(shape), True)
+    parts = chunked(call.caller, list(found.values()), len(shape), True)
     if len(axes) > 1:  # a run in C order passes through whole inner axes
         sizes = {axis: -1 if axis != axes[0] else "auto" for axis in axes}
         parts = chunked(
-            call.label,
+            call.caller,
             [parts[0].rechunk(sizes), *(x.rechunk(dict.fromkeys(axes, -1)) for x in parts[1:])],
             len(shape),
         )

@@ -18,8 +18,8 @@ from .arrays import Array
 from .call import Aligned, Call, leading
 from .dask import Reduction, chunk_grid, chunked, meta_of, taken_in
 from .dask_order import in_whole_slices, separated
+from .kernels.plans.groups import Grouping
 from .kernels.runtime import threads
-from .kernels.runtime.groups import Grouping
 from .order.route import declared
 from .progress import Kernels, Progress
 from .shape import Shape
@@ -120,7 +120,7 @@ def _merged(
 
 
 def _group_chunk(call: Call, names: Sequence[str], size: int, fill: Any, *blocks: Any) -> list[Any]:
-    found = taken_in(call.label, names, blocks[:-1])
+    found = taken_in(call.caller, names, blocks[:-1])
     grouping = _grouping(blocks[-1], call.axes(blocks[0].ndim), size)
     return threads.alone(groups.reduce, [call], found, grouping, fill)[0]
 
@@ -129,7 +129,9 @@ def _of_whole_slices(
     call: Call, given: Mapping[str, Any], labels: Any, size: int, fill: Any
 ) -> list[Any]:
     found, shape, axes = aligned = windows.own_operands(call, given)
-    parts = in_whole_slices(call.label, chunked(_NAME, [*found.values(), labels], len(shape)), axes)
+    parts = in_whole_slices(
+        call.caller, chunked(_NAME, [*found.values(), labels], len(shape)), axes
+    )
     members = call.order.members
     together = da.map_blocks(
         functools.partial(_group_chunk, call, list(found), size, fill),
@@ -150,15 +152,15 @@ class _Windows:
 
     def chunk(self, own: slice, first: int, *operands: Sequence[Any]) -> list[Any]:
         """Each operand comes as pieces, which together start at the position ``first``."""
-        joined = [_joined(self.call.label, pieces, self.axis) for pieces in operands]
-        found = taken_in(self.call.label, self.names, joined)
+        joined = [_joined(self.call.caller, pieces, self.axis) for pieces in operands]
+        found = taken_in(self.call.caller, self.names, joined)
         results = threads.alone(windows.reduce, self.call, found, self.moving, first)
         index: Any = (..., own, *[slice(None)] * (joined[0].ndim - self.axis - 1))
         return [result[index] for result in results]
 
 
-def _joined(label: str, pieces: Sequence[Any], axis: int) -> Any:
-    found = [arrays.operand(label, piece) for piece in pieces]
+def _joined(caller: str, pieces: Sequence[Any], axis: int) -> Any:
+    found = [arrays.operand(caller, piece) for piece in pieces]
     join: Any = np.ma.concatenate if arrays.is_masked(found) else np.concatenate
     return found[0] if len(found) == 1 else join(found, axis)
 
@@ -171,7 +173,7 @@ def by_window(call: Call, given: Mapping[str, Any], moving: windows.Moving) -> l
     """Each chunk takes the rows that its windows reach from any of its neighbours."""
     found, shape, (axis,) = aligned = windows.own_operands(call, given)
     parts, dtypes = (
-        chunked(call.label, list(found.values()), len(shape), True),
+        chunked(call.caller, list(found.values()), len(shape), True),
         moving.dtypes(call, aligned),
     )
     grid, members = chunk_grid(parts), call.order.members if call.order else ()

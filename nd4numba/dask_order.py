@@ -33,9 +33,9 @@ _MEMBERS, _EDGES = -1, -2  # for ``blockwise``, beside the numbers of the input'
 
 def run(calls: Sequence[Call], given: Mapping[str, Any], outs: Sequence[Any]) -> list[Any]:
     (call,) = calls
-    refuse_outs(call.label, "out", outs)
+    refuse_outs(call.caller, "out", outs)
     found, shape, axes = aligned = call.align(given)
-    parts = chunked(call.label, list(found.values()), len(shape), True)
+    parts = chunked(call.caller, list(found.values()), len(shape), True)
     dtypes = declared(call, aligned)[1]
     step = _Step(call._replace(axis=axes, keepdims=False), list(found), axes)
     if isinstance(call.order, Histogram):
@@ -62,7 +62,7 @@ class _Step(NamedTuple):
     def on(self, options: Options, blocks: Sequence[Any]) -> list[Any]:
         """Each result with the input's axes, those that were reduced as 1, and then its members."""
         call = self.call._replace(order=options)
-        found = taken_in(call.label, self.names, blocks)
+        found = taken_in(call.caller, self.names, blocks)
         results = threads.alone(dispatch.route((call,), found, None).run, found, None)
         kept = [1 if axis in self.axes else n for axis, n in enumerate(found["x"].shape)]
         first = options.place(self.axes, len(kept) - len(self.axes))
@@ -106,14 +106,14 @@ def _worker_bytes() -> float:
     return arrays.machine_bytes()
 
 
-def in_whole_slices(label: str, parts: Sequence[Any], axes: Shape) -> Sequence[Any]:
+def in_whole_slices(caller: str, parts: Sequence[Any], axes: Shape) -> Sequence[Any]:
     """The operands, with one chunk along each reduced axis."""
     x = parts[0]
     size = sum(slice_length(part.shape, axes) * part.itemsize for part in parts)
     if any(x.numblocks[axis] > 1 for axis in axes):
         if 2 * size > (room := _worker_bytes()):  # its chunks are held while they are joined
             raise ValueError(
-                f"{label}: one slice takes {size / 2**30:,.2f} GiB, and a worker with "
+                f"{caller}: one slice takes {size / 2**30:,.2f} GiB, and a worker with "
                 f"{room / 2**30:,.2f} GiB cannot join its chunks; reduce fewer axes, or estimate "
                 "quantiles from a histogram, which merges partial results"
             )
@@ -130,7 +130,7 @@ def in_whole_slices(label: str, parts: Sequence[Any], axes: Shape) -> Sequence[A
 
 def _of_whole_slices(step: _Step, parts: Sequence[Any], dtypes: Sequence[DType]) -> list[Any]:
     parts, function = (
-        in_whole_slices(step.call.label, parts, step.axes),
+        in_whole_slices(step.call.caller, parts, step.axes),
         functools.partial(_all_results, step),
     )
     together = step.mapped(function, parts, meta_of(parts[0].ndim + 1, object))
@@ -165,7 +165,7 @@ def _histogram(step: _Step, parts: Sequence[Any], dtype: DType) -> Any:
     edges = da.asarray(options.edges).rechunk(-1)
     counts = step.mapped(count, parts, meta_of(parts[0].ndim + 1, dtype), edges, (_EDGES,))
     return dispatch.reduce(
-        spec.SUM, step.call.label, counts, step.axes, None, None, True, True, False
+        spec.SUM, step.call.caller, counts, step.axes, None, None, True, True, False
     )
 
 
@@ -207,7 +207,7 @@ class _Ranking:
 
     def finalize(self, best: _Candidates) -> list[Any]:
         if not best.masked:
-            check_enough(self.step.call.label, best.indices)
+            check_enough(self.step.call.caller, best.indices)
         mask = best.indices < 0 if best.masked else None
         return [arrays.deliver(field, None, mask) for field in (best.values, best.indices)]
 

@@ -17,7 +17,7 @@ from numpy import empty, ndarray
 from . import arrays, memory
 from .arrays import NO_VALUE, Symbol
 from .call import Call, Convention, describe, is_plain_tuple
-from .memo import recall, remember
+from .kernels.runtime.memo import recall, remember
 from .order.options import Options
 from .order.route import Ordered
 from .shape import Shape
@@ -139,13 +139,13 @@ def keeps_two_axes(axis: Any, keepdims: Any) -> Any:
 
 
 def take_in(call: Call, x: Any, y: Any, weights: Any, where: Any, initial: Any, out: Any) -> Found:
-    arrays.required(call.label, y if x is not None and "y" in call.spec.inputs else x)
+    arrays.required(call.caller, y if x is not None and "y" in call.spec.inputs else x)
     if where is True and y is weights is initial is None and (out is None or type(out) is ndarray):
-        return {"x": arrays.operand(call.label, x)}
+        return {"x": arrays.operand(call.caller, x)}
     where = None if where is True or where is NO_VALUE else where
     given = {"x": x, "y": y, "weights": weights, "where": where}
     joins = call.spec.takes is not Takes.DDOF
-    return arrays.operands(call.label, given, {"initial": initial, "out": out}, joins)
+    return arrays.operands(call.caller, given, {"initial": initial, "out": out}, joins)
 
 
 def unwrapped(result: Any, out: Any) -> Any:

@@ -12,9 +12,9 @@ from . import arrays, checks, dispatch, memory
 from .arrays import Array
 from .call import Aligned, Call, bind_all, leading
 from .dtypes import is_integer
-from .kernels.runtime import ordering
-from .kernels.runtime.engine import Inputs
-from .kernels.runtime.groups import Grouping
+from .kernels.plans import ordering
+from .kernels.plans.engine import Inputs
+from .kernels.plans.groups import Grouping
 from .order import route as order
 from .shape import Shape
 from .spec import Empty, Takes
@@ -66,11 +66,11 @@ def reduce(
     """Each call's results, with the axes of ``Grouping.result_shape`` after any for members."""
     lead = leading(calls)
     found, shape, axes = lead.align(given)
-    check_room(lead.label, grouping, shape, axes)
+    check_room(lead.caller, grouping, shape, axes)
     if grouping.size > max(4 * grouping.labels.size, _FEW_GROUPS):
         return _sparsely(calls, found, grouping, fill, axes[0] - len(shape))
     inputs, masked = memory.inputs_of(lead, found, shape), arrays.is_masked(found.values())
-    emptied = checks.emptied_groups(inputs, axes, grouping) if inputs.hidden else np.False_
+    emptied = checks.emptied_groups(inputs, axes, grouping) if inputs.masks else np.False_
     ending = Ending(grouping, axes, fill, masked, "where" in found)
     reducers = [call for call in calls if call.order is None]
     raw = iter(_reducers(reducers, found, inputs, axes, grouping) if reducers else ())
@@ -122,7 +122,7 @@ def _reducers(
     if arrays.is_masked(found.values()):
         ops = list(map(checks.marking_exhausted, calls, ops))
     shape = grouping.result_shape(inputs.shape, axes)
-    results = [arrays.allocate(calls[0].label, shape, dtype, _strides(inputs)) for dtype in dtypes]
+    results = [arrays.allocate(calls[0].caller, shape, dtype, _strides(inputs)) for dtype in dtypes]
     grouping.reduce(ops, inputs, axes, results)
     return results
 
@@ -135,7 +135,7 @@ def _order_statistic(call: Call, aligned: Aligned, ending: Ending, emptied: Any)
     (found, shape, axes), grouping = aligned, ending.grouping
     inputs, dtypes = order.inputs_of(call, found, shape), order.declared(call, aligned)[1]
     own, members = grouping.result_shape(shape, axes), call.order.members
-    results = [arrays.allocate(call.label, (math.prod(members), *own), dtype) for dtype in dtypes]
+    results = [arrays.allocate(call.caller, (math.prod(members), *own), dtype) for dtype in dtypes]
     if results[0].size:
         sizes = grouping.runs.sizes
         if is_integer(dtypes[0]) and "where" in found:
@@ -145,7 +145,7 @@ def _order_statistic(call: Call, aligned: Aligned, ending: Ending, emptied: Any)
         huge = np.flatnonzero(sizes > ordering.longest_group(inputs)).tolist()
         rest = grouping.without(huge) if huge else grouping
         launch = call.order.plan(inputs, axes, results, call.skipna, grouping=rest)
-        order.check_fault(call.label, launch(inputs, results))
+        order.check_fault(call.caller, launch(inputs, results))
         for group in huge:  # each is a huge slice, with the other groups left out
             kept = [axis for axis in range(len(shape)) if axis not in axes]
             where = np.expand_dims(grouping.labels == group, kept) & found.get("where", True)
@@ -189,13 +189,13 @@ class Ending:
     def _fill(self, call: Call, result: Array, empty: Array, mask: Any, has_value: bool) -> Any:
         """Returns the mask."""
         if self.fill is not None:
-            np.copyto(result, arrays.fill_value(call.label, self.fill, result.dtype), where=empty)
+            np.copyto(result, arrays.fill_value(call.caller, self.fill, result.dtype), where=empty)
             return None if mask is None else mask & ~empty
         if not has_value and not is_integer(result.dtype):
-            np.copyto(result, arrays.fill_value(call.label, None, result.dtype), where=empty)
+            np.copyto(result, arrays.fill_value(call.caller, None, result.dtype), where=empty)
         elif not has_value and mask is None and empty.any():
             group = int(np.argmin(self.grouping.sizes))
             raise ValueError(
-                f"{call.label}: group {group} is empty, and so has no result; pass fill="
+                f"{call.caller}: group {group} is empty, and so has no result; pass fill="
             )
         return None if mask is None else mask | empty

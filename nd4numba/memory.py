@@ -13,10 +13,10 @@ from . import arrays, checks
 from .arrays import Array, data_of
 from .call import Aligned, Call, bind_all, leading
 from .dtypes import element_dtype
+from .kernels.plans import engine, scans
+from .kernels.plans.engine import Inputs
+from .kernels.plans.job import Job
 from .kernels.reducer import Mode
-from .kernels.runtime import engine, scans
-from .kernels.runtime.engine import Inputs
-from .kernels.runtime.job import Job
 from .shape import Shape, reduced_shape, slice_length
 
 _LARGE_RESULT = 1 << 28  # these are allocated where a failure is explained
@@ -89,7 +89,7 @@ class Prepared:
             and not (self.masked or self.fallible or self.weighed)
             and (self.is_c_ordered or outs[0] is not None)
         )
-        if inputs.hidden:
+        if inputs.masks:
             self.find_mask = self.masking(inputs)
 
     def __str__(self) -> str:
@@ -116,7 +116,7 @@ class Prepared:
 
     def masking(self, inputs: Inputs) -> Callable[[Sequence[Array]], Array]:
         """A function from the inputs' masks to that of the results."""
-        shape, aligned = inputs.shape, [mask.shape for mask in inputs.hidden]
+        shape, aligned = inputs.shape, [mask.shape for mask in inputs.masks]
         return lambda masks: arrays.joined(map(np.reshape, masks, aligned), shape)
 
     def destination(self, index: int, out: Any, shape: Shape) -> Array:
@@ -126,7 +126,7 @@ class Prepared:
         dtype = self.dtypes[index] if out is None or index in self.fallible else out.dtype
         if self.is_c_ordered and out is None:
             return np.empty(shape, dtype)
-        return arrays.allocate(self.calls[index].label, shape, dtype, self.order)
+        return arrays.allocate(self.calls[index].caller, shape, dtype, self.order)
 
     def inputs(self, found: Mapping[str, Any]) -> Inputs:
         return inputs_of(self.lead, *self.lead.align(found)[:2])
@@ -176,8 +176,8 @@ class Prepared:
         for index, result in enumerate(results):
             whole = result.reshape(inputs.shape) if self.in_step else result
             if arrays.overlaps(whole, inputs.arrays(), self.in_step):
-                label = self.calls[index].label
-                results[index] = arrays.allocate(label, result.shape, result.dtype, self.order)
+                caller = self.calls[index].caller
+                results[index] = arrays.allocate(caller, result.shape, result.dtype, self.order)
         return self._planned(inputs, results)
 
     def _delivered(self, results: list[Array], outs: Sequence[Any], mask: Any) -> list[Any]:

@@ -15,22 +15,23 @@ from . import arrays, checks, memory
 from .arrays import Array
 from .call import Call, bind_all
 from .dtypes import DType, element_dtype, is_time, promote
-from .kernels.runtime import partials, threads
-from .kernels.runtime.engine import Bound, Inputs
-from .kernels.runtime.groups import Grouping
-from .kernels.runtime.partials import Partial
+from .kernels.plans import partials
+from .kernels.plans.engine import Bound, Inputs
+from .kernels.plans.groups import Grouping
+from .kernels.plans.partials import Partial
+from .kernels.runtime import threads
 from .shape import Shape, broadcast_shapes, slice_length
 
 
 def inputs_of(call: Call, found: Mapping[str, Any]) -> Inputs:
-    shape = broadcast_shapes(call.label, [block.shape for block in found.values()])
+    shape = broadcast_shapes(call.caller, [block.shape for block in found.values()])
     return memory.inputs_of(call, found, shape)
 
 
-def read_as(label: str, declared: DType, block: Any) -> DType:
+def read_as(caller: str, declared: DType, block: Any) -> DType:
     """The declared dtype, unless the chunk's values need another: packed netCDF data declares
     int16, and arrives as floats."""
-    real, declared = element_dtype(label, block.dtype), element_dtype(label, declared)
+    real, declared = element_dtype(caller, block.dtype), element_dtype(caller, declared)
     if is_time(real) or is_time(declared):
         return real
     return declared if not block.size else promote(declared, real)
@@ -51,18 +52,18 @@ class Kernels(NamedTuple):
 
     @classmethod
     def declared(cls, calls: Sequence[Call], found: Mapping[str, Any]) -> Kernels:
-        read = {name: element_dtype(calls[0].label, array.dtype) for name, array in found.items()}
+        read = {name: element_dtype(calls[0].caller, array.dtype) for name, array in found.items()}
         return cls.of(calls, read, 0 in found["x"].shape)
 
     def for_chunk(self, calls: Sequence[Call], found: Mapping[str, Any]) -> Kernels:
-        read = {name: read_as(calls[0].label, self.read[name], found[name]) for name in found}
+        read = {name: read_as(calls[0].caller, self.read[name], found[name]) for name in found}
         return self if read == self.read else self.of(calls, read, False)
 
-    def require_like(self, other: Kernels, label: str, parts: str = "chunks") -> None:
+    def require_like(self, other: Kernels, caller: str, parts: str = "chunks") -> None:
         for name, dtype in self.read.items():
             if dtype != other.read[name]:
                 raise TypeError(
-                    f"{label}: some {parts} of {name} have dtype {dtype} and others "
+                    f"{caller}: some {parts} of {name} have dtype {dtype} and others "
                     f"{other.read[name]}; give them one with astype"
                 )
 
@@ -90,10 +91,10 @@ class Progress:
         # Only the chunk shows whether there is a mask. It does not change the accumulator's form.
         ops = [op.specialized(masked=inputs.masked) for op in kernels.ops]
         emptied = np.array(False)
-        if inputs.hidden and grouping:
+        if inputs.masks and grouping:
             emptied = checks.emptied_groups(inputs, axes, grouping)
-        elif inputs.hidden:
-            emptied = np.expand_dims(checks.emptied_slices(inputs, axes)(inputs.hidden), axes)
+        elif inputs.masks:
+            emptied = np.expand_dims(checks.emptied_slices(inputs, axes)(inputs.masks), axes)
         own = (grouping.partials if grouping else partials.reduce)(ops, inputs, axes)
         masked, length = arrays.is_masked(found.values()), slice_length(inputs.shape, axes)
         return cls(kernels, own, emptied, masked, length)
@@ -106,10 +107,10 @@ class Progress:
         ]
         return dataclasses.replace(self, partials=changed)
 
-    def joined(self, other: Progress, label: str) -> Progress:
+    def joined(self, other: Progress, caller: str) -> Progress:
         if not (self.length and other.length):
             return self if self.length else other
-        self.kernels.require_like(other.kernels, label)
+        self.kernels.require_like(other.kernels, caller)
         combined = list(map(partials.combine, self.kernels.ops, self.partials, other.partials))
         emptied, masked = self.emptied & other.emptied, self.masked or other.masked
         return Progress(self.kernels, combined, emptied, masked, self.length + other.length)

@@ -40,7 +40,7 @@ from .kernels.reductions import (
     variance,
     weighted,
 )
-from .kernels.reductions.extremes import Order
+from .kernels.reductions.extremes import Extremum
 
 TypeRule = Callable[[DType], DType]  # from the dtype to which the inputs promote
 
@@ -179,17 +179,17 @@ def _accumulating(name: str, reducer: Any, variants: Variants, **fields: Any) ->
     return Spec(name, reducer, takes=Takes.INITIAL, variants=variants, **fields)
 
 
-def _ordered(order: Order, of_magnitudes: Any, of_times: Any) -> Variants:
-    if order.absolute:
+def _ordered(extremum: Extremum, of_magnitudes: Any, of_times: Any) -> Variants:
+    if extremum.absolute:
         return Variants(complexes=of_magnitudes)
     return Variants(durations=of_times, dates=of_times)
 
 
-def _extreme(name: str, order: Order) -> Spec:
-    rule, nd4j_rule = (magnitude_type, real_type) if order.absolute else (_same, _same)
-    variants = _ordered(order, complexes.Extreme, times.Extreme)
+def _extreme(name: str, extremum: Extremum) -> Spec:
+    rule, nd4j_rule = (magnitude_type, real_type) if extremum.absolute else (_same, _same)
+    variants = _ordered(extremum, complexes.Extreme, times.Extreme)
     fields: Any = {"empty": Empty.NEEDS_INITIAL, "widens": False, "exact_z": True}
-    return Spec(name, extremes.Extreme, order, Takes.BOUND, rule, nd4j_rule, variants, **fields)
+    return Spec(name, extremes.Extreme, extremum, Takes.BOUND, rule, nd4j_rule, variants, **fields)
 
 
 def _index(name: str, reducer: Any, takes: Takes, **fields: Any) -> Spec:
@@ -197,9 +197,9 @@ def _index(name: str, reducer: Any, takes: Takes, **fields: Any) -> Spec:
     return Spec(name, reducer, takes=takes, **fields)
 
 
-def _arg_extreme(name: str, order: Order) -> Spec:
-    variants = _ordered(order, complexes.ArgExtreme, times.ArgExtreme)
-    return _index(name, extremes.ArgExtreme, Takes.FILL, formula=order, variants=variants)
+def _arg_extreme(name: str, extremum: Extremum) -> Spec:
+    variants = _ordered(extremum, complexes.ArgExtreme, times.ArgExtreme)
+    return _index(name, extremes.ArgExtreme, Takes.FILL, formula=extremum, variants=variants)
 
 
 def _of_any_dtype(
@@ -269,7 +269,7 @@ SQUARED_NORM = Spec(
 NORM_MAX = Spec(
     "norm_max",
     extremes.Extreme,
-    Order.ABS_MAX,
+    Extremum.ABS_MAX,
     Takes.BOUND,
     variants=Variants(complexes=complexes.Extreme),
     widens=False,
@@ -323,8 +323,8 @@ SHIFTED_SQUARES = _accumulating(
     **_SHIFTED,
 )
 
-MAX, MIN = _extreme("max", Order.MAX), _extreme("min", Order.MIN)
-ABS_MAX, ABS_MIN = _extreme("abs_max", Order.ABS_MAX), _extreme("abs_min", Order.ABS_MIN)
+MAX, MIN = _extreme("max", Extremum.MAX), _extreme("min", Extremum.MIN)
+ABS_MAX, ABS_MIN = _extreme("abs_max", Extremum.ABS_MAX), _extreme("abs_min", Extremum.ABS_MIN)
 PTP = Spec(
     "ptp",
     extremes.PeakToPeak,
@@ -333,9 +333,9 @@ PTP = Spec(
     empty=Empty.REFUSED,
     widens=False,
 )
-ARGMAX, ARGMIN = _arg_extreme("argmax", Order.MAX), _arg_extreme("argmin", Order.MIN)
-ABS_ARGMAX = _arg_extreme("abs_argmax", Order.ABS_MAX)
-ABS_ARGMIN = _arg_extreme("abs_argmin", Order.ABS_MIN)
+ARGMAX, ARGMIN = _arg_extreme("argmax", Extremum.MAX), _arg_extreme("argmin", Extremum.MIN)
+ABS_ARGMAX = _arg_extreme("abs_argmax", Extremum.ABS_MAX)
+ABS_ARGMIN = _arg_extreme("abs_argmin", Extremum.ABS_MIN)
 FIRST_INDEX = _index("first_index", counts.First, Takes.CONDITION)
 LAST_INDEX = _index("last_index", counts.Last, Takes.CONDITION)
 

@@ -12,16 +12,16 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from . import importing, ops
+from . import ops
 from .arrays import Array
 from .dtypes import BFLOAT16, DType, is_float
-from .importing import UnsupportedOperatorError
 from .ops.extremes import ArgExtreme
 from .ops.reduction import SliceOp
 from .ops.scans import Scan
 from .parameters import described
-from .samediff import SameDiff, glue, views
+from .samediff import SameDiff, glue, importing, views
 from .samediff.glue import Var, cast
+from .samediff.importing import UnsupportedOperatorError
 
 _protos = importing.require("tensorboard.compat.proto.graph_pb2", "tensorflow")
 _text_format = importing.require("google.protobuf.text_format", "tensorflow")
@@ -91,7 +91,7 @@ class _Node(importing.Node):
         if isinstance(op, ops.Range | ops.Linspace):
             return dict(zip(op.operand_names, self.inputs, strict=False), dataType=x.dtype)
         if not isinstance(op, SliceOp):
-            raise ValueError(f"{op.label} does not read TensorFlow's {self.operator}")
+            raise ValueError(f"{op.caller} does not read TensorFlow's {self.operator}")
         fields = {"x": x, **importing.axes_fields(self.inputs[1], True)}
         if isinstance(op, Scan):
             return fields | {"exclusive": self.flag("exclusive"), "reverse": self.flag("reverse")}

@@ -35,8 +35,9 @@ from .functions.registry import FUNCTIONS
 from .kernels.compiler import cache, llvm
 from .kernels.loops import microkernels
 from .kernels.loops.copying import Copy, copy_kernel
+from .kernels.plans import ordering
 from .kernels.records import LANES
-from .kernels.runtime import launch, ordering
+from .kernels.runtime import launch
 from .kernels.simd.formats import TIME
 from .ops import REGISTRY, Condition, Op
 from .ops.conditions import MODES

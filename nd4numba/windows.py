@@ -14,9 +14,9 @@ from .arrays import Array
 from .call import Aligned, Call, bind_all
 from .dtypes import FLOAT64, INT64, UINT64, DType, is_integer, is_time
 from .kernels.order.sliding import SLIDERS
-from .kernels.runtime import ordering, windows
-from .kernels.runtime.engine import Inputs
-from .kernels.runtime.windows import Window
+from .kernels.plans import ordering, windows
+from .kernels.plans.engine import Inputs
+from .kernels.plans.windows import Window
 from .order import route as order
 from .spec import Empty
 
@@ -63,10 +63,10 @@ def reduce(call: Call, given: Mapping[str, Any], moving: Moving, start: int = 0)
     from ``start``."""
     found, shape, (axis,) = aligned = own_operands(call, given)
     dtypes, members = moving.dtypes(call, aligned), call.order.members if call.order else ()
-    fills = [arrays.fill_value(call.label, moving.fill, dtype) for dtype in dtypes]
+    fills = [arrays.fill_value(call.caller, moving.fill, dtype) for dtype in dtypes]
     strides = (math.inf, *found["x"].strides) if found["x"].shape == shape else ()
     results = [
-        arrays.allocate(call.label, (math.prod(members), *shape), dtype, strides)  # type: ignore[arg-type]
+        arrays.allocate(call.caller, (math.prod(members), *shape), dtype, strides)  # type: ignore[arg-type]
         for dtype in dtypes
     ]
     if results[0].size:
@@ -123,7 +123,7 @@ def _order_statistic(
             [r[(*[slice(None)] * (axis + 1), place)] for r in results],
         )
         launch = call.order.plan(own, (reduced,), targets, call.skipna, **extra)
-        order.check_fault(call.label, launch(own, targets))
+        order.check_fault(call.caller, launch(own, targets))
 
     if window.length <= length:
         view = lambda array: sliding_window_view(array, window.length, axis)  # noqa: E731

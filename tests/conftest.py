@@ -30,8 +30,8 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(params=["cached", "large"])
 def any_size(request):
     """Plans for arrays beyond the cache, tried on small ones too."""
-    from nd4numba import memo
-    from nd4numba.kernels.runtime import work
+    from nd4numba.kernels.plans import work
+    from nd4numba.kernels.runtime import memo
 
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "large":

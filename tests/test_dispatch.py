@@ -13,8 +13,8 @@ from test_functions import check, pick_dtype
 import nd4numba as nd
 from nd4numba import dispatch, memo, memory, ops
 from nd4numba.functions.registry import FUNCTIONS
+from nd4numba.kernels.plans.job import Job
 from nd4numba.kernels.reducer import Mode
-from nd4numba.kernels.runtime.job import Job
 from nd4numba.warming import examples
 
 X = np.array([[3.0, 1.0], [2.0, 5.0]])

@@ -15,10 +15,10 @@ from stock import python, relaid, shapes_and_axes
 
 import nd4numba as nd
 from nd4numba import dispatch, memo, ops, shape
+from nd4numba.kernels.plans.job import THREAD_BYTES, Job
+from nd4numba.kernels.plans.work import BEYOND_CACHE
 from nd4numba.kernels.records import CURSOR
 from nd4numba.kernels.runtime import launch, threads
-from nd4numba.kernels.runtime.job import THREAD_BYTES, Job
-from nd4numba.kernels.runtime.work import BEYOND_CACHE
 
 INDICES = np.empty(3_000_000, "i4")
 

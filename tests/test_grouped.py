@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from stock import ROOT, python
 
 import nd4numba as nd
-from nd4numba.kernels.runtime.groups import Grouping
+from nd4numba.kernels.plans.groups import Grouping
 
 INF, NAN = np.inf, np.nan
 

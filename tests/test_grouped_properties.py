@@ -14,10 +14,10 @@ from stock import DTYPES, FLOATS, assert_close, is_float, relaid, values
 from test_order_properties import dirty_space
 
 import nd4numba as nd
-from nd4numba import memo
 from nd4numba.functions.members import is_member
 from nd4numba.functions.registry import FUNCTIONS
-from nd4numba.kernels.runtime import groups, job, launch, ordering, schedule, windows
+from nd4numba.kernels.plans import groups, job, ordering, schedule, windows
+from nd4numba.kernels.runtime import launch, memo
 from nd4numba.spec import Empty
 
 EVERY = sorted(set(filter(is_member, FUNCTIONS)) - {"average"})

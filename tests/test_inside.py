@@ -240,7 +240,7 @@ def test_a_cached_function_outlives_our_cache_but_not_an_upgrade(tmp_path):
     shutil.rmtree(cache / "nd4numba")
     assert run("outer", "rows") == "[100.0, 100.0] True [101.0, 101.0] True"
     source = package / "spec.py"
-    source.write_text(source.read_text().replace('"max", Order.MAX', '"max", Order.MIN'))
+    source.write_text(source.read_text().replace('"max", Extremum.MAX', '"max", Extremum.MIN'))
     assert run("outer") == "[61.0, 61.0] False"
 
 

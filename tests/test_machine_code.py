@@ -79,8 +79,8 @@ def test_right_answers_with_fewer_instructions(cpu, features, request):
 ORDER_LOOPS = """
     from nd4numba.kernels.compiler import llvm
     from nd4numba.kernels.order import microkernels
-    from nd4numba.kernels.runtime.order_job import specialize
-    for name in "sift sift_positions partition peaks sort_few rank moments cells".split() + [
+    from nd4numba.kernels.plans.order_job import specialize
+    for name in "compact compact_positions partition peaks sort_few rank moments cells".split() + [
         "gather_lanes", "quantile_lanes"
     ]:
         for dtype in ("f4", "f8"):
@@ -103,7 +103,7 @@ def test_order_statistics_use_the_widest_registers(cpu, features, register, pack
     for name, text in (line.split(" ", 1) for line in lines):
         assert register in text and "maskmov" not in text, name
         assert not re.search(r"vpcompress.\\t%zmm\d+, [^%]", text), "to memory, it is slow on AMD"
-        assert re.search(packs, text) or not name.startswith(("sift", "partition")), name
+        assert re.search(packs, text) or not name.startswith(("compact", "partition")), name
 
 
 @x86

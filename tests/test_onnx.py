@@ -13,10 +13,11 @@ from onnx.backend.test.case.node import collect_testcases
 from stock import OVER_ANY_AXES, ROOT, values
 
 import nd4numba as nd
-from nd4numba import importing, ops
+from nd4numba import ops
 from nd4numba.onnx import Backend, load, save
 from nd4numba.onnx.operators import HANDLERS
 from nd4numba.onnx.survey import Survey
+from nd4numba.samediff import importing
 from nd4numba.warming import examples
 
 MODELS = ROOT / "tests" / "models"

@@ -214,7 +214,7 @@ def test_the_thread_count_changes_no_bit():
 
 
 def test_every_core_shares_one_huge_slice(monkeypatch):
-    from nd4numba import memo
+    from nd4numba.kernels.runtime import memo
 
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 16)
     monkeypatch.setattr("nd4numba.kernels.runtime.threads._SETTING", "never")

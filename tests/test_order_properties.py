@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from stock import DTYPES, assert_close, is_float, relaid, shapes_and_axes, values
 
 import nd4numba as nd
-from nd4numba import memo
 from nd4numba.kernels.order.statistics import METHODS
-from nd4numba.kernels.runtime import huge, job, launch, order_plan, schedule
+from nd4numba.kernels.plans import huge, job, order_plan, schedule
+from nd4numba.kernels.runtime import launch, memo
 
 WAYS = ["as planned", "rows", "windows", "missed windows", "buckets"]
 each_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -115,8 +115,8 @@ def test_ctrl_c_stops_a_call_that_would_take_days(count):
 def test_pausing_changes_no_bit(layer, beside_a_thread):
     code = f"""
         import threading
-        from nd4numba import memo
-        from nd4numba.kernels.runtime import tables
+        from nd4numba.kernels.runtime import memo
+        from nd4numba.kernels.plans import tables
         if {beside_a_thread}:
             threading.Thread(target=threading.Event().wait, daemon=True).start()
         x = np.random.default_rng(0).normal(size=(1201, 1301))

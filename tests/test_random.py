@@ -7,8 +7,8 @@ from stock import relaid
 
 from nd4numba import ops
 from nd4numba.kernels.elementwise.draws import philox
+from nd4numba.kernels.plans import engine
 from nd4numba.kernels.reducer import ElementwiseOp
-from nd4numba.kernels.runtime import engine
 from nd4numba.kernels.simd.vector import where
 
 N = 200_000

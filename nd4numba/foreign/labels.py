@@ -22,7 +22,7 @@ def is_labelled(value: Any) -> bool:
     return _is_labelled(kind)
 
 
-def lined_up(label: str, given: Mapping[str, Any], joins: bool) -> dict[str, Any]:
+def lined_up(caller: str, given: Mapping[str, Any], joins: bool) -> dict[str, Any]:
     """The operands, with each labelled one laid along the axes of ``x``.
 
     With ``joins``, ``y`` may bring dimensions that ``x`` lacks, as in xarray's arithmetic.
@@ -33,7 +33,7 @@ def lined_up(label: str, given: Mapping[str, Any], joins: bool) -> dict[str, Any
         return found
     if "x" not in named:
         found["x"] = x if hasattr(x, "shape") else read(x)
-        return found | {key: _beside_bare(label, key, given[key], found["x"]) for key in named}
+        return found | {key: _beside_bare(caller, key, given[key], found["x"]) for key in named}
     dims, leaders = x.dims, ["x"]
     if joins and "y" in named:
         more = [dim for dim in given["y"].dims if dim not in dims]
@@ -41,27 +41,27 @@ def lined_up(label: str, given: Mapping[str, Any], joins: bool) -> dict[str, Any
         leaders.append("y")
     for key in named:
         if extra := [dim for dim in given[key].dims if dim not in dims]:
-            raise ValueError(f"{label}: {key} has the dimension {extra[0]!r}, but x has {x.dims}")
+            raise ValueError(f"{caller}: {key} has the dimension {extra[0]!r}, but x has {x.dims}")
         for leader in itertools.takewhile(key.__ne__, leaders):
-            found[key] = in_order_of(label, key, found[key], found[leader], found[leader].dims)
+            found[key] = in_order_of(caller, key, found[key], found[leader], found[leader].dims)
     for key in named:
         found[key] = _placed(found[key], [dims.index(dim) for dim in found[key].dims], len(dims))
     return found
 
 
-def along(label: str, key: str, value: Any, x: Any, axes: Sequence[int]) -> Any:
+def along(caller: str, key: str, value: Any, x: Any, axes: Sequence[int]) -> Any:
     """``value``, which lies along some ``axes`` of ``x``, in their order if both are labelled."""
     if not (is_labelled(value) and is_labelled(x)):
         return value
     dims = [x.dims[axis] for axis in axes if axis < len(x.dims)]
     if set(dims) != set(value.dims):
         raise ValueError(
-            f"{label}: {key} has dimensions {value.dims}, but x is reduced over {dims}"
+            f"{caller}: {key} has dimensions {value.dims}, but x is reduced over {dims}"
         )
-    return in_order_of(label, key, value, x, dims).transpose(*dims)
+    return in_order_of(caller, key, value, x, dims).transpose(*dims)
 
 
-def in_order_of(label: str, key: str, value: Any, x: Any, dims: Sequence[Hashable]) -> Any:
+def in_order_of(caller: str, key: str, value: Any, x: Any, dims: Sequence[Hashable]) -> Any:
     """``value`` with its coordinates along ``dims`` in the order of those of ``x``."""
     for dim in dims:
         if dim not in value.dims:
@@ -73,7 +73,7 @@ def in_order_of(label: str, key: str, value: Any, x: Any, dims: Sequence[Hashabl
             value = value.isel({dim: own.get_indexer(wanted)}) if fits else value
         if not fits:
             raise ValueError(
-                f"{label}: {key} has other coordinates along {dim!r} than the array beside it; "
+                f"{caller}: {key} has other coordinates along {dim!r} than the array beside it; "
                 "line them up with xarray.align first"
             )
     return value
@@ -85,7 +85,7 @@ def _placed(value: Any, axes: Sequence[int], rank: int) -> Any:
     return data[(*(slice(None) if axis in axes else None for axis in range(rank)), ...)]
 
 
-def _beside_bare(label: str, key: str, value: Any, x: Any) -> Any:
+def _beside_bare(caller: str, key: str, value: Any, x: Any) -> Any:
     """With no names to go by, only the lengths can say where a dimension belongs."""
     long = value.isel({dim: 0 for dim, size in value.sizes.items() if size == 1})
     shape = x.shape or ()
@@ -94,7 +94,7 @@ def _beside_bare(label: str, key: str, value: Any, x: Any) -> Any:
     places = list(itertools.islice(fitting, 2))
     if len(places) > 1:
         raise ValueError(
-            f"{label}: {key}, with dimensions {value.dims}, could lie along more than one axis of "
+            f"{caller}: {key}, with dimensions {value.dims}, could lie along more than one axis of "
             f"the unlabelled x of shape {shape}; pass x as a DataArray, or {key} as an array "
             "that broadcasts"
         )

@@ -47,7 +47,7 @@ def _units(value: Any) -> list[Any]:
     return finder(value) if finder else []
 
 
-def check(label: str, given: Mapping[str, Any]) -> None:
+def check(caller: str, given: Mapping[str, Any]) -> None:
     """Refuse values, by name, that are in different units."""
     found = [(name, unit) for name, value in given.items() for unit in _units(value)]
     for name, unit in found[1:]:
@@ -56,6 +56,6 @@ def check(label: str, given: Mapping[str, Any]) -> None:
         if len(libraries) > 1 or unit != first:
             other = "also has" if name == first_name else f"{name} has"
             raise ValueError(
-                f"{label}: {first_name} has the unit '{first}' and {other} '{unit}'; "
+                f"{caller}: {first_name} has the unit '{first}' and {other} '{unit}'; "
                 "units are not converted, so convert one with .to()"
             )

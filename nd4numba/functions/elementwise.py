@@ -46,7 +46,7 @@ def scalar_eps(
     op.called_as("scalar_eps")
     op.x, op.scalarValue = x, scalar
     if axis is not None:
-        op.dimensions = axes = normalize_axes(op.label, axis, operand(op.label, x).ndim)
+        op.dimensions = axes = normalize_axes(op.caller, axis, operand(op.caller, x).ndim)
         op._each = not axes
     result = op.exec()
     return (

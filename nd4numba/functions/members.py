@@ -43,17 +43,17 @@ def entries_of(member: Member) -> list[tuple[str, Function]]:
     return [(one, FUNCTIONS[one]) for one in _MADE_OF.get(member, (member,))]
 
 
-def _order_options(label: str, name: str, get: Any) -> Options:
+def _order_options(caller: str, name: str, get: Any) -> Options:
     if "median_abs" in name:
-        return Deviation.of(label, get("scale", 1.0))
+        return Deviation.of(caller, get("scale", 1.0))
     if "clipped" in name:
-        return Clipping.of(label, get("sigma", 3), get("maxiters", 5), readmits=True)
+        return Clipping.of(caller, get("sigma", 3), get("maxiters", 5), readmits=True)
     if "median" in name:
         return Median()
     if get("q") is None:
-        raise TypeError(f"{label}: pass q=")
+        raise TypeError(f"{caller}: pass q=")
     whole, is_weighted = 100 if "percentile" in name else 1, get("weights") is not None
-    return Quantiles.of(label, get("q"), whole, get("method", "linear"), is_weighted)
+    return Quantiles.of(caller, get("q"), whole, get("method", "linear"), is_weighted)
 
 
 @functools.cache
@@ -66,15 +66,15 @@ def calls_of(caller: str, member: Member, axis: Axis, keywords: Mapping[str, Any
     """What the function would make of the keywords that it takes."""
     calls = []
     for own, entry in entries_of(member):
-        source, label = entry.source, caller if caller == own else f"{caller} ({own})"
+        source, caller = entry.source, caller if caller == own else f"{caller} ({own})"
         assert isinstance(source, Spec)
         get = (keywords and {k: v for k, v in keywords.items() if k in entry.parameters}).get
-        ddof = variance_ddof(label, get("ddof", 0), get("correction"))
+        ddof = variance_ddof(caller, get("ddof", 0), get("correction"))
         skipna = entry.skipna or get("skipna") or source is spec.SIGMA_CLIPPED_STATS
         call = describe(
-            source, label, Convention.NUMPY, axis, get("keepdims"), get("dtype"), skipna,
+            source, caller, Convention.NUMPY, axis, get("keepdims"), get("dtype"), skipna,
             get("weights") is not None, ddof, get("initial"), get("fill"),
-            order=_order_options(label, own, get) if source.takes is Takes.ORDER else None,
+            order=_order_options(caller, own, get) if source.takes is Takes.ORDER else None,
             switches=[get(*switch) for switch in _switches(entry)],
         )  # fmt: skip
         calls.append(call)
@@ -140,7 +140,7 @@ class Members(NamedTuple):
         lead, y = self.flat[0], None
         if "y" in lead.spec.inputs:
             if not isinstance(x, tuple | list) or len(x) != 2:
-                raise TypeError(f"{lead.label}: it takes two arrays, so pass a pair (x, y)")
+                raise TypeError(f"{lead.caller}: it takes two arrays, so pass a pair (x, y)")
             x, y = x
         weights, where = keywords.get("weights"), keywords.get("where", True)
         found = dispatch.take_in(lead, x, y, weights, where, keywords.get("initial"), None)

@@ -120,7 +120,7 @@ def run_share(
                 continue
             locate(plan, cursor, tile, 0, plan.kept_loops)
             if plan.carried:
-                stage(plan, operands, cursor, BEFORE_TILE, accumulators, scratch, views)
+                copy_operands(plan, operands, cursor, BEFORE_TILE, accumulators, scratch, views)
             else:
                 flags = FIRST_BLOCK
 
@@ -128,18 +128,18 @@ def run_share(
         cursor.step += 1
         if cursor.step == cursor.end_step:
             flags |= LAST_BLOCK
-        stage(plan, operands, cursor, BEFORE_BLOCK, accumulators, scratch, views)
+        copy_operands(plan, operands, cursor, BEFORE_BLOCK, accumulators, scratch, views)
         for index in range(len(kernels)):
             op = kernels[index]
             own, result = accumulators[op.accumulators :], scratch[op.result :]
             call(op.process, plan, cursor, own, params[op.params :], flags, result)
-        stage(plan, operands, cursor, AFTER_BLOCK, accumulators, scratch, views)
+        copy_operands(plan, operands, cursor, AFTER_BLOCK, accumulators, scratch, views)
 
         if flags & LAST_BLOCK:
             combine_split(plan, kernels, cursor, accumulators)
             if plan.partials == 1:
                 finalize(plan, kernels, cursor, accumulators, scratch, params)
-                stage(plan, operands, cursor, AFTER_TILE, accumulators, scratch, views)
+                copy_operands(plan, operands, cursor, AFTER_TILE, accumulators, scratch, views)
             elif plan.short_circuits and is_decided(plan, cursor, accumulators):
                 workspace[plan.flags_start + tile] = 1
         blocks += 1
@@ -154,7 +154,7 @@ def run_share(
                 accumulators = workspace[tile * plan.accumulator_bytes :]
                 locate(plan, cursor, tile, 0, plan.kept_loops)
                 finalize(plan, kernels, cursor, accumulators, scratch, params)
-                stage(plan, operands, cursor, AFTER_TILE, accumulators, scratch, views)
+                copy_operands(plan, operands, cursor, AFTER_TILE, accumulators, scratch, views)
     set_float_mode(own_mode)
     return shared.paused
 
@@ -240,14 +240,14 @@ def locate(plan: Record, cursor: Record, number: int, first: int, end: int) -> N
 
 
 @helper
-def stage(
-    plan: Record, operands: Array, cursor: Record, moment: int,
+def copy_operands(
+    plan: Record, operands: Array, cursor: Record, stage: int,
     accumulators: Array, scratch: Array, views: Views,
 ) -> None:  # fmt: skip
-    """Copy the operands that are due at this moment, and show the microkernels their blocks."""
+    """Copy the operands that are due at this stage, and show the microkernels their blocks."""
     # A microkernel must know where its output goes before it runs.
-    end = AFTER_TILE if moment == BEFORE_BLOCK else moment + 1
-    for index in range(plan.moments[moment], plan.moments[end]):
+    end = AFTER_TILE if stage == BEFORE_BLOCK else stage + 1
+    for index in range(plan.stages[stage], plan.stages[end]):
         operand = operands[index]
         offset = operand.offset
         for loop in range(plan.all_loops):
@@ -258,11 +258,11 @@ def stage(
             continue
         block = byte_view(span(views, operand.array, operand.itemsize))[offset:]
         buffer = (accumulators if operand.in_accumulators else scratch)[operand.buffer :]
-        if moment == BEFORE_BLOCK:
+        if stage == BEFORE_BLOCK:
             place.source = address(block)
             place.data = address(buffer) if operand.copy else place.source
-        if operand.copy and operand.moment == moment:
-            if moment <= BEFORE_BLOCK:
+        if operand.copy and operand.stage == stage:
+            if stage <= BEFORE_BLOCK:
                 call(operand.copy, block, buffer, cursor, operand)
             else:
                 call(operand.copy, buffer, block, cursor, operand)

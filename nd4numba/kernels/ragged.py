@@ -22,9 +22,9 @@ def enter_group(plan: Record, cursor: Record, word: int) -> None:
     """Fit a new task to the size of its group. The ``word`` holds the address of the index."""
     cursor.runs, group = pointer(word, np.int64)[0], cursor.tile % plan.groups
     runs, loop = record_at(cursor.runs, RUNS), cursor.loops[plan.kept_loops]
-    firsts, members = pointer(runs.firsts, np.int64), pointer(runs.members, np.int64)
+    firsts, elements = pointer(runs.firsts, np.int64), pointer(runs.elements, np.int64)
     cursor.first_run, cursor.end_run = firsts[group], firsts[group + 1]
-    loop.extent = members[cursor.end_run] - members[cursor.first_run]
+    loop.extent = elements[cursor.end_run] - elements[cursor.first_run]
     chunk, partial = plan.loops[plan.kept_loops].chunk, cursor.task // cursor.tiles
     blocks = (loop.extent + chunk - 1) // chunk
     loop.trips = blocks if blocks > plan.partials else plan.partials
@@ -33,37 +33,37 @@ def enter_group(plan: Record, cursor: Record, word: int) -> None:
 
 
 def gather_rows(array: int, buffer: int, cursor: Record, operand: Record) -> None:
-    """Stage the block's members of the current group, a run at a time."""
+    """Stage the block's elements of the current group, a run at a time."""
     rows, runs, count = (
         record_at(operand.rows, ROWS),
         record_at(cursor.runs, RUNS),
         cursor.block[REDUCE],
     )
-    members, positions = pointer(runs.members, np.int64), pointer(runs.positions, np.int64)
-    first = members[cursor.first_run] + cursor.loops[rows.loop].position
+    elements, positions = pointer(runs.elements, np.int64), pointer(runs.positions, np.int64)
+    first = elements[cursor.first_run] + cursor.loops[rows.loop].position
     run, last = cursor.first_run, cursor.end_run - 1
-    while run < last:  # find the run that has the first member
+    while run < last:  # find the run that has the first element
         middle = (run + last + 1) >> 1
-        run, last = (middle, last) if members[middle] <= first else (run, middle - 1)
+        run, last = (middle, last) if elements[middle] <= first else (run, middle - 1)
 
-    member = first
-    while member < first + count:
-        run += member == members[run + 1]
-        position, source = positions[run] + member - members[run], array
-        end = members[run + 1] if members[run + 1] < first + count else first + count
+    element = first
+    while element < first + count:
+        run += element == elements[run + 1]
+        position, source = positions[run] + element - elements[run], array
+        end = elements[run + 1] if elements[run + 1] < first + count else first + count
         if rows.rank > 1:  # memory is even only along the innermost of the reduced axes
             room = rows.extents[0] - position % rows.extents[0]
-            end = member + room if member + room < end else end
+            end = element + room if element + room < end else end
             for axis in range(rows.rank):
                 source += position % rows.extents[axis] * rows.strides[axis]
                 position //= rows.extents[axis]
         else:
             source += position * rows.strides[0]
-        cursor.block[REDUCE] = end - member
-        call(rows.copy, source, buffer + (member - first) * rows.step, cursor, operand)
-        if member == first and end < members[run + 1]:  # the next block follows, so prefetch it
+        cursor.block[REDUCE] = end - element
+        call(rows.copy, source, buffer + (element - first) * rows.step, cursor, operand)
+        if element == first and end < elements[run + 1]:  # the next block follows, so prefetch it
             cursor.places[rows.slot].source = source
-        member = end
+        element = end
     cursor.block[REDUCE] = count
 
 

@@ -72,7 +72,7 @@ PLAN = record(
     "flags_start",
     "flag_count",
     ("block", np.int64, 3),  # the extents of a block, where no loop cuts them
-    ("moments", np.int64, 5),  # where the operands of each moment start, and where the last end
+    ("stages", np.int64, 5),  # where the operands of each stage start, and where the last end
     ("slots", SLOT, SLOTS),
     ("loops", LOOP, MOST_LOOPS),
 )
@@ -82,7 +82,7 @@ PLAN = record(
 COPY_LOOP = record("dimension", "times", "limit", "source", "target", "turn")
 
 OPERAND = record(
-    "moment",
+    "stage",
     "array",  # its place among the views, or -1 for the index, which has no memory
     "itemsize",
     "offset",  # of the first block in the view
@@ -112,7 +112,7 @@ ROWS = record(
 RUNS = record(
     "firsts",  # each group's first run, and then the number of runs
     "positions",  # where each run starts, in C order within the reduced axes
-    "members",  # how many elements lie in the runs before each, and then in all
+    "elements",  # how many elements lie in the runs before each, and then in all
 )
 
 # For a second look at one of all pairs: a microkernel for a whole slice, and the slices' length and

@@ -101,8 +101,12 @@ class Rows(ABC):
     def __init__(self, specialization: Specialization) -> None:
         self.specialization = specialization
         self.dtype = arithmetic_type(specialization.inputs[0])
-        special = specialization
-        self.has_gaps = special.masked or special.skipna or special.weighted or special.guarded
+        self.has_gaps = (
+            specialization.masked
+            or specialization.skipna
+            or specialization.weighted
+            or specialization.guarded
+        )
         self._counted: Value | None = None
 
     @abstractmethod
@@ -193,8 +197,8 @@ class Rows(ABC):
                 **{name: add_term(totals[name], term) for name, term in terms(row).items()}
             )
 
-        (term, *others), special = probe.values(), self.specialization
-        is_light = not (others or self.has_gaps or special.arithmetic.compute_bound)
+        (term, *others), specialization = probe.values(), self.specialization
+        is_light = not (others or self.has_gaps or specialization.arithmetic.compute_bound)
         # Wide registers leave a single sum too few chains of additions to hide their latency.
         waits = self.dtype == F32 or (self.dtype == F64 and llvm.has_mask_registers())
         if not (is_light and waits and self.takes_turns and _total_type(term) == F64):

@@ -1,6 +1,6 @@
 """ONNX models in and out. Needs the ``onnx`` extra."""
 
-from nd4numba.importing import UnsupportedOperatorError, require
+from nd4numba.samediff.importing import UnsupportedOperatorError, require
 
 if [int(part) for part in require("onnx", "onnx").__version__.split(".")[:2]] < [1, 19]:
     raise ImportError("nd4numba.onnx needs onnx 1.19 or later: earlier ones misread bfloat16")

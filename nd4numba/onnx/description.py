@@ -79,7 +79,7 @@ def rebuild(text: str, inputs: Sequence[Var]) -> ops.Op:
     if unknown := (saved["settings"].keys() - allowed) | (
         set(saved["inputs"]) - set(op.operand_names)
     ):
-        raise ValueError(f"{op.label} has no field named {', '.join(sorted(unknown))}")
+        raise ValueError(f"{op.caller} has no field named {', '.join(sorted(unknown))}")
     schema.restore(op, {name: _setting(name, value) for name, value in saved["settings"].items()})
     schema.restore(op, dict(zip(saved["inputs"], inputs, strict=True)))
     return op

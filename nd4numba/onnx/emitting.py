@@ -18,8 +18,8 @@ from nd4numba.ops.scans import Scan
 from nd4numba.samediff import glue
 from nd4numba.samediff.expansions import expand
 from nd4numba.samediff.glue import Glue, Var
-from nd4numba.samediff.order import ops_behind
 from nd4numba.samediff.slices import Recurrence
+from nd4numba.samediff.topology import ops_behind
 from nd4numba.samediff.views import END
 
 from .operators import ELEMENTWISE, STANDARD

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from nd4numba import importing, ops
+from nd4numba import ops
 from nd4numba.dtypes import FLOAT32, FLOAT64, INT64, DType, checked_dtype, is_float, promote
 from nd4numba.ops.extremes import ArgExtreme
 from nd4numba.ops.reduction import Reduction
 from nd4numba.ops.scans import Scan
-from nd4numba.samediff import glue, views
+from nd4numba.samediff import glue, importing, views
 from nd4numba.samediff.glue import Var, cast
 
 # These classes are both read and written under their standard names.
@@ -106,7 +106,7 @@ class Node(importing.Node):
         if isinstance(op, ops.LeakyReLU | ops.RectifiedLinear):
             return {"x": x, "scalarValue": flag("alpha", op.default)}
         if not isinstance(op, Reduction):
-            raise ValueError(f"{op.label} does not read ONNX's {self.operator}")
+            raise ValueError(f"{op.caller} does not read ONNX's {self.operator}")
         axes = importing.axes_fields(self.listed("axes", 1), bool(flag("noop_with_empty_axes")))
         return {"x": x, "keepDims": bool(flag("keepdims", 1)), **axes}
 

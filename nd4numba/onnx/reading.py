@@ -13,11 +13,10 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
-from nd4numba import importing
 from nd4numba.arrays import Array
 from nd4numba.dtypes import is_float
 from nd4numba.parameters import described
-from nd4numba.samediff import SameDiff
+from nd4numba.samediff import SameDiff, importing
 from nd4numba.samediff.glue import Var
 from nd4numba.samediff.variable import KNOWN_SIZE
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import onnx
 
-from nd4numba import importing
 from nd4numba.dtypes import DType
+from nd4numba.samediff import importing
 from nd4numba.samediff.glue import Var
 
 # The attributes that each operator honours. Those of Cast concern 8-bit floats, which are refused,

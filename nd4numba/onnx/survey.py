@@ -10,7 +10,7 @@ from typing import Any
 
 import onnx
 
-from nd4numba import importing
+from nd4numba.samediff import importing
 
 from . import description
 from .operators import HANDLERS, dtype_of

@@ -11,13 +11,12 @@ from typing import Any
 import onnx
 from onnx import helper, numpy_helper
 
-from nd4numba import importing
 from nd4numba.ops.random import RandomOp
 from nd4numba.ops.sequences import Progression
 from nd4numba.parameters import described
-from nd4numba.samediff import SameDiff
+from nd4numba.samediff import SameDiff, importing
 from nd4numba.samediff.glue import Var
-from nd4numba.samediff.order import ops_behind
+from nd4numba.samediff.topology import ops_behind
 from nd4numba.samediff.variable import PLACEHOLDER, VARIABLE
 
 from . import description
@@ -42,7 +41,7 @@ class _ModelEmitter(Emitter):
     def other(self, op: Any) -> Sequence[str]:
         if isinstance(op, RandomOp):
             raise ValueError(
-                f"{op.ownName!r} cannot be saved: {op.label} draws random numbers, which another "
+                f"{op.ownName!r} cannot be saved: {op.caller} draws random numbers, which another "
                 "runtime could not repeat"
             )
         outputs = [self.fresh() for _ in op.outputVariables()]

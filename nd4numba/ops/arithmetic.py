@@ -13,8 +13,8 @@ from nd4numba.dtypes import FLOAT64, DType, checked_dtype, float_type, promote
 from nd4numba.kernels.conditions import Test
 from nd4numba.kernels.elementwise import scalars
 from nd4numba.kernels.elementwise.scalars import Formula
-from nd4numba.kernels.runtime import engine
-from nd4numba.kernels.runtime.engine import Bound
+from nd4numba.kernels.plans import engine
+from nd4numba.kernels.plans.engine import Bound
 from nd4numba.shape import Shape
 
 from .elementwise import Elementwise
@@ -277,13 +277,13 @@ class PRelu(_Binary, name="prelu", onnx="PRelu"):
         shared = {axis + x.ndim - 1 if axis <= 0 else axis for axis in self.sharedAxes}
         if not shared <= set(range(1, x.ndim)):
             raise ValueError(
-                f"{self.label}: sharedAxes={self.sharedAxes} must lie from 1 to {x.ndim - 1}"
+                f"{self.caller}: sharedAxes={self.sharedAxes} must lie from 1 to {x.ndim - 1}"
             )
         expected = tuple(1 if axis in shared else n for axis, n in enumerate(x.shape) if axis)
         if None in expected or None in alpha.shape or alpha.shape == expected:
             return [x, alpha]
         if math.prod(alpha.shape) != math.prod(expected):
-            raise ValueError(f"{self.label}: alpha has shape {alpha.shape}, expected {expected}")
+            raise ValueError(f"{self.caller}: alpha has shape {alpha.shape}, expected {expected}")
         return [x, alpha.reshape(expected)]
 
 
@@ -313,8 +313,8 @@ class NormalizeMoments(Elementwise, name="normalize_moments"):
         return [float_type(dtypes[min(1, len(dtypes) - 1)])] * 2
 
     def bind(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Bound]:
-        shift = arrays.cast(self.label, "shift", self.shift, FLOAT64)
-        sums = promote(result, checked_dtype(self.label, sources[2].dtype))
+        shift = arrays.cast(self.caller, "shift", self.shift, FLOAT64)
+        sums = promote(result, checked_dtype(self.caller, sources[2].dtype))
         return [
             engine.bind(moment, [FLOAT64, sums, sums], [shift], output=result)
             for moment in (scalars.MeanOfSums, scalars.VarianceOfSums)

@@ -23,7 +23,7 @@ class AxisOp(Op):
     def rank(self) -> int | None:
         x = self.x
         if x is not None and not hasattr(type(x), "ndim"):  # a file's variable need not be read
-            x = operand(self.label, x)
+            x = operand(self.caller, x)
         shape = None if x is None else x.shape
         return None if shape is None else len(shape)
 
@@ -39,7 +39,7 @@ class AxisOp(Op):
         elif not isinstance(given, tuple | list | range):
             given = () if given is None else np.ravel(given).tolist()
         if not is_plain_tuple(given):
-            given = tuple(axis_number(self.label, axis) for axis in given)
+            given = tuple(axis_number(self.caller, axis) for axis in given)
         raw = None if given in ((), (_WHOLE_ARRAY,)) else given
         rank = self.rank() if raw else None
         for axis in raw or ():
@@ -54,7 +54,7 @@ class AxisOp(Op):
         if rank == 0 and set(axes) == {0}:
             return None
         if rank is not None:
-            axes = tuple([normalize_axis(self.label, axis, rank) for axis in axes])
+            axes = tuple([normalize_axis(self.caller, axis, rank) for axis in axes])
         return tuple(sorted(set(axes)))
 
     def setDimensions(self, *dimensions: Any) -> None:

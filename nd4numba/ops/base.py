@@ -119,7 +119,7 @@ class Op(Node):
         return name
 
     @property
-    def label(self) -> str:
+    def caller(self) -> str:
         return self._caller or type(self).__name__
 
     def called_as(self, function: str) -> None:
@@ -160,11 +160,11 @@ class Op(Node):
     def calculateOutputDataTypes(self, dataTypes: Sequence[Any]) -> list[DType]:
         """The outputs' dtypes from the inputs'. Needs no array."""
         if isinstance(dataTypes, str) or not isinstance(dataTypes, Sequence):
-            raise TypeError(f"{self.label}: expected a list of dtypes, got {dataTypes!r}")
-        dtypes = [self.takes_dtype(self.label, dtype) for dtype in dataTypes]
+            raise TypeError(f"{self.caller}: expected a list of dtypes, got {dataTypes!r}")
+        dtypes = [self.takes_dtype(self.caller, dtype) for dtype in dataTypes]
         fewest = min(1, self.operand_names.count("x"))
         if not fewest <= len(dtypes) <= len(self.operand_names):
-            raise ValueError(f"{self.label}: expected one dtype for each input, got {len(dtypes)}")
+            raise ValueError(f"{self.caller}: expected one dtype for each input, got {len(dtypes)}")
         return self.output_types(dtypes)
 
     def resultType(self) -> DType:
@@ -178,17 +178,17 @@ class Op(Node):
             self.targets(), self.calculateOutputDataTypes(self.input_types()), strict=True
         ):
             if out is not None:
-                self.check_target_type(element_dtype(self.label, out.dtype), dtype)
+                self.check_target_type(element_dtype(self.caller, out.dtype), dtype)
         return True
 
     def check_target_type(self, given: DType, declared: DType) -> None:
         if given != declared:
             raise TypeError(
-                f"{self.label}: {self.target_label} has dtype {given}, expected {declared}"
+                f"{self.caller}: {self.target_name} has dtype {given}, expected {declared}"
             )
 
     @property
-    def target_label(self) -> str:
+    def target_name(self) -> str:
         return self.convention.output_name
 
     def targets(self) -> list[Any]:
@@ -200,7 +200,7 @@ class Op(Node):
             return [z]
         if not isinstance(z, tuple | list) or len(z) != self.output_count:
             raise TypeError(
-                f"{self.label}: {self.target_label} must be a tuple of {self.output_count} arrays"
+                f"{self.caller}: {self.target_name} must be a tuple of {self.output_count} arrays"
             )
         return list(z)
 
@@ -226,7 +226,7 @@ class Op(Node):
     def _require_input(self) -> None:
         if self.is_blank():
             raise ValueError(
-                f"{self.label}: an input is missing; pass it, or set it on the op first"
+                f"{self.caller}: an input is missing; pass it, or set it on the op first"
             )
 
     def getFinalResult(self) -> Any:
@@ -237,7 +237,7 @@ class Op(Node):
                 if self.z is None
                 else "the result is not one number"
             )
-            raise ValueError(f"{self.label}: {state}")
+            raise ValueError(f"{self.caller}: {state}")
         return self.z.item()
 
     def getNumOutputs(self) -> int:
@@ -248,11 +248,11 @@ class Op(Node):
     def operands(self) -> dict[str, Any]:
         """The inputs that are set, by attribute, each checked and in array form."""
         given = {name: getattr(self, name) for name in self.operand_names}
-        return arrays.operands(self.label, given, self.numbers())
+        return arrays.operands(self.caller, given, self.numbers())
 
     def numbers(self) -> dict[str, Any]:
         """What is no operand, but must share the operands' unit."""
-        return {} if self.z is None or self.z is self._own_z else {self.target_label: self.z}
+        return {} if self.z is None or self.z is self._own_z else {self.target_name: self.z}
 
     def setX(self, x: Any) -> None:
         self.update(x=x)
@@ -265,7 +265,7 @@ class Op(Node):
 
     def getInputArgument(self, index: int) -> Any:
         if index not in (0, 1):
-            raise IndexError(f"{self.label}: input {index} does not exist; use 0 for x or 1 for y")
+            raise IndexError(f"{self.caller}: input {index} does not exist; use 0 for x or 1 for y")
         return self.y if index else self.x
 
     def clearArrays(self) -> None:
@@ -286,7 +286,7 @@ class Op(Node):
     def extraArgs(self, values: Sequence[Any] | None) -> None:
         if len(values or ()) != len(self.extra_names):
             raise ValueError(
-                f"{self.label}: extraArgs are {list(self.extra_names)}, got {values!r}"
+                f"{self.caller}: extraArgs are {list(self.extra_names)}, got {values!r}"
             )
         for name, value in zip(self.extra_names, values or (), strict=True):
             setattr(self, name, value)
@@ -296,8 +296,8 @@ class Op(Node):
 
     def propertiesForFunction(self) -> dict[str, Any]:
         """The op's settings by name: everything but its arrays and its place in a graph."""
-        hidden = ("x", "y", "z", "sameDiff", "ownName", "ownNameSetWithDefault")
-        names = [name.lstrip("_") for name in vars(self) if name not in (*hidden, *_INTERNAL)]
+        unlisted = ("x", "y", "z", "sameDiff", "ownName", "ownNameSetWithDefault")
+        names = [name.lstrip("_") for name in vars(self) if name not in (*unlisted, *_INTERNAL)]
         return {name: getattr(self, name) for name in names}
 
     def setPropertiesForFunction(self, properties: Mapping[str, Any]) -> None:
@@ -308,7 +308,7 @@ class Op(Node):
     def getValue(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self, name) or callable(getattr(self, name)):
             raise AttributeError(
-                f"{self.label} has no property {name!r}; it has "
+                f"{self.caller} has no property {name!r}; it has "
                 f"{list(self.propertiesForFunction())}"
             )
         return getattr(self, name)

@@ -126,7 +126,7 @@ class Conditional(Reduction):
     ) -> None:
         if not isinstance(condition, Condition | None):
             raise TypeError(
-                f"{self.label}: expected a condition such as Conditions.greaterThan(0), got "
+                f"{self.caller}: expected a condition such as Conditions.greaterThan(0), got "
                 f"{condition!r}"
             )
         self.condition, self.eps = condition, eps
@@ -154,7 +154,7 @@ class Conditional(Reduction):
     def extraArgs(self, values: Sequence[Any] | None) -> None:
         if values is None or len(values) != 3 or values[2] not in range(len(MODES)):
             raise ValueError(
-                f"{self.label}: extraArgs are a value, eps and a mode from 0 to 15, got {values!r}"
+                f"{self.caller}: extraArgs are a value, eps and a mode from 0 to 15, got {values!r}"
             )
         self.condition, self.eps = Condition(MODES[int(values[2])], *values[:2]), None
 
@@ -162,7 +162,7 @@ class Conditional(Reduction):
         if self.condition is None:
             return None
         value, eps, mode = self.extraArgs or []
-        return Comparison.of(self.label, Test(mode), value, eps)
+        return Comparison.of(self.caller, Test(mode), value, eps)
 
 
 class MatchCondition(Conditional, LongReduction, name="match_condition", num=2):

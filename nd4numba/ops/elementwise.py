@@ -8,8 +8,8 @@ from typing import Any
 from nd4numba import arrays, dispatch
 from nd4numba.arrays import data_of
 from nd4numba.dtypes import DType, checked_dtype
-from nd4numba.kernels.runtime import engine
-from nd4numba.kernels.runtime.engine import Bound
+from nd4numba.kernels.plans import engine
+from nd4numba.kernels.plans.engine import Bound
 from nd4numba.shape import Shape, broadcast_shapes
 
 from .base import Op
@@ -26,7 +26,7 @@ class Elementwise(Op):
 
     def output_shapes(self) -> list[Any]:
         return [
-            broadcast_shapes(self.label, [source.shape for source in self.sources()])
+            broadcast_shapes(self.caller, [source.shape for source in self.sources()])
         ] * self.output_count
 
     def compute(self) -> list[Any]:
@@ -38,8 +38,8 @@ class Elementwise(Op):
         shape, dtype = declared[0].shape, declared[0].dataType
         for out in outs:
             if out is not None:
-                arrays.check_output(self.label, self.target_label, out, shape)
-                self.check_target_type(checked_dtype(self.label, out.dtype), dtype)
+                arrays.check_output(self.caller, self.target_name, out, shape)
+                self.check_target_type(checked_dtype(self.caller, out.dtype), dtype)
         inputs = [data_of(source) for source in sources]
         bound = self.bind(inputs, shape, dtype)
         masks = [arrays.joined_masks(sources, shape) for _ in outs]
@@ -47,7 +47,7 @@ class Elementwise(Op):
         for op, out in zip(bound, outs, strict=True):
             if out is None or arrays.overlaps(data_of(out), inputs, in_step=len(outs) == 1):
                 written.append(
-                    arrays.allocate(self.label, shape, dtype, inputs[0].strides if inputs else ())
+                    arrays.allocate(self.caller, shape, dtype, inputs[0].strides if inputs else ())
                 )
             else:
                 written.append(data_of(out))

@@ -22,7 +22,7 @@ class Node:
     ownNameSetWithDefault = False
 
     @property
-    def label(self) -> str:
+    def caller(self) -> str:
         """What errors call this op."""
         return type(self).__name__
 
@@ -70,7 +70,7 @@ class Node:
 
     def _graph(self) -> Any:
         if self.sameDiff is None:
-            raise ValueError(f"{self.label} is not in a graph; build it on an SDVariable")
+            raise ValueError(f"{self.caller} is not in a graph; build it on an SDVariable")
         return self.sameDiff
 
     def run_on(self, values: Sequence[Any], **fields: Any) -> list[Any]:
@@ -93,7 +93,7 @@ class Node:
         if index is None:
             return args[0] if args else None
         if not 0 <= index < len(args):
-            raise IndexError(f"{self.label}: input {index} does not exist; it has {len(args)}")
+            raise IndexError(f"{self.caller}: input {index} does not exist; it has {len(args)}")
         return args[index]
 
     def argNames(self) -> list[str]:
@@ -105,7 +105,7 @@ class Node:
     def rarg(self) -> Any:
         if len(self.args() or ()) != 2:
             raise ValueError(
-                f"{self.label}: rarg() needs exactly two inputs; it has {len(self.args() or ())}"
+                f"{self.caller}: rarg() needs exactly two inputs; it has {len(self.args() or ())}"
             )
         return self.arg(1)
 

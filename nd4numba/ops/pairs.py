@@ -55,12 +55,12 @@ class Reduce3(Reduction):
             reduced = [x.dims[axis] for axis in self.call().axes(x.ndim)]
             if [y.dims[axis] for axis in self._axes_of(y)] != reduced:
                 raise ValueError(
-                    f"{self.label}: x is reduced over {reduced}, which are not the same axes of y, "
-                    f"with {y.dims}; transpose it"
+                    f"{self.caller}: x is reduced over {reduced}, which are not the same axes of "
+                    f"y, with {y.dims}; transpose it"
                 )
-            y = labels.in_order_of(self.label, "y", y, x, reduced)
-        units.check(self.label, {"x": x, "y": y})
-        return self.detached(y=arrays.operand(self.label, y)).operands()
+            y = labels.in_order_of(self.caller, "y", y, x, reduced)
+        units.check(self.caller, {"x": x, "y": y})
+        return self.detached(y=arrays.operand(self.caller, y)).operands()
 
     def is_blank(self) -> bool:
         return self.x is None or self.y is None
@@ -68,15 +68,15 @@ class Reduce3(Reduction):
     def rank(self) -> int | None:
         if self.convention is Convention.ND4J:
             return super().rank()
-        shape = broadcast_shapes(self.label, [self.operands()[name].shape for name in self.inputs])
+        shape = broadcast_shapes(self.caller, [self.operands()[name].shape for name in self.inputs])
         return None if shape is None else len(shape)
 
     def validateDataTypes(self) -> bool:
         """As in ND4J, ``y`` must have the dtype of ``x``. Execution promotes them regardless."""
         super().validateDataTypes()
-        x, y = (element_dtype(self.label, dtype) for dtype in self.input_types())
+        x, y = (element_dtype(self.caller, dtype) for dtype in self.input_types())
         if x != y:
-            raise TypeError(f"{self.label}: x has dtype {x} and y has {y}; convert one of them")
+            raise TypeError(f"{self.caller}: x has dtype {x} and y has {y}; convert one of them")
         return True
 
     def arrange(self, x: Any, y: Any) -> tuple[Any, Any, Shape]:
@@ -118,7 +118,7 @@ class Reduce3(Reduction):
                 y = y.transpose([*y_kept, *y_axes]).reshape([x.shape[axis] for axis in order])
                 return x, y.transpose(np.argsort(order).tolist()), axes
         raise ValueError(
-            f"{self.label}: x of shape {x.shape} and y of shape {y.shape} do not pair up along "
+            f"{self.caller}: x of shape {x.shape} and y of shape {y.shape} do not pair up along "
             f"{axes}; their slices must be "
             "equally long, and equally many unless y is one slice or allDistances is set"
         )
@@ -218,4 +218,4 @@ class EqualsWithEps(Reduce3, name="equals_with_eps", num=4):
         )
 
     def comparison(self) -> Comparison:
-        return Comparison.of(self.label, None, 0, self.eps)
+        return Comparison.of(self.caller, None, 0, self.eps)

@@ -12,8 +12,8 @@ from nd4numba import arrays, dispatch, spec
 from nd4numba.arrays import Array
 from nd4numba.dtypes import FLOAT64, DType, checked_dtype, float_type, is_float, promote
 from nd4numba.kernels.elementwise import draws
-from nd4numba.kernels.runtime import engine
-from nd4numba.kernels.runtime.engine import Bound
+from nd4numba.kernels.plans import engine
+from nd4numba.kernels.plans.engine import Bound
 from nd4numba.shape import Shape, broadcast_shapes
 
 from .sequences import Generator
@@ -44,7 +44,7 @@ class RandomOp(Generator):
     def _require_input(self) -> None:
         if self.is_blank():
             raise ValueError(
-                f"{self.label}: needs {', '.join(self.operand_names)}, and shape= or z= unless an "
+                f"{self.caller}: needs {', '.join(self.operand_names)}, and shape= or z= unless an "
                 "array gives the shape"
             )
 
@@ -65,7 +65,7 @@ class RandomOp(Generator):
         (dtype,) = super().output_types(dtypes)
         if not is_float(dtype):
             raise TypeError(
-                f"{self.label}: the result must be floating, not {dtype}; convert it afterwards"
+                f"{self.caller}: the result must be floating, not {dtype}; convert it afterwards"
             )
         return [dtype]
 
@@ -73,15 +73,15 @@ class RandomOp(Generator):
         given = [source.shape for source in self.sources()]
         z = self.given_z()
         if self.shape is None and (z is None or self.data_count):
-            return [broadcast_shapes(self.label, given)]
+            return [broadcast_shapes(self.caller, given)]
         shape = (
             z.shape
             if self.shape is None
             else tuple(map(operator.index, np.ravel(self.shape).tolist()))
         )
-        if min(shape, default=0) < 0 or broadcast_shapes(self.label, [shape, *given]) != shape:
+        if min(shape, default=0) < 0 or broadcast_shapes(self.caller, [shape, *given]) != shape:
             raise ValueError(
-                f"{self.label}: cannot draw shape {shape} from parameters of shapes {given}"
+                f"{self.caller}: cannot draw shape {shape} from parameters of shapes {given}"
             )
         return [shape]
 
@@ -92,7 +92,7 @@ class RandomOp(Generator):
     def reduced(self, reduction: spec.Spec, x: Any, initial: Any = None) -> Any:
         """Of a whole parameter, in float64."""
         return dispatch.reduce(
-            reduction, self.label, x, None, FLOAT64, None, False, True, False, initial
+            reduction, self.caller, x, None, FLOAT64, None, False, True, False, initial
         )
 
     def cost(self) -> int:
@@ -101,7 +101,7 @@ class RandomOp(Generator):
 
     def check_chance(self, p: Any) -> None:
         if not (self.reduced(spec.MIN, p, 0) >= 0 and self.reduced(spec.MAX, p, 1) <= 1):
-            raise ValueError(f"{self.label}: p must lie from 0 to 1")
+            raise ValueError(f"{self.caller}: p must lie from 0 to 1")
 
     def bind(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Bound]:
         if "p" in self.operand_names:
@@ -110,9 +110,9 @@ class RandomOp(Generator):
             (key,) = np.random.SeedSequence(self.seed).generate_state(1, np.uint64)
         except (TypeError, ValueError) as error:
             raise type(error)(
-                f"{self.label}: seed must be a non-negative integer, not {self.seed!r}"
+                f"{self.caller}: seed must be a non-negative integer, not {self.seed!r}"
             ) from error
-        data = [checked_dtype(self.label, source.dtype) for source in sources[: self.data_count]]
+        data = [checked_dtype(self.caller, source.dtype) for source in sources[: self.data_count]]
         seen = [promote(*data)] * len(data) if data else []
         seen += [FLOAT64] * (len(sources) - len(data))
         op = engine.bind(self.kind, seen, [key, *self.params()], output=result)
@@ -144,7 +144,7 @@ class UniformDistribution(
         if self.arg_fields():
             return [start, stop]
         if not (np.isfinite(start).all() and np.isfinite(stop).all()):
-            raise ValueError(f"{self.label}: from_ and to must be finite")
+            raise ValueError(f"{self.caller}: from_ and to must be finite")
         dtype = (
             self.resultType()
             if self.shape is not None or self.z is not None or start.ndim or stop.ndim
@@ -248,11 +248,11 @@ class BinomialDistributionEx(RandomOp, name="distribution_binomial_ex", num=9):
         trials = (
             np.size(self.p)
             if self.trials is None
-            else arrays.number(self.label, "trials", self.trials)
+            else arrays.number(self.caller, "trials", self.trials)
         )
         if trials < 0 or trials != int(trials):
             raise ValueError(
-                f"{self.label}: trials must be a whole number, 0 or more, not {trials!r}"
+                f"{self.caller}: trials must be a whole number, 0 or more, not {trials!r}"
             )
         return np.int64(trials)
 
@@ -278,7 +278,7 @@ class BinomialDistribution(BinomialDistributionEx, name="distribution_binomial",
         trials = self.trial_count()
         if self.p.ndim and self.p.size != trials:
             raise ValueError(
-                f"{self.label}: p has {self.p.size} chances for {trials} trials; "
+                f"{self.caller}: p has {self.p.size} chances for {trials} trials; "
                 "for one per element use BinomialDistributionEx"
             )
         return [trials, _address(self.p), np.int64(8 if self.p.ndim else 0)]
@@ -312,7 +312,7 @@ class Choice(RandomOp, name="choice", num=5):
         source, p = self.operands().values()
         if source.size != p.size or not p.size or arrays.masks_of([source, p]):
             raise ValueError(
-                f"{self.label}: source and p must be unmasked, equally long and not empty; "
+                f"{self.caller}: source and p must be unmasked, equally long and not empty; "
                 f"got {source.size} and {p.size}"
             )
         self.check_chance(p)
@@ -370,7 +370,7 @@ class AlphaDropOut(DropOut, name="alpha_dropout", num=12):
 
     def params(self) -> Sequence[Any]:
         return [
-            arrays.cast(self.label, name, getattr(self, name), FLOAT64)
+            arrays.cast(self.caller, name, getattr(self, name), FLOAT64)
             for name in self.extra_names[1:]
         ]
 

@@ -58,7 +58,7 @@ class SliceOp(AxisOp):
     def call(self) -> Call:
         axis = self._dimensions if self.convention is Convention.ND4J else self.dimensions
         return describe(
-            self.spec, self.label, self.convention, () if self.isEmptyReduce else axis,
+            self.spec, self.caller, self.convention, () if self.isEmptyReduce else axis,
             self.keepDims, self.dataType, self.skipna, self.weights is not None,
             self.lost_degrees(), self.initial, self.fill, self.comparison(), self.exclusive,
             self.reverse,
@@ -66,7 +66,7 @@ class SliceOp(AxisOp):
 
     def operands(self) -> dict[str, Any]:
         given = {name: vars(self).get(name) for name in self.operand_names}
-        return arrays.operands(self.label, given, self.numbers())
+        return arrays.operands(self.caller, given, self.numbers())
 
     def getValue(self, name: str) -> Any:
         """A field that this op would ignore is no property of it."""
@@ -76,7 +76,7 @@ class SliceOp(AxisOp):
             and name not in vars(self)
             and not fills
         ):
-            raise AttributeError(f"{self.label} has no property {name!r}")
+            raise AttributeError(f"{self.caller} has no property {name!r}")
         return super().getValue(name)
 
     def described(self) -> tuple[Call, dict[str, Any]]:
@@ -122,7 +122,7 @@ class SliceOp(AxisOp):
         count = len(self.inputs) + (self.weights is not None)
         if len(dtypes) > count + 1 or not all(map(is_integer, dtypes[count:])):
             raise ValueError(
-                f"{self.label}: expected {count} input dtype(s) and perhaps an integer one for "
+                f"{self.caller}: expected {count} input dtype(s) and perhaps an integer one for "
                 f"axes, got {dtypes}"
             )
         return [self.call().output_type(dtypes[:count])]
@@ -179,7 +179,7 @@ class Reduction(SliceOp):
         if not plain or self.isEmptyReduce or not x.ndim or 1 in x.shape or self.output_count > 1:
             return super().exec()
         result = dispatch.reduce(
-            self.spec, self.label, x, self._dimensions, None, None, self.keepDims, True, False,
+            self.spec, self.caller, x, self._dimensions, None, None, self.keepDims, True, False,
             ddof=self.lost_degrees(), convention=self.convention,
         )  # fmt: skip
         self.z = self._own_z = np.asarray(result)
@@ -193,7 +193,7 @@ class Reduction(SliceOp):
             return self.exec()
         _, shape, axes = self.resolved().aligned()
         if slice_length(shape, axes) != 1:
-            raise ValueError(f"{self.label}: noOp() needs slices of one element; use exec()")
+            raise ValueError(f"{self.caller}: noOp() needs slices of one element; use exec()")
         return self._packed(super().compute())
 
     def compute(self) -> list[Any]:

@@ -13,9 +13,9 @@ from nd4numba.call import Convention
 from nd4numba.dtypes import BOOL, FLOAT64, DType, checked_dtype, is_float, sum_type
 from nd4numba.kernels.conditions import Test
 from nd4numba.kernels.elementwise import scalars
+from nd4numba.kernels.plans import engine
+from nd4numba.kernels.plans.engine import Bound
 from nd4numba.kernels.reducer import ElementwiseOp
-from nd4numba.kernels.runtime import engine
-from nd4numba.kernels.runtime.engine import Bound
 from nd4numba.shape import Shape, reduced_shape
 
 from .axes import AxisOp
@@ -61,7 +61,7 @@ class ScalarOp(Elementwise, AxisOp):
         scalar, given = self.scalar(), {"x": self.x}
         if not isinstance(scalar, int | float | np.generic):
             given["scalarValue" if self.y is None else "y"] = scalar
-        return arrays.operands(self.label, given, self.numbers())
+        return arrays.operands(self.caller, given, self.numbers())
 
     def numbers(self) -> dict[str, Any]:
         return {} if self.op_type is OpType["SCALAR_BOOL"] else super().numbers()
@@ -74,7 +74,7 @@ class ScalarOp(Elementwise, AxisOp):
 
     def converted(self, value: Any, dtype: DType) -> Any:
         """One scalar as the kernel takes it."""
-        return arrays.cast(self.label, "scalar", value, dtype)
+        return arrays.cast(self.caller, "scalar", value, dtype)
 
     def scalar_type(self, given: DType, dtype: DType) -> DType:
         return dtype
@@ -87,7 +87,7 @@ class ScalarOp(Elementwise, AxisOp):
                 x,
                 np.asarray(
                     self.converted(
-                        values.reshape(()) if rest else values, checked_dtype(self.label, x.dtype)
+                        values.reshape(()) if rest else values, checked_dtype(self.caller, x.dtype)
                     )
                 ),
             ]
@@ -98,7 +98,7 @@ class ScalarOp(Elementwise, AxisOp):
                 return [x, values.reshape(())]
             keyword = "axis" if self.convention is Convention.NUMPY else "dimensions"
             raise ValueError(
-                f"{self.label}: got scalars of shape {values.shape}; "
+                f"{self.caller}: got scalars of shape {values.shape}; "
                 f"pass one, or {keyword}= for one per slice"
             )
         axes = self.dimensions or ()
@@ -113,13 +113,13 @@ class ScalarOp(Elementwise, AxisOp):
             (math.prod(n or 0 for n in dropped),),
         ):
             raise ValueError(
-                f"{self.label}: got scalars of shape {values.shape}, expected {dropped}: one for "
+                f"{self.caller}: got scalars of shape {values.shape}, expected {dropped}: one for "
                 f"each slice along {axes}"
             )
         return [x, values if values.shape == kept else values.reshape(kept)]
 
     def seen_types(self, sources: Sequence[Any]) -> list[DType]:
-        x, given = (checked_dtype(self.label, source.dtype) for source in sources)
+        x, given = (checked_dtype(self.caller, source.dtype) for source in sources)
         return [x, self.scalar_type(given, x)]
 
     def bind(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Bound]:
@@ -136,7 +136,7 @@ class Comparing(ScalarOp):
     eps = 0.0
 
     def converted(self, value: Any, dtype: DType) -> Any:
-        return arrays.comparand(self.label, value, dtype)
+        return arrays.comparand(self.caller, value, dtype)
 
     def scalar_type(self, given: DType, dtype: DType) -> DType:
         if is_float(dtype) or (not is_float(given) and np.can_cast(given, dtype)):
@@ -144,7 +144,7 @@ class Comparing(ScalarOp):
         return FLOAT64 if is_float(given) else sum_type(given)
 
     def bind(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Bound]:
-        eps = arrays.tolerance(self.label, self.eps)
+        eps = arrays.tolerance(self.caller, self.eps)
         return [
             engine.bind(
                 scalars.Compare,

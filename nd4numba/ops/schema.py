@@ -41,7 +41,7 @@ def stored(op: Any) -> dict[str, Any]:
     """An op's fields under their stored names. Attributes of the user's own keep theirs."""
     fields = {_STORED.get(attribute, attribute): value for attribute, value in vars(op).items()}
     if fields.pop("convention", None) is Convention.NUMPY:
-        fields["function"] = op.label
+        fields["function"] = op.caller
     return fields
 
 

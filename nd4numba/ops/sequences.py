@@ -16,8 +16,8 @@ from nd4numba.call import Convention
 from nd4numba.dtypes import BOOL, FLOAT64, DType, checked_dtype, is_float
 from nd4numba.foreign import units
 from nd4numba.kernels.elementwise import sequences
-from nd4numba.kernels.runtime import engine
-from nd4numba.kernels.runtime.engine import Bound
+from nd4numba.kernels.plans import engine
+from nd4numba.kernels.plans.engine import Bound
 from nd4numba.shape import Shape
 
 from .axes import AxisOp
@@ -43,14 +43,14 @@ class Generator(Elementwise, AxisOp):
         z = self.targets()[0]
         if z is not None and not isinstance(z, np.ndarray):
             raise TypeError(
-                f"{self.label}: {self.target_label} must be a NumPy array, not {type(z).__name__}"
+                f"{self.caller}: {self.target_name} must be a NumPy array, not {type(z).__name__}"
             )
         return z
 
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
         z = self.given_z()
         wanted = self.dataType if self.dataType is not None or z is None else z.dtype
-        return [self.default_type(dtypes) if wanted is None else checked_dtype(self.label, wanted)]
+        return [self.default_type(dtypes) if wanted is None else checked_dtype(self.caller, wanted)]
 
 
 class Progression(Generator):
@@ -67,7 +67,7 @@ class Progression(Generator):
         return None if self.is_blank() else self.calculateOutputShape()[0].shape
 
     def operands(self) -> dict[str, Any]:
-        units.check(self.label, {name: getattr(self, name) for name in self.extra_names})
+        units.check(self.caller, {name: getattr(self, name) for name in self.extra_names})
         return {name: getattr(self, name) for name in self.arg_fields()}
 
     def sources(self) -> list[Any]:
@@ -75,10 +75,10 @@ class Progression(Generator):
 
     def exact(self, field: str) -> Fraction:
         names = {"from_": "start", "to": "stop"} if self.convention is Convention.NUMPY else {}
-        label = names.get(field, field)
-        value = arrays.number(self.label, label, getattr(self, field))
+        argument = names.get(field, field)
+        value = arrays.number(self.caller, argument, getattr(self, field))
         if isinstance(value, float) and not math.isfinite(value):
-            raise ValueError(f"{self.label}: {label} must be finite, not {value}")
+            raise ValueError(f"{self.caller}: {argument} must be finite, not {value}")
         return Fraction(value)
 
     def spacing(self, length: int) -> Fraction:
@@ -97,10 +97,10 @@ class Progression(Generator):
             ]
         if result == BOOL:
             raise TypeError(
-                f"{self.label}: dtype bool cannot hold a sequence; use an integer or a float dtype"
+                f"{self.caller}: dtype bool cannot hold a sequence; use an integer or a float dtype"
             )
         for value in ends[:length]:
-            arrays.cast(self.label, "an end point", math.floor(value), result)
+            arrays.cast(self.caller, "an end point", math.floor(value), result)
         return [
             engine.bind(
                 sequences.IntegerSequence,
@@ -191,12 +191,12 @@ class Linspace(Progression, name="linspace_random", num=4, tensorflow="LinSpace"
         if self.length is None:
             return [z.shape]
         if isinstance(self.length, bool) or not isinstance(
-            arrays.number(self.label, "the length", self.length), int
+            arrays.number(self.caller, "the length", self.length), int
         ):
-            raise TypeError(f"{self.label}: the length must be an integer, not {self.length!r}")
+            raise TypeError(f"{self.caller}: the length must be an integer, not {self.length!r}")
         length = operator.index(self.length)
         if length < 0:
-            raise ValueError(f"{self.label}: the length must be 0 or more, not {length}")
+            raise ValueError(f"{self.caller}: the length must be 0 or more, not {length}")
         any_shape = self.convention is Convention.ND4J
         return [z.shape if any_shape and z is not None and z.size == length else (length,)]
 
@@ -232,7 +232,7 @@ class Range(Progression, name="range", num=4, onnx="Range", tensorflow="Range"):
             return [(None,)]
         start, stop, step = map(self.exact, self.operand_names)
         if not step:
-            raise ValueError(f"{self.label}: step must not be 0")
+            raise ValueError(f"{self.caller}: step must not be 0")
         # Floats are divided as floats, as in NumPy: 0.1 is not quite a tenth, but is meant as one.
         whole = start.denominator == stop.denominator == step.denominator == 1
         steps = (stop - start) / step if whole else (float(stop) - float(start)) / float(step)

@@ -21,16 +21,16 @@ from .statistics import Mean, Variance
 class Compound(Reduction):
     """A reduction with several outputs, each a reduction of its own."""
 
-    def members(self) -> Sequence[Reduction]:
+    def parts(self) -> Sequence[Reduction]:
         raise NotImplementedError
 
     def route(self) -> tuple[dispatch.Route, dict[str, Any], dispatch.Outs]:
-        members = self.members()
-        calls, found = tuple(member.call() for member in members), members[0].operands()
-        outs = dispatch.given([member.z for member in members])
+        parts = self.parts()
+        calls, found = tuple(part.call() for part in parts), parts[0].operands()
+        outs = dispatch.given([part.z for part in parts])
         return dispatch.route(calls, found, outs), found, outs
 
-    def member(self, cls: type[Reduction], out: Any, **fields: Any) -> Reduction:
+    def part(self, cls: type[Reduction], out: Any, **fields: Any) -> Reduction:
         op = cls()
         vars(op).update(
             x=self.x,
@@ -53,11 +53,11 @@ class Moments(Compound, name="moments"):
         (mean,) = super().output_types(dtypes)
         return [mean, real_type(mean)]
 
-    def members(self) -> Sequence[Reduction]:
+    def parts(self) -> Sequence[Reduction]:
         mean, variance = self.targets()
-        members = self.member(Mean, mean), self.member(Variance, variance, biasCorrected=False)
-        members[1].called_as(self.label)  # an empty slice gives NaN
-        return members
+        parts = self.part(Mean, mean), self.part(Variance, variance, biasCorrected=False)
+        parts[1].called_as(self.caller)  # an empty slice gives NaN
+        return parts
 
 
 class ShiftedSum(Reduction, name="shifted_sum", listed=False):
@@ -98,19 +98,19 @@ class SufficientStatistics(Compound, name="sufficient_statistics"):
     def output_shapes(self) -> list[Any]:
         return [(), *super().output_shapes()[1:]]
 
-    def members(self) -> Sequence[Reduction]:
+    def parts(self) -> Sequence[Reduction]:
         shift = 0 if self.shift is None else self.shift
         outs = enumerate(self.targets())
-        return [self.member(ShiftedSum, out, y=shift, power=power) for power, out in outs if power]
+        return [self.part(ShiftedSum, out, y=shift, power=power) for power, out in outs if power]
 
     def count(self) -> Array:
         found, shape, axes = self.resolved().aligned()
         if arrays.masks_of(found.values()):
             raise TypeError(
-                f"{self.label}: a mask would need a count for each slice; use Moments instead"
+                f"{self.caller}: a mask would need a count for each slice; use Moments instead"
             )
         return np.asarray(
-            arrays.cast(self.label, "n", slice_length(shape, axes), self.resultType())
+            arrays.cast(self.caller, "n", slice_length(shape, axes), self.resultType())
         )
 
     def run(self, route: dispatch.Route, found: dict[str, Any], outs: dispatch.Outs) -> list[Any]:

@@ -57,7 +57,7 @@ class Variance(Reduction, name="var", num=0):
         return (
             int(bool(self.biasCorrected))
             if self.ddof is None
-            else arrays.number(self.label, "ddof", self.ddof)
+            else arrays.number(self.caller, "ddof", self.ddof)
         )
 
     def validateDataTypes(self) -> bool:

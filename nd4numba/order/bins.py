@@ -12,28 +12,28 @@ from nd4numba.arrays import Array
 from nd4numba.dtypes import BFLOAT16, BOOL, FLOAT32, INT64, DType, is_float, is_time, limits
 
 
-def given_edges(label: str, bins: Any, data: DType) -> Array:
+def given_edges(caller: str, bins: Any, data: DType) -> Array:
     if is_time(data):
         edges = np.array(bins)
         if edges.dtype.kind != data.kind:
-            raise TypeError(f"{label}: bins must be an array of {data.type.__name__}, as x is")
+            raise TypeError(f"{caller}: bins must be an array of {data.type.__name__}, as x is")
     else:
-        edges = arrays.real_numbers(label, "bins", bins).copy()
+        edges = arrays.real_numbers(caller, "bins", bins).copy()
     if edges.ndim != 1:
-        raise ValueError(f"{label}: bins must be a number or have one axis, not {edges.ndim}")
+        raise ValueError(f"{caller}: bins must be a number or have one axis, not {edges.ndim}")
     if not ((edges == edges).all() and (edges[:-1] <= edges[1:]).all()):
-        raise ValueError(f"{label}: bins must increase monotonically, with no NaN")
+        raise ValueError(f"{caller}: bins must increase monotonically, with no NaN")
     return edges
 
 
-def numpy_edges(label: str, values: Any, bins: Any, span: Any) -> Array:
+def numpy_edges(caller: str, values: Any, bins: Any, span: Any) -> Array:
     """For a number of bins, ``values`` need hold only the least and the most."""
     wider = {BOOL: np.dtype("u1"), BFLOAT16: FLOAT32}.get(values.dtype, values.dtype)
     try:
         return np.histogram_bin_edges(values.astype(wider, copy=False), bins, span)
     except (TypeError, ValueError) as error:
         advice = "; pass range=, or skipna=True" * ("autodetected" in str(error))
-        raise type(error)(f"{label}: bins={bins!r}, range={span!r}: {error}{advice}") from None
+        raise type(error)(f"{caller}: bins={bins!r}, range={span!r}: {error}{advice}") from None
 
 
 def as_elements(edges: Array, dtype: DType, covers: bool) -> tuple[Array, Array | None]:

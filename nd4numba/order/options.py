@@ -30,9 +30,9 @@ from nd4numba.dtypes import (
 )
 from nd4numba.kernels.order import statistics
 from nd4numba.kernels.order.statistics import METHODS
-from nd4numba.kernels.runtime import histograms, ordering
-from nd4numba.kernels.runtime.engine import Inputs
-from nd4numba.kernels.runtime.ordering import Launch
+from nd4numba.kernels.plans import histograms, ordering
+from nd4numba.kernels.plans.engine import Inputs
+from nd4numba.kernels.plans.ordering import Launch
 from nd4numba.shape import Shape, reduced_shape
 
 from . import bins
@@ -61,7 +61,7 @@ class Options(ABC):
         place = self.place(axes, len(left))
         return (*left[:place], *own, *left[place:])
 
-    def check_length(self, label: str, length: int) -> None:  # noqa: B027 - most take any
+    def check_length(self, caller: str, length: int) -> None:  # noqa: B027 - most take any
         """Refuse slices that are too short."""
 
     @abstractmethod
@@ -99,18 +99,18 @@ class Quantiles(Options):
     method: int
 
     @classmethod
-    def of(cls, label: str, q: Any, whole: int, method: Any, is_weighted: bool) -> Quantiles:
+    def of(cls, caller: str, q: Any, whole: int, method: Any, is_weighted: bool) -> Quantiles:
         """``whole`` is the ``q`` of the largest element."""
         if not isinstance(method, str) or method not in METHODS:
-            raise ValueError(f"{label}: method={method!r} is not one of {', '.join(METHODS)}")
+            raise ValueError(f"{caller}: method={method!r} is not one of {', '.join(METHODS)}")
         if is_weighted and method != "inverted_cdf":
-            raise ValueError(f"{label}: weights need method='inverted_cdf', not {method!r}")
+            raise ValueError(f"{caller}: weights need method='inverted_cdf', not {method!r}")
         is_weak = type(q) is float or (type(q) is int and whole != 1)
-        given = np.asarray(q, FLOAT64) if is_weak else arrays.real_numbers(label, "q", q)
+        given = np.asarray(q, FLOAT64) if is_weak else arrays.real_numbers(caller, "q", q)
         fractions = given if whole == 1 else np.true_divide(given, whole)
         if given.size and not (given.min() >= 0 and given.max() <= whole):
             wrong = given[~((given >= 0) & (given <= whole))][0]
-            raise ValueError(f"{label}: q must be in the range [0, {whole}], not {wrong}")
+            raise ValueError(f"{caller}: q must be in the range [0, {whole}], not {wrong}")
         dtype = None if is_weak else fractions.dtype
         return cls(fractions.astype(FLOAT64).tobytes(), given.shape, dtype, METHODS.index(method))
 
@@ -149,13 +149,13 @@ class Deviation(Options):
     scale: float
 
     @classmethod
-    def of(cls, label: str, scale: Any) -> Deviation:
+    def of(cls, caller: str, scale: Any) -> Deviation:
         if isinstance(scale, str):
             if scale.lower() != "normal":
-                raise ValueError(f"{label}: scale must be a number or 'normal', not {scale!r}")
+                raise ValueError(f"{caller}: scale must be a number or 'normal', not {scale!r}")
             return cls(distributions.NormalDist().inv_cdf(0.75))
-        if not 0 < abs(number := arrays.number(label, "scale", scale)) < math.inf:
-            raise ValueError(f"{label}: scale must be finite and not 0, but is {scale!r}")
+        if not 0 < abs(number := arrays.number(caller, "scale", scale)) < math.inf:
+            raise ValueError(f"{caller}: scale must be finite and not 0, but is {scale!r}")
         return cls(float(number))
 
     def dtypes(self, data: DType, weights: DType | None) -> list[DType]:
@@ -172,12 +172,12 @@ class Clipping(Options):
     readmits: bool  # the last round's bounds are applied to all of the slice
 
     @classmethod
-    def of(cls, label: str, sigma: Any, maxiters: Any, readmits: bool) -> Clipping:
-        if not (number := arrays.number(label, "sigma", sigma)) > 0:
-            raise ValueError(f"{label}: sigma must be above 0, not {sigma!r}")
+    def of(cls, caller: str, sigma: Any, maxiters: Any, readmits: bool) -> Clipping:
+        if not (number := arrays.number(caller, "sigma", sigma)) > 0:
+            raise ValueError(f"{caller}: sigma must be above 0, not {sigma!r}")
         rounds = 1 << 62
         if maxiters is not None and maxiters != math.inf:
-            rounds = min(arrays.whole_number(label, "maxiters", maxiters, least=1), rounds)
+            rounds = min(arrays.whole_number(caller, "maxiters", maxiters, least=1), rounds)
         return cls(float(number), rounds, readmits)
 
     def dtypes(self, data: DType, weights: DType | None) -> list[DType]:
@@ -208,9 +208,9 @@ class Top(Options):
         place = self.place(axes, len(left))
         return (*left[:place], *own, *left[place + (keepdims and bool(axes)) :])
 
-    def check_length(self, label: str, length: int) -> None:
+    def check_length(self, caller: str, length: int) -> None:
         if self.k > length and not self.is_partial:
-            raise ValueError(f"{label}: k={self.k} is more than the {length} elements of a slice")
+            raise ValueError(f"{caller}: k={self.k} is more than the {length} elements of a slice")
 
     def dtypes(self, data: DType, weights: DType | None) -> list[DType]:
         return [data, INT64]

@@ -13,7 +13,7 @@ from nd4numba.arrays import Array, data_of
 from nd4numba.call import Aligned, Call
 from nd4numba.dtypes import DType, is_integer
 from nd4numba.kernels.order.records import BAD_WEIGHT
-from nd4numba.kernels.runtime.engine import Inputs
+from nd4numba.kernels.plans.engine import Inputs
 from nd4numba.shape import Shape, reduced_shape, slice_length
 
 from .options import Histogram, Options, Top
@@ -24,7 +24,7 @@ def declared(call: Call, aligned: Aligned) -> tuple[Shape, list[DType]]:
     options: Options = call.order
     (found, shape, axes), dtypes = aligned, call.input_types(aligned.found)
     data = call.common_type(dtypes)
-    options.check_length(call.label, slice_length(shape, axes))
+    options.check_length(call.caller, slice_length(shape, axes))
     weights = dtypes[-1] if "weights" in found else None
     return options.laid_out(options.members, shape, axes, call.keepdims), options.dtypes(
         data, weights
@@ -38,11 +38,11 @@ def inputs_of(call: Call, found: Mapping[str, Any], shape: Shape) -> Inputs:
     return inputs._replace(data=(*inputs.data, *weights), weights=None)
 
 
-def check_fault(label: str, fault: int) -> None:
+def check_fault(caller: str, fault: int) -> None:
     if fault & BAD_WEIGHT:
-        raise ValueError(f"{label}: weights must be finite, and 0 or more")
+        raise ValueError(f"{caller}: weights must be finite, and 0 or more")
     if fault:
-        raise ValueError(f"{label}: the weights of a slice add up to 0, or overflow")
+        raise ValueError(f"{caller}: the weights of a slice add up to 0, or overflow")
 
 
 class Ordered:
@@ -69,10 +69,12 @@ class Ordered:
         self.launches: dict[tuple[bool, ...], Any] = {}  # by which results are the outs themselves
 
     def _check_out(self, out: Any, index: int) -> None:
-        label, wanted = self.call.label, self.dtypes[index]
+        caller, wanted = self.call.caller, self.dtypes[index]
         self.call.check_out(out, self.shape, wanted)
         if is_integer(wanted) and not np.can_cast(wanted, out.dtype) and out.dtype.kind in "iu":
-            raise TypeError(f"{label}: out has dtype {out.dtype}, which cannot hold every {wanted}")
+            raise TypeError(
+                f"{caller}: out has dtype {out.dtype}, which cannot hold every {wanted}"
+            )
 
     def _members_first(self, result: Array) -> Array:
         """A view, unless the members have several axes that cannot be joined."""
@@ -91,21 +93,23 @@ class Ordered:
         inputs = inputs_of(call, *call.align(found)[:2])
         taken = tuple(self._can_take(out, inputs) for out in outs)
         results = [
-            data_of(out) if is_taken else arrays.allocate(call.label, self.shape, dtype, self.order)
+            data_of(out)
+            if is_taken
+            else arrays.allocate(call.caller, self.shape, dtype, self.order)
             for out, is_taken, dtype in zip(outs, taken, self.dtypes, strict=True)
         ]
         views = [self._members_first(result) for result in results]
         emptied: Any = np.ma.nomask
-        if self.masked and inputs.hidden and not self.is_top:
-            emptied = checks.emptied_slices(inputs, self.axes)(inputs.hidden)
+        if self.masked and inputs.masks and not self.is_top:
+            emptied = checks.emptied_slices(inputs, self.axes)(inputs.masks)
         if views[0].size:
             if self.needs_elements:
                 checks.check_not_empty(call, inputs, self.axes, emptied)
             if taken not in self.launches:
                 self.launches[taken] = self.options.plan(inputs, self.axes, views, call.skipna)
-            check_fault(call.label, self.launches[taken](inputs, views))
+            check_fault(call.caller, self.launches[taken](inputs, views))
         if self.is_top and self.may_fail and not self.masked:
-            check_enough(call.label, results[1])
+            check_enough(call.caller, results[1])
         if not self.masked:
             return list(map(arrays.deliver, results, outs))
         return self._with_masks(results, outs, emptied)
@@ -119,9 +123,9 @@ class Ordered:
         return [arrays.deliver(r, out, mask.copy()) for r, out in zip(results, outs, strict=True)]
 
 
-def check_enough(label: str, indices: Array) -> None:
+def check_enough(caller: str, indices: Array) -> None:
     if indices.size and indices.min() < 0:
         raise ValueError(
-            f"{label}: a slice has fewer than k elements that count; pass a masked array to have "
+            f"{caller}: a slice has fewer than k elements that count; pass a masked array to have "
             "the missing places masked"
         )

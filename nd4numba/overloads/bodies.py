@@ -19,12 +19,13 @@ from nd4numba.dtypes import FLOAT32, DType, is_integer
 from nd4numba.kernels.compiler.intrinsics import address, call, local, pointer, stacked
 from nd4numba.kernels.compiler.linking import linked
 from nd4numba.kernels.compiler.numba_internals import inlined, raiser
-from nd4numba.kernels.inside.inline import one_slice
-from nd4numba.kernels.inside.loader import Routine
-from nd4numba.kernels.inside.records import BAD_AXIS, BAD_SHAPES, LAYOUT, REPEATED_AXIS
-from nd4numba.kernels.inside.traversal import scratch_bytes
+from nd4numba.kernels.njit import lines
+from nd4numba.kernels.njit.inline import one_slice
+from nd4numba.kernels.njit.loader import Routine
+from nd4numba.kernels.njit.records import BAD_AXIS, BAD_SHAPES, LAYOUT, REPEATED_AXIS
+from nd4numba.kernels.njit.traversal import scratch_bytes
 from nd4numba.kernels.order.keys import key_type
-from nd4numba.kernels.runtime import lines, routines
+from nd4numba.kernels.plans import routines
 from nd4numba.kernels.simd.formats import kernel_type
 
 _allocating = register_jitable(fastmath=False, error_model="numpy", _nrt=True)
@@ -33,7 +34,7 @@ _allocating = register_jitable(fastmath=False, error_model="numpy", _nrt=True)
 class Shapes(NamedTuple):
     """What is known of a call's shapes before it runs."""
 
-    label: str
+    caller: str
     rank: int
     axis_count: int  # or -1 for every axis
     keepdims: bool
@@ -61,13 +62,13 @@ def _shape_at(rank: int) -> Any:
 
 
 @functools.cache
-def _raiser(label: str, advice: str | None) -> Any:
+def _raiser(caller: str, advice: str | None) -> Any:
     """A function that raises for a layout's fault, or for empty slices if they have no result."""
-    if_bad_axis = raiser(AxisError, f"{label}: axis is out of bounds")
-    if_repeated = raiser(ValueError, f"{label}: an axis is repeated")
-    if_bad_shapes = raiser(ValueError, f"{label}: the shapes of x and y do not broadcast")
+    if_bad_axis = raiser(AxisError, f"{caller}: axis is out of bounds")
+    if_repeated = raiser(ValueError, f"{caller}: an axis is repeated")
+    if_bad_shapes = raiser(ValueError, f"{caller}: the shapes of x and y do not broadcast")
     if_empty = raiser(
-        ValueError, f"{label}: zero-size slices have nothing to choose from; {advice}"
+        ValueError, f"{caller}: zero-size slices have nothing to choose from; {advice}"
     )
     refuses_empty = advice is not None
 
@@ -82,7 +83,7 @@ def _raiser(label: str, advice: str | None) -> Any:
 
 
 def _preparer(shapes: Shapes, indexed: bool, size: int, advice: str | None) -> Any:
-    prepare, check = linked(routines.traversal_address, "prepare"), _raiser(shapes.label, advice)
+    prepare, check = linked(routines.traversal_address, "prepare"), _raiser(shapes.caller, advice)
     count, keepdims = shapes.axis_count, shapes.keepdims
 
     @inlined
@@ -94,8 +95,8 @@ def _preparer(shapes: Shapes, indexed: bool, size: int, advice: str | None) -> A
     return describe
 
 
-def _index_checker(label: str, may_fail: bool) -> Any:
-    message = f"{label}: All-NaN slice encountered; pass fill= to answer such slices"
+def _index_checker(caller: str, may_fail: bool) -> Any:
+    message = f"{caller}: All-NaN slice encountered; pass fill= to answer such slices"
     if_all_nan = raiser(ValueError, message)
 
     def check(indices: int, count: int) -> None:
@@ -112,7 +113,7 @@ def reduction(
 ) -> Any:  # fmt: skip
     """``run(x, y, axes, params)``. With one array, it is passed twice."""
     indexed = routine.specialization.arithmetic.indexed
-    check_indices = _index_checker(shapes.label, may_fail)
+    check_indices = _index_checker(shapes.caller, may_fail)
     is_flat = len(arrays) == 1 and arrays[0].layout in ("C" if indexed else "CF")
     is_line = all(kind.ndim == 1 for kind in arrays) or (is_flat and shapes.axis_count < 0)
     if is_line and not shapes.result_rank:
@@ -145,7 +146,7 @@ def _line(
 ) -> Any:
     """For one slice with one stride, which needs no layout."""
     reduce = one_slice(routine, from_dtype(dtype), lines.line_address)
-    raise_for, has_axis = _raiser(shapes.label, advice), shapes.axis_count > 0
+    raise_for, has_axis = _raiser(shapes.caller, advice), shapes.axis_count > 0
     size = routine.given[0].itemsize
 
     @inlined
@@ -183,7 +184,7 @@ def order_statistic(
     request = linked(routines.request_address, statistic, data, skipna, fields)
     finalize = linked(routines.finalize_address, statistic, data)
     key_size, first, last = key_type(kernel_type(data)).itemsize, dtypes[0], dtypes[-1]
-    if_outside = raiser(ValueError, f"{shapes.label}: q must be in the range [0, {whole}]")
+    if_outside = raiser(ValueError, f"{shapes.caller}: q must be in the range [0, {whole}]")
 
     @inlined
     def fraction(q: Any) -> Any:

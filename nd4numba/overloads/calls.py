@@ -16,7 +16,7 @@ from numba import TypingError, types
 from nd4numba.call import Call, bind_all
 from nd4numba.dtypes import FLOAT64, INT64, DType
 from nd4numba.functions.members import Member, calls_of, is_member
-from nd4numba.kernels.inside.loader import Routine
+from nd4numba.kernels.njit.loader import Routine
 from nd4numba.kernels.simd.formats import kernel_type
 from nd4numba.spec import Takes
 
@@ -30,18 +30,18 @@ def implementation(
     arguments: Sequence[Any],
     keywords: Mapping[str, Any],
 ) -> Any:
-    label = member if isinstance(member, str) else member.__name__
+    caller = member if isinstance(member, str) else member.__name__
     if isinstance(member, str) and not is_member(member):
         raise TypingError(
-            f"{label} does not reduce a slice to a value, so it is not supported in compiled code"
+            f"{caller} does not reduce a slice to a value, so it is not supported in compiled code"
         )
     signature = inspect.signature(function)
     try:
         given = signature.bind(*arguments, **keywords).arguments
     except TypeError as error:
-        raise TypingError(f"{label}: {error}") from None
+        raise TypingError(f"{caller}: {error}") from None
     try:
-        site = CallSite(label, member, given)
+        site = CallSite(caller, member, given)
         result = site.expression()
     except (TypeError, ValueError, OverflowError) as error:
         raise TypingError(str(error)) from None
@@ -51,13 +51,13 @@ def implementation(
 
 
 class CallSite:
-    def __init__(self, label: str, member: Member, given: Mapping[str, Any]) -> None:
-        self.label, self.member, self.namespace = label, member, {"__name__": __name__}
+    def __init__(self, caller: str, member: Member, given: Mapping[str, Any]) -> None:
+        self.caller, self.member, self.namespace = caller, member, {"__name__": __name__}
         self.arrays = {name: given[name] for name in ("x", "y") if name in given}
-        self.found = {n: np.empty(1, array_dtype(label, n, k)) for n, k in self.arrays.items()}
+        self.found = {n: np.empty(1, array_dtype(caller, n, k)) for n, k in self.arrays.items()}
         self.values = {name: constant(k) for name, k in given.items() if name not in self.arrays}
         self.axis = self.values.pop("axis", None)
-        self.options = {name: stand_in(label, name, value) for name, value in self.values.items()}
+        self.options = {name: stand_in(caller, name, value) for name, value in self.values.items()}
         if not is_known(self.values.get("ddof")) and self.options.get("correction") is not None:
             self.options["ddof"] = 1  # so that the two are refused together
 
@@ -74,13 +74,13 @@ class CallSite:
         return "({}) if skipna else ({})".format(*either)
 
     def _results(self, options: Mapping[str, Any]) -> str:
-        calls = calls_of(self.label, self.member, None, options)
+        calls = calls_of(self.caller, self.member, None, options)
         return ", ".join(self._ordered(c) if c.order else self._reduced(c) for c in calls)
 
     def _shapes(self, call: Call) -> bodies.Shapes:
         rank = max(kind.ndim for kind in self.arrays.values())
         return bodies.Shapes(
-            call.label, rank, axis_count(self.label, self.axis, rank), call.keepdims
+            call.caller, rank, axis_count(self.caller, self.axis, rank), call.keepdims
         )
 
     def _axes(self) -> str:
@@ -95,7 +95,7 @@ class CallSite:
         kind = self.values.get(name or "")
         if name is None or is_known(kind):
             return self.named(default)
-        convert = converter(self.label, name, kind, default.dtype, self.found["x"].dtype)
+        convert = converter(self.caller, name, kind, default.dtype, self.found["x"].dtype)
         return f"{self.named(convert)}({name}{part})"
 
     def _parameters(self, call: Call, defaults: Sequence[Any]) -> list[str]:
@@ -135,7 +135,7 @@ class CallSite:
         members = bool(call.order.members)
         run = bodies.order_statistic(
             self._shapes(call), statistic, tuple(fields.items()), data, call.skipna,
-            tuple(call.order.dtypes(data, None)), members, 100 if "percentile" in self.label else 1,
+            tuple(call.order.dtypes(data, None)), members, 100 if "percentile" in self.caller else 1,
         )  # fmt: skip
         qs = self.named(q) if is_known(q) else "q"
         if isinstance(q, types.BaseTuple):  # a loop cannot take one of mixed types

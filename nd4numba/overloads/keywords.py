@@ -33,30 +33,30 @@ def is_known(value: Any) -> bool:
     return not isinstance(value, types.Type)
 
 
-def array_dtype(label: str, name: str, kind: Any) -> DType:
+def array_dtype(caller: str, name: str, kind: Any) -> DType:
     if not isinstance(kind, types.Array):
-        raise TypeError(f"{label}: in compiled code {name} must be an array, not {kind}")
+        raise TypeError(f"{caller}: in compiled code {name} must be an array, not {kind}")
     return as_dtype(kind.dtype)
 
 
-def axis_count(label: str, axis: Any, rank: int) -> int:
+def axis_count(caller: str, axis: Any, rank: int) -> int:
     """How many axes are named, or -1 for all."""
     if axis is None:
         return -1
     given = axis if isinstance(axis, types.BaseTuple | tuple) else (axis,)
     if not all(type(one) is int or isinstance(one, types.Integer) for one in given):
         raise TypeError(
-            f"{label}: in compiled code axis must be an integer, a tuple or None, not {axis}"
+            f"{caller}: in compiled code axis must be an integer, a tuple or None, not {axis}"
         )
     if len(given) > rank:
-        raise TypeError(f"{label}: axis names {len(given)} axes, but there are only {rank}")
+        raise TypeError(f"{caller}: axis names {len(given)} axes, but there are only {rank}")
     return len(given)
 
 
-def stand_in(label: str, name: str, value: Any) -> Any:
+def stand_in(caller: str, name: str, value: Any) -> Any:
     """What to describe the call with, for a keyword that may be known only by its type."""
     if name in _ONLY_DEFAULT and value is not _ONLY_DEFAULT[name]:
-        raise TypeError(f"{label}: {name}= is not supported in compiled code")
+        raise TypeError(f"{caller}: {name}= is not supported in compiled code")
     if is_known(value):
         return value
     if name == "dtype" and isinstance(value, types.DTypeSpec):
@@ -64,19 +64,19 @@ def stand_in(label: str, name: str, value: Any) -> Any:
     if name == "dtype" and getattr(value, "typing_key", None) in (float, int, bool, complex):
         return np.dtype(value.typing_key)
     if name in ("keepdims", "method", "dtype"):
-        raise TypeError(f"{label}: in compiled code {name}= must be a constant, not {value}")
+        raise TypeError(f"{caller}: in compiled code {name}= must be a constant, not {value}")
     if name == "q":
-        return _quantiles(label, value)
+        return _quantiles(caller, value)
     if name == "initial" and isinstance(value, types.Number | types.NPDatetime | types.NPTimedelta):
         return np.zeros((), as_dtype(value))[()]
     is_whole = name in ("fill", "maxiters")
     if not isinstance(value, types.Integer if is_whole else _REAL):
         wanted = "an integer" if is_whole else "a real number"
-        raise TypeError(f"{label}: in compiled code {name}= must be {wanted}, not {value}")
+        raise TypeError(f"{caller}: in compiled code {name}= must be {wanted}, not {value}")
     return False if name in _SWITCHES else _STAND_INS.get(name, 0)
 
 
-def _quantiles(label: str, kind: Any) -> Any:
+def _quantiles(caller: str, kind: Any) -> Any:
     """A float64 counts as a Python float, which has no say in the result's dtype."""
     if isinstance(kind, _REAL):
         return (
@@ -86,18 +86,18 @@ def _quantiles(label: str, kind: Any) -> Any:
     own = [kind.dtype] if is_list else list(kind) if isinstance(kind, types.BaseTuple) else []
     if not (own and all(isinstance(one, _REAL) for one in own)):
         raise TypeError(
-            f"{label}: in compiled code q must be a number, or a tuple, a list or a 1-D array of "
+            f"{caller}: in compiled code q must be a number, or a tuple, a list or a 1-D array of "
             f"them, not {kind}"
         )
     return np.zeros(1, np.result_type(*(as_dtype(types.unliteral(one)) for one in own)))
 
 
-def converter(label: str, name: str, kind: Any, dtype: DType, data: DType) -> Any:
+def converter(caller: str, name: str, kind: Any, dtype: DType, data: DType) -> Any:
     """A compiled function that checks a keyword's value, and makes it a parameter of ``dtype``."""
     target = from_dtype(dtype)
     if is_time(data) and name == "initial":
         if kind != from_dtype(data):
-            raise TypeError(f"{label}: in compiled code initial= must be a {data}, not {kind}")
+            raise TypeError(f"{caller}: in compiled code initial= must be a {data}, not {kind}")
         return inlined(lambda value: value)
 
     def is_wrong(value: Any) -> Any:
@@ -113,7 +113,7 @@ def converter(label: str, name: str, kind: Any, dtype: DType, data: DType) -> An
         low, high = _common_range(as_dtype(kind), dtype)
         is_wrong = lambda value: not low <= value <= high  # noqa: E731
         error, rule = OverflowError, f"does not fit {dtype}"
-    test, raise_if = inlined(is_wrong), raiser(error, f"{label}: {name} {rule}")
+    test, raise_if = inlined(is_wrong), raiser(error, f"{caller}: {name} {rule}")
 
     @inlined
     def convert(value: Any) -> Any:

@@ -16,9 +16,9 @@ from nd4numba.ops.scans import Scan
 from . import glue, views
 from .expansions import expand
 from .glue import Glue, Var
-from .order import ops_behind
 from .rules import RULES
 from .slices import Slices, wide
+from .topology import ops_behind
 
 
 def require_float(variable: Var) -> None:
@@ -47,7 +47,7 @@ def input_gradients(op: Any, incoming: Sequence[Var]) -> list[Var]:
     outputs = op.outputVariables()
     if len(incoming) != len(outputs):
         raise ValueError(
-            f"{op.label}: expected {len(outputs)} gradient(s), one for each output, got "
+            f"{op.caller}: expected {len(outputs)} gradient(s), one for each output, got "
             f"{len(incoming)}"
         )
     with op.sameDiff.ignoring_masks():

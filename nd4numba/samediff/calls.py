@@ -13,7 +13,7 @@ from nd4numba.spec import Takes
 def run(calls: Sequence[Call], found: Mapping[str, Any], outs: Sequence[Any]) -> list[Any]:
     if unknown := [call for call in calls if call.spec not in CLASSES]:
         raise NotImplementedError(
-            f"{unknown[0].label}: this reduction has no node in a graph, and no gradient; "
+            f"{unknown[0].caller}: this reduction has no node in a graph, and no gradient; "
             "call it on the evaluated array"
         )
     return [_node(call, found, out).exec() for call, out in zip(calls, outs, strict=True)]
@@ -21,7 +21,7 @@ def run(calls: Sequence[Call], found: Mapping[str, Any], outs: Sequence[Any]) ->
 
 def _node(call: Call, found: Mapping[str, Any], out: Any) -> SliceOp:
     op = CLASSES[call.spec]()
-    op.called_as(call.label)
+    op.called_as(call.caller)
     fields = {
         **found,
         "z": out,

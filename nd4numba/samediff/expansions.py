@@ -19,7 +19,7 @@ from nd4numba.dtypes import BOOL, FLOAT64, INT64, is_float
 from nd4numba.kernels.conditions import Test
 from nd4numba.kernels.elementwise.derivatives import Curve
 from nd4numba.kernels.elementwise.scalars import Formula
-from nd4numba.kernels.reductions.extremes import Order
+from nd4numba.kernels.reductions.extremes import Extremum
 from nd4numba.ops.checks import BoolReduction, Count
 from nd4numba.ops.conditions import Conditional
 from nd4numba.ops.extremes import ArgExtreme, Extreme, PeakToPeak
@@ -126,7 +126,7 @@ _FORMULAS: dict[Formula, Callable[[Var, Var], Var]] = {
 @functools.singledispatch
 def expand(op: Any) -> Sequence[Var]:
     """The outputs of ``op``, which is in no graph but has variables for operands."""
-    raise ValueError(f"{op.label} draws random numbers, so it cannot be written in other ops")
+    raise ValueError(f"{op.caller} draws random numbers, so it cannot be written in other ops")
 
 
 def _sources(op: Any) -> list[Var]:
@@ -210,7 +210,7 @@ def _progression(op: Progression) -> Sequence[Var]:
 
 @expand.register
 def _compound(op: Compound) -> Sequence[Var]:
-    results = [member.outputVariable() for member in op.members()]
+    results = [part.outputVariable() for part in op.parts()]
     if isinstance(op, ops.Moments):
         return results
     s = Slices(
@@ -227,8 +227,8 @@ def _scan(op: Scan) -> Sequence[Var]:
     s = Slices(op)
     x = s.only(cast(s.inputs[0], FLOAT64 if is_float(op.resultType()) else INT64), op.spec.identity)
     axes = _static_axes(s)
-    order = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
-    parts = [value.transpose(order) for value in (x, *s.inputs[1:])]
+    extremum = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
+    parts = [value.transpose(extremum) for value in (x, *s.inputs[1:])]
     shape = views.shape_of(parts[0])
     flat = [
         ops.Prod(shape[: len(axes)]).outputVariable(),
@@ -236,14 +236,14 @@ def _scan(op: Scan) -> Sequence[Var]:
     ]
     plain = type(op)(None, 0, exclusive=op.exclusive, reverse=op.reverse)
     plain.update(**{name: part.reshape(flat) for name, part in zip(op.inputs, parts, strict=True)})
-    result = plain.outputVariable().reshape(shape).transpose(np.argsort(order).tolist())
+    result = plain.outputVariable().reshape(shape).transpose(np.argsort(extremum).tolist())
     return [result.reshape(-1) if op.flattens() else result]
 
 
 def _static_axes(s: Slices) -> Sequence[int]:
     if s.axes is None:
         raise ValueError(
-            f"{s.op.label}: its rank or its axes are known only at run time; fix them in the graph"
+            f"{s.op.caller}: its rank or its axes are known only at run time; fix them in the graph"
         )
     return s.axes
 
@@ -328,7 +328,7 @@ def _initial(s: Slices) -> Any:
     value = (
         s.op.spec.identity
         if s.op.initial is None
-        else arrays.number(s.op.label, "initial", s.op.initial)
+        else arrays.number(s.op.caller, "initial", s.op.initial)
     )
     return float(value) if is_float(s.op.resultType()) else int(value)
 
@@ -393,10 +393,10 @@ def _check(op: BoolReduction, s: Slices, x: Var) -> Var:
     return found == 0 if op.emptyValue() else found > 0
 
 
-def _best(s: Slices, x: Var, order: Order) -> tuple[Var, Var]:
+def _best(s: Slices, x: Var, extremum: Extremum) -> tuple[Var, Var]:
     """Each element's key, and each slice's best. Some runtimes skip NaN, so it is put back."""
-    key = abs(_roomy(x)) if order.absolute else _roomy(x)
-    sign = -1 if order.largest else 1
+    key = abs(_roomy(x)) if extremum.absolute else _roomy(x)
+    sign = -1 if extremum.largest else 1
     best = s.along(
         ops.Max if sign < 0 else ops.Min,
         s.only(key, sign * (math.inf if is_float(key.dtype) else 2**63 - 1)),
@@ -415,7 +415,7 @@ def _extreme(op: Extreme, s: Slices, x: Var) -> Var:
 
 @_kept.register
 def _peak_to_peak(op: PeakToPeak, s: Slices, x: Var) -> Var:
-    most, least = (_best(s, x, order)[1] for order in (Order.MAX, Order.MIN))
+    most, least = (_best(s, x, extremum)[1] for extremum in (Extremum.MAX, Extremum.MIN))
     return np.where(s.count() == 0, math.nan if is_float(x.dtype) else 0, most - least)
 
 
@@ -436,7 +436,7 @@ def _arg_extreme(op: ArgExtreme, s: Slices, x: Var) -> Var:
 def _conditional(op: Conditional, s: Slices, x: Var) -> Var:
     value, eps, mode = op.extraArgs or []
     test = TESTS[Test(mode)](
-        _roomy(x), _roomy(s.graph.lift(arrays.comparand(op.label, value, x.dtype))), float(eps)
+        _roomy(x), _roomy(s.graph.lift(arrays.comparand(op.caller, value, x.dtype))), float(eps)
     )
     return (
         _count(s, test)

@@ -39,7 +39,7 @@ class Glue(Op, name="glue", listed=False):
         return self.kind
 
     @property
-    def label(self) -> str:
+    def caller(self) -> str:
         return self.kind
 
     def is_blank(self) -> bool:

@@ -20,7 +20,7 @@ from nd4numba.ops.descriptors import LongShapeDescriptor
 
 from . import backward, masks
 from .glue import Glue, Var
-from .order import ops_behind
+from .topology import ops_behind
 from .variable import ARRAY, CONSTANT, KNOWN_SIZE, PLACEHOLDER, VARIABLE, SDVariable
 from .views import is_static
 
@@ -161,10 +161,10 @@ class SameDiff:
     def addOp(self, op: Op) -> list[SDVariable]:
         """Make ``op`` a node and return its outputs. An op built on variables has done this."""
         if op.sameDiff not in (None, self):
-            raise ValueError(f"{op.label}: this op belongs to another SameDiff")
+            raise ValueError(f"{op.caller}: this op belongs to another SameDiff")
         if op.z is not None:
             raise TypeError(
-                f"{op.label}: a graph's node takes no {op.target_label}; "
+                f"{op.caller}: a graph's node takes no {op.target_name}; "
                 "evaluate its variable instead"
             )
         op._require_input()
@@ -224,7 +224,7 @@ class SameDiff:
         """Infer everything again after a node was edited; on an error, change nothing."""
         if any(op is changed for op in ops_behind(changed.args() or ())):
             raise ValueError(
-                f"{changed.label}: that input depends on this op, which would make a cycle"
+                f"{changed.caller}: that input depends on this op, which would make a cycle"
             )
         saved = [(v, v.shape, v.dtype, v.known) for v in self.variables()]
         try:

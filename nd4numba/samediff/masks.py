@@ -30,13 +30,13 @@ def honour(op: Any, masked: list[Var]) -> Var:
         x, *others = op.args()
         if len(masked) == 1 and masked[0] is x:
             return glue.node(op.kind, x.mask, *others, **op.settings)
-    hidden = functools.reduce(np.logical_or, (x.mask for x in masked))
+    mask = functools.reduce(np.logical_or, (x.mask for x in masked))
     single = len(masked) == 1 and masked[0] is op.x
     if (isinstance(op, Glue) and glue.KINDS[op.kind].elementwise) or (
         isinstance(op, Elementwise) and single
     ):
         return views.broadcast_like(
-            hidden, *map(_bare, op.args() if isinstance(op, Glue) else masked)
+            mask, *map(_bare, op.args() if isinstance(op, Glue) else masked)
         )
     if (
         not isinstance(op, SliceOp)
@@ -45,18 +45,18 @@ def honour(op: Any, masked: list[Var]) -> Var:
         or getattr(op, "allDistances", False)
     ):
         raise TypeError(
-            f"{op.label}: a graph cannot carry a mask through this op; "
+            f"{op.caller}: a graph cannot carry a mask through this op; "
             "use np.where or where= instead"
         )
     if op.weights is not None and op.weights.mask is not None:
-        raise TypeError(f"{op.label}: a graph takes no masked weights; pass weights.filled(0)")
-    hidden = views.broadcast_like(hidden, *(_bare(getattr(op, name)) for name in op.inputs))
-    op.where = ~hidden if op.where is None else np.where(hidden, False, _bare(op.where))
+        raise TypeError(f"{op.caller}: a graph takes no masked weights; pass weights.filled(0)")
+    mask = views.broadcast_like(mask, *(_bare(getattr(op, name)) for name in op.inputs))
+    op.where = ~mask if op.where is None else np.where(mask, False, _bare(op.where))
     if isinstance(op, Scan):
-        return hidden.reshape(-1) if op.flattens() else hidden
+        return mask.reshape(-1) if op.flattens() else mask
     if isinstance(op, Extreme) and op.initial is None:
         op.initial = arrays.number(
-            op.label, "initial", op.call()._replace(skipna=False).bound(op.x.dtype)
+            op.caller, "initial", op.call()._replace(skipna=False).bound(op.x.dtype)
         )
     if isinstance(op, ArgExtreme) and op.fill is None:
         op.fill = -1
@@ -65,7 +65,7 @@ def honour(op: Any, masked: list[Var]) -> Var:
         return None
     along = {"keepDims": op.keepDims, "isEmptyReduce": op.isEmptyReduce}
     if not op.call().masks_exhausted:
-        return All(hidden, op.dimensions, **along).outputVariable()
+        return All(mask, op.dimensions, **along).outputVariable()
     count = TotalWeight(None, op.dimensions, **along)
     count.update(x=_bare(op.x), where=op.where, weights=op.weights, skipna=op.skipna, dataType="f8")
     return count.outputVariable() <= max(op.lost_degrees(), 0)

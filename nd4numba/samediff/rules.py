@@ -104,7 +104,7 @@ def _extreme(s: Slices, g: Var, x: Var) -> Sequence[Var]:
     tied = wide((key == best) | np.isnan(key))
     ties = s.total(tied)
     if op.initial is not None and np.isfinite(float(op.initial)):
-        ties = ties + wide(best == arrays.cast(op.label, "initial", op.initial, key.dtype))
+        ties = ties + wide(best == arrays.cast(op.caller, "initial", op.initial, key.dtype))
     slope = tied * _over(g, ties)
     return [slope if key is x else slope * np.sign(x)]
 

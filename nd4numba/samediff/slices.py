@@ -11,8 +11,8 @@ import numpy as np
 from nd4numba import spec as specs
 from nd4numba.dtypes import FLOAT64, DType, checked_dtype, is_float
 from nd4numba.kernels.elementwise import derivatives
-from nd4numba.kernels.runtime import engine
-from nd4numba.kernels.runtime.engine import Bound
+from nd4numba.kernels.plans import engine
+from nd4numba.kernels.plans.engine import Bound
 from nd4numba.ops import Sum
 from nd4numba.ops.elementwise import Elementwise
 from nd4numba.ops.reduction import SliceOp
@@ -98,10 +98,10 @@ class Slope(Elementwise, name="slope", listed=False):
         self.x, self.formula, self.s, self.a, self.c, self.dataType = x, formula, s, a, c, dataType
 
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
-        return [checked_dtype(self.label, self.dataType)]
+        return [checked_dtype(self.caller, self.dataType)]
 
     def bind(self, sources: Sequence[Any], shape: Shape, result: DType) -> Sequence[Bound]:
-        seen = [checked_dtype(self.label, sources[0].dtype), *[FLOAT64] * 3]
+        seen = [checked_dtype(self.caller, sources[0].dtype), *[FLOAT64] * 3]
         curve = derivatives.Curve(self.formula)
         return [engine.bind(derivatives.Slope, seen, formula=curve, output=result)]
 

@@ -6,7 +6,7 @@
 array([ 2., 10.])
 """
 
-from nd4numba.importing import require
+from nd4numba.samediff.importing import require
 
 _xarray = require("xarray", "xarray")
 

@@ -14,15 +14,15 @@ import nd4numba
 from .assembly import Dims, assemble, by_xarray, coords_without, dims_of
 from .grouping import Groups, hollow
 from .methods import REDUCTIONS, described_as_search, with_methods
-from .operation import Bound, Operation
+from .operation import Applied, Operation
 
 
-def _over(operation: Operation, bound: Bound, dims: Dims) -> list[xr.Variable]:
-    x, axes = bound.x, bound.axes(dims)
+def _over(operation: Operation, applied: Applied, dims: Dims) -> list[xr.Variable]:
+    x, axes = applied.x, applied.axes(dims)
     if not axes and operation.leaves_alone and x.ndim:
         return [x.variable]
     left = (*operation.member_dims, *(dim for dim in x.dims if dim not in dims))
-    return [xr.Variable(left, result) for result in bound.plainly(axes)]
+    return [xr.Variable(left, result) for result in applied.plainly(axes)]
 
 
 @with_methods(REDUCTIONS)
@@ -47,8 +47,11 @@ class Accessor:
         def theirs(names: list[Hashable]) -> Any:
             return by_xarray(owner[names], operation, dim=set(dims) & set(owner[names].dims))
 
-        def reduce(bound: Bound) -> list[xr.Variable]:
-            results, kept = _over(operation, bound, dims), (*operation.member_dims, *bound.x.dims)
+        def reduce(applied: Applied) -> list[xr.Variable]:
+            results, kept = (
+                _over(operation, applied, dims),
+                (*operation.member_dims, *applied.x.dims),
+            )
             return [one.set_dims(kept) for one in results] if operation.keepdims else results
 
         result = assemble(owner, operation, reduce, dims, {}, theirs)
@@ -88,10 +91,10 @@ class Accessor:
         if not labels.size:
             raise ValueError(f"{name}: the dimension {dims[0]!r} is empty")
 
-        def search(bound: Bound) -> list[xr.Variable]:
-            (index,) = _over(operation, bound, dims_of(name, dims, bound.x.dims))
+        def search(applied: Applied) -> list[xr.Variable]:
+            (index,) = _over(operation, applied, dims_of(name, dims, applied.x.dims))
             found = index.copy(data=_taken(labels.values, index))
-            if bound.options["skipna"] and (index.chunks is not None or (index < 0).any()):
+            if applied.options["skipna"] and (index.chunks is not None or (index < 0).any()):
                 found = found.where(index >= 0, *(() if fill_value is None else (fill_value,)))
             return [found]
 
@@ -105,11 +108,13 @@ class Accessor:
         owner, operation = self._owner, Operation(name, self._owner, options)
         dims = dims_of(name, dim, owner.dims)
 
-        def scan(bound: Bound) -> list[xr.Variable]:
-            for axis in bound.axes(dims):
-                bound.arrays = bound.plainly(axis)
+        def scan(applied: Applied) -> list[xr.Variable]:
+            for axis in applied.axes(dims):
+                applied.arrays = applied.plainly(axis)
             return [
-                xr.Variable(bound.x.dims, getattr(bound.arrays[0], "variable", bound.arrays[0]))
+                xr.Variable(
+                    applied.x.dims, getattr(applied.arrays[0], "variable", applied.arrays[0])
+                )
             ]
 
         def theirs(names: list[Hashable]) -> Any:
@@ -122,11 +127,11 @@ class Accessor:
         owner, operation = self._owner, Operation(name, self._owner, options)
         if isinstance(owner, xr.Dataset):
             raise TypeError(f"{name}: choose one of the variables {list(owner.data_vars)}")
-        dims, bound = dims_of(name, dim, owner.dims), operation.bound(owner)
-        axes, left = bound.axes(dims), [one for one in owner.dims if one not in dims]
+        dims, applied = dims_of(name, dim, owner.dims), operation.applied(owner)
+        axes, left = applied.axes(dims), [one for one in owner.dims if one not in dims]
         if operation.keepdims:
             raise TypeError(f"{name}: its results have a dimension of their own, so no keepdims")
-        first, second = bound.plainly(axes)
+        first, second = applied.plainly(axes)
         left.insert(*((min(axes, default=0), "rank") if name == "topk" else (len(left), "bin")))
         label = functools.partial(xr.DataArray, coords=coords_without(owner, dims), dims=left)
         attrs = owner.attrs if operation.keeps_attrs else None
@@ -202,11 +207,11 @@ class GroupBy:
         if missing := [one for one in groups.dims if one not in dims]:
             raise ValueError(f"{operation.name}: the groups also lie along {missing[0]!r}")
 
-        def reduce(bound: Bound) -> list[xr.Variable]:
-            if set(groups.dims).isdisjoint(bound.x.dims):
-                results = list(map(groups.repeat, _over(operation, bound, dims)))
+        def reduce(applied: Applied) -> list[xr.Variable]:
+            if set(groups.dims).isdisjoint(applied.x.dims):
+                results = list(map(groups.repeat, _over(operation, applied, dims)))
             else:
-                results = groups.reduce(bound, dims, operation.member_dims)
+                results = groups.reduce(applied, dims, operation.member_dims)
             is_array = isinstance(owner, xr.DataArray)
             return [groups.ordered(one, owner.dims if is_array else None) for one in results]
 
@@ -253,45 +258,45 @@ class Rolling:
         """Reduce each window by ``op``, which may be one of your own. The ``options`` go to it."""
         owner, operation = self._owner, Operation(op, self._owner, options)
 
-        def reduce(bound: Bound) -> list[xr.Variable]:
-            dims = [dim for dim in self._windows if dim in bound.x.dims]
+        def reduce(applied: Applied) -> list[xr.Variable]:
+            dims = [dim for dim in self._windows if dim in applied.x.dims]
             if not dims:
-                return [bound.x.variable]
+                return [applied.x.variable]
             slide = self._along_one if len(dims) == 1 else self._along_several
-            return [one.transpose(*bound.x.dims, ...) for one in slide(operation, bound, dims)]
+            return [one.transpose(*applied.x.dims, ...) for one in slide(operation, applied, dims)]
 
         def theirs(names: list[Hashable]) -> Any:
             return {n: owner[n] for n in names if self._windows.keys().isdisjoint(owner[n].dims)}
 
         return assemble(owner, operation, reduce, (), {}, theirs)
 
-    def _min_periods(self, bound: Bound) -> int:
+    def _min_periods(self, applied: Applied) -> int:
         is_array = isinstance(self._owner, xr.DataArray)
-        return (self._theirs if is_array else self._theirs.rollings[bound.x.name]).min_periods
+        return (self._theirs if is_array else self._theirs.rollings[applied.x.name]).min_periods
 
     def _along_one(
-        self, operation: Operation, bound: Bound, dims: list[Hashable]
+        self, operation: Operation, applied: Applied, dims: list[Hashable]
     ) -> list[xr.Variable]:
-        (dim,), (axis,) = dims, bound.axes(dims)
+        (dim,), (axis,) = dims, applied.axes(dims)
         window, center = self._windows[dim], self._centers[dim]
-        keywords = {"axis": axis, "min_count": self._min_periods(bound), "center": center}
-        results = bound.through(nd4numba.rolling, window, **keywords)
-        found = [xr.Variable((*operation.member_dims, *bound.x.dims), one) for one in results]
+        keywords = {"axis": axis, "min_count": self._min_periods(applied), "center": center}
+        results = applied.through(nd4numba.rolling, window, **keywords)
+        found = [xr.Variable((*operation.member_dims, *applied.x.dims), one) for one in results]
         if not operation.gives_indices:
             return found
-        starts = np.arange(bound.x.sizes[dim]) - (window // 2 if center else window - 1)
+        starts = np.arange(applied.x.sizes[dim]) - (window // 2 if center else window - 1)
         return [found[0] - xr.Variable((dim,), starts)]
 
     def _along_several(
-        self, operation: Operation, bound: Bound, dims: list[Hashable]
+        self, operation: Operation, applied: Applied, dims: list[Hashable]
     ) -> list[xr.Variable]:
         """xarray pads the array, and gives a view of its windows."""
-        if len(bound.arrays) > 1 or {"weights", "where", "mean"} & bound.options.keys():
+        if len(applied.arrays) > 1 or {"weights", "where", "mean"} & applied.options.keys():
             raise ValueError(f"{operation.name}: windows over {dims} take no second array")
         windows, inner = {dim: self._windows[dim] for dim in dims}, {d: f"_in_{d}" for d in dims}
-        view = bound.x.rolling(windows, center=self._centers).construct(inner)
-        spread, names = operation.bound(view), tuple(inner.values())
+        view = applied.x.rolling(windows, center=self._centers).construct(inner)
+        spread, names = operation.applied(view), tuple(inner.values())
         if operation.gives_indices:
             spread.options.setdefault("fill", -1)
-        enough = Accessor(view).reduce("count", names).variable >= self._min_periods(bound)
+        enough = Accessor(view).reduce("count", names).variable >= self._min_periods(applied)
         return [result.where(enough) for result in _over(operation, spread, names)]

@@ -7,10 +7,10 @@ from typing import Any
 
 import xarray as xr
 
-from .operation import Bound, Operation
+from .operation import Applied, Operation
 
 Dims = tuple[Hashable, ...]
-Reduce = Callable[[Bound], list[xr.Variable]]
+Reduce = Callable[[Applied], list[xr.Variable]]
 
 _SHARED_KEYWORDS = {"skipna", "keep_attrs", "keepdims", "min_count", "ddof", "q", "method"}
 
@@ -43,10 +43,10 @@ def assemble(
     coords = {**coords, **operation.members}
 
     def labelled(x: xr.DataArray) -> list[xr.DataArray]:
-        bound, attrs = operation.bound(x), x.attrs if operation.keeps_attrs else None
-        own = coords_without(bound.x, () if keeps_coords else dims)
+        applied, attrs = operation.applied(x), x.attrs if operation.keeps_attrs else None
+        own = coords_without(applied.x, () if keeps_coords else dims)
         return [
-            xr.DataArray(result.data, own, result.dims, x.name, attrs) for result in reduce(bound)
+            xr.DataArray(result.data, own, result.dims, x.name, attrs) for result in reduce(applied)
         ]
 
     if isinstance(owner, xr.DataArray):

@@ -12,7 +12,7 @@ import xarray as xr
 import nd4numba
 
 from .assembly import Dims
-from .operation import Bound
+from .operation import Applied
 
 _GROUP = "_group"
 
@@ -49,15 +49,15 @@ class Groups:
         self._places = np.maximum(np.cumsum(members > 0) - 1, 0)
         self._labels = codes.copy(data=np.append(self._places, -1)[codes.values])
 
-    def reduce(self, bound: Bound, dims: Dims, member_dims: Dims) -> list[xr.Variable]:
-        if lacking := [dim for dim in self.dims if dim not in bound.x.dims]:
-            bound = bound.expanded({dim: self._labels.sizes[dim] for dim in lacking})
-        x, axes = bound.x, bound.axes(dims)
+    def reduce(self, applied: Applied, dims: Dims, member_dims: Dims) -> list[xr.Variable]:
+        if lacking := [dim for dim in self.dims if dim not in applied.x.dims]:
+            applied = applied.expanded({dim: self._labels.sizes[dim] for dim in lacking})
+        x, axes = applied.x, applied.axes(dims)
         labels = self._labels.set_dims({x.dims[axis]: x.shape[axis] for axis in axes}).values
         size = int(self._places[-1]) + 1
         left = [dim for dim in x.dims if dim not in dims]
         left.insert(axes[0], _GROUP)
-        results = bound.through(nd4numba.group_reduce, labels, axis=axes, size=size)
+        results = applied.through(nd4numba.group_reduce, labels, axis=axes, size=size)
         return [self._unfolded(xr.Variable((*member_dims, *left), one)) for one in results]
 
     def repeat(self, variable: xr.Variable) -> xr.Variable:

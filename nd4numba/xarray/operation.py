@@ -83,7 +83,7 @@ class Operation:
             return False
         return self.name in ("count", "mean") or any(dtype.kind in "fcV" for dtype in dtypes)
 
-    def bound(self, x: xr.DataArray) -> Bound:
+    def applied(self, x: xr.DataArray) -> Applied:
         """With its operands lined up beside one variable, which gains any dimension of theirs."""
         options, name = dict(self.options), x.name
         for key in [key for key in _OPERANDS if key in options]:
@@ -100,10 +100,10 @@ class Operation:
         if "skipna" in self.entries[0].parameters and not self.entries[0].skipna:
             dtypes = [array.dtype for array in arrays if hasattr(array, "dtype")]
             options.setdefault("skipna", self._skips(dtypes))
-        return Bound(self, x, arrays, options)
+        return Applied(self, x, arrays, options)
 
 
-class Bound:
+class Applied:
     """An operation on one variable. Each way to run it gives a list of bare results."""
 
     def __init__(
@@ -114,8 +114,8 @@ class Bound:
         skips = options.get("skipna") or operation.entries[0].skipna
         self.min_count = operation.min_count if skips else 0
 
-    def expanded(self, sizes: Mapping[Any, int]) -> Bound:
-        return self.operation.bound(self.x.expand_dims(dict(sizes)))
+    def expanded(self, sizes: Mapping[Any, int]) -> Applied:
+        return self.operation.applied(self.x.expand_dims(dict(sizes)))
 
     def axes(self, dims: Any) -> tuple[int, ...]:
         return tuple(axis for axis, dim in enumerate(self.x.dims) if dim in dims)

@@ -36,11 +36,7 @@ _KEPT_SECONDS = 30 * 24 * 3600
 # Machine code is shaped by ``kernels/`` alone: it imports only the modules named here, and every
 # choice made above it is in a kernel's name. They are read at import, so that an upgrade under a
 # running process cannot mislabel its old code.
-SOURCE_FILES = [
-    PACKAGE / "shape.py",
-    PACKAGE / "memo.py",
-    *sorted(PACKAGE.glob("kernels/**/*.py")),
-]
+SOURCE_FILES = [PACKAGE / "shape.py", *sorted(PACKAGE.glob("kernels/**/*.py"))]
 _SOURCES = [path.read_bytes() for path in SOURCE_FILES if path.is_file()]
 
 

@@ -68,14 +68,20 @@ class Kernel(NamedTuple):
 
     def loaders(self) -> list[type[Loader]]:
         """Those that a plan may choose, and that a warm-up compiles."""
-        special = self.specialization
-        if special.mode is not Mode.REDUCE:
+        specialization = self.specialization
+        if specialization.mode is not Mode.REDUCE:
             return [Contiguous]
         found: list[type[Loader]] = [Contiguous, Streams]
-        size, alone = special.inputs[0].itemsize, not (special.masked or special.weighted)
-        if len(special.inputs) == 1 and alone and size >= 4:  # worth loading one at a time
+        size, alone = (
+            specialization.inputs[0].itemsize,
+            not (specialization.masked or specialization.weighted),
+        )
+        if len(specialization.inputs) == 1 and alone and size >= 4:  # worth loading one at a time
             found.append(Gathered)
-            if self.accumulator_size <= _TRANSPOSED_BYTES and not special.arithmetic.compute_bound:
+            if (
+                self.accumulator_size <= _TRANSPOSED_BYTES
+                and not specialization.arithmetic.compute_bound
+            ):
                 found += [TransposedPairs, TransposedFours] if size == 4 else [TransposedPairs]
         return found
 
@@ -158,28 +164,30 @@ class Accumulators:
             store(self.address(name, lane), opaque(values[name]))
 
 
-def write_kernel(special: Specialization, module: ir.Module) -> tuple[dict[str, str], str | None]:
+def write_kernel(
+    specialization: Specialization, module: ir.Module
+) -> tuple[dict[str, str], str | None]:
     """All but a reduction's ``process``. Returns the dtypes of the accumulator and the result."""
     with function(module, "process", 6) as (plan, cursor, address, params, flags, _):
-        block, op = Block(special, plan, cursor), arithmetic_of(special, params)
-        if special.mode is Mode.ELEMENTWISE:
+        block, op = Block(specialization, plan, cursor), arithmetic_of(specialization, params)
+        if specialization.mode is Mode.ELEMENTWISE:
             _elementwise(op, block)
             return {}, None
-        if special.mode is Mode.NO_OP:
-            _each_vector(block, lambda row, index: op.no_op(OneRow(special, row)))
+        if specialization.mode is Mode.NO_OP:
+            _each_vector(block, lambda row, index: op.no_op(OneRow(specialization, row)))
             return {}, None
-        identity = init_row(op, blank_row(special, valid=False))
+        identity = init_row(op, blank_row(specialization, valid=False))
         fields = {name: value.dtype for name, value in vars(identity).items()}
         names = {name: dtype.name for name, dtype in fields.items()}
-        if special.mode is Mode.SCAN:
+        if specialization.mode is Mode.SCAN:
             accumulators = Accumulators(address, block.plan.capacity, fields)
             _scan(op, block, accumulators, identity, flags & FIRST_BLOCK != 0)
             return names, None
     with function(module, "combine", 9) as (a, b, capacity, *places, _):
         sides = Accumulators(a, capacity, fields), Accumulators(b, capacity, fields)
-        _combine(special.arithmetic(special, ()), *sides, *places)
+        _combine(specialization.arithmetic(specialization, ()), *sides, *places)
     with function(module, "finalize", 5) as (address, capacity, count, params, target):
-        op = arithmetic_of(special, params)
+        op = arithmetic_of(specialization, params)
         for lane in loop(0, count, LANES):
             result = op.finalize(Accumulators(address, capacity, fields).load(lane)).splat()
             write_elements(target + lane * result.dtype.itemsize, result, result.dtype)

@@ -83,9 +83,9 @@ class _Sums:
         return high if self.low is None else settle(high, load(address + self.low, F64, lanes))
 
 
-def write_pairs(special: Specialization, module: ir.Module) -> None:
+def write_pairs(specialization: Specialization, module: ir.Module) -> None:
     with function(module, "process", 6) as (plan, cursor, _, params, flags, result):
-        block, reducer = Block(special, plan, cursor), arithmetic_of(special, params)
+        block, reducer = Block(specialization, plan, cursor), arithmetic_of(specialization, params)
         source = Record(PAIRS, block.plan.pairs)
         sums = _Sums(block, result, source.sums_bytes if reducer.precise else None)
         with when(flags & FIRST_BLOCK != 0):

@@ -1,9 +1,9 @@
 """The microkernels for labels that change often along the fastest axis.
 
-Elements are packed into *parcels*, each a few of one group. Sixteen parcels make a *bundle*, one in
-each lane, which the reducer takes as it takes any rows. Each lane's accumulator is then combined
-into its group's. If the labels come in runs, a run is a parcel as it stands. Otherwise each group
-has a parcel of its own that fills up in its accumulator's memory.
+Elements are packed into *group buffers*, each a few of one group. Sixteen buffers make a *bundle*,
+one in each lane, which the reducer takes as it takes any rows. Each lane's accumulator is then
+combined into its group's. If the labels come in runs, a run is a buffer as it stands. Otherwise
+each group has a buffer of its own that fills up in its accumulator's memory.
 
 A light reducer is quicker still if it takes the elements one by one. In either
 kernel a plan that is ``spaced`` has too many groups for the cache, and prefetches for them.
@@ -56,26 +56,28 @@ from ..simd.vector import (
 from .loaders import Block, OneRow
 from .microkernels import Accumulators, Kernel, arithmetic_of, code_for, init_row
 
-MOST_PACKED = 32  # elements in a parcel
+MOST_PACKED = 32  # elements in a buffer
 _AHEAD = 12  # elements, at which the accumulators of many groups are prefetched
 
 
 def address(made: Kernel, labels: DType, packs: bool) -> int:
     write = functools.partial(write_scatter if packs else write_one_by_one, made, labels)
-    part = f" by {labels} labels" + " in parcels" * packs
+    part = f" by {labels} labels" + " in buffers" * packs
     return code_for(made.specialization, part, write).addresses["process"]
 
 
-def packed_types(special: Specialization) -> dict[int, DType]:
-    """What a parcel holds of each element, by slot."""
-    dtypes = dict(enumerate(special.inputs))
-    dtypes |= {WEIGHTS: F64} if special.weighted else {}
-    return dtypes | ({INDEX: I64} if special.arithmetic.indexed else {})
+def packed_types(specialization: Specialization) -> dict[int, DType]:
+    """What a buffer holds of each element, by slot."""
+    dtypes = dict(enumerate(specialization.inputs))
+    dtypes |= {WEIGHTS: F64} if specialization.weighted else {}
+    return dtypes | ({INDEX: I64} if specialization.arithmetic.indexed else {})
 
 
-def parcel_bytes(special: Specialization, depth: int) -> int:
+def group_buffer_bytes(specialization: Specialization, depth: int) -> int:
     """For each group: its elements, and their number."""
-    return depth and depth * sum(dtype.itemsize for dtype in packed_types(special).values()) + 4
+    return (
+        depth and depth * sum(dtype.itemsize for dtype in packed_types(specialization).values()) + 4
+    )
 
 
 def _gathered(addresses: list[Value], dtype: DType) -> Value:
@@ -86,7 +88,7 @@ def _gathered(addresses: list[Value], dtype: DType) -> Value:
 
 
 class _Bundle:
-    """Parcels on the stack: for each slot, ``MOST_PACKED`` rows of 16 lanes."""
+    """Buffers on the stack: for each slot, ``MOST_PACKED`` rows of 16 lanes."""
 
     def __init__(self, dtypes: dict[int, DType]) -> None:
         self.dtypes, self.lanes = dtypes, Variable(0)
@@ -97,21 +99,21 @@ class _Bundle:
         return self.starts[slot] + (row * LANES + lane) * self.dtypes[slot].itemsize
 
     def close(self, size: Value, place: Value) -> None:
-        """End the parcel that is being packed."""
+        """End the buffer that is being packed."""
         store(self.sizes + 4 * self.lanes, size.to(I32))
         store(self.places + 4 * self.lanes, place.to(I32))
         self.lanes.set(self.lanes + 1)
 
 
 class _LateStores:
-    """Elements on their way to the groups' parcels.
+    """Elements on their way to the groups' buffers.
 
     A CPU may hold a load back until the addresses of earlier stores are known, and each address
     here comes from a load. So an element is stored only once the next few have been read.
     """
 
-    def __init__(self, parcels: dict[int, Value], dtypes: dict[int, DType], nowhere: Value) -> None:
-        self.parcels = parcels
+    def __init__(self, buffers: dict[int, Value], dtypes: dict[int, DType], nowhere: Value) -> None:
+        self.buffers = buffers
         blank = {slot: constant(0, bits_type(dtype)) for slot, dtype in dtypes.items()}
         self.queue = [
             (Variable(nowhere), {slot: Variable(zero) for slot, zero in blank.items()})
@@ -120,7 +122,7 @@ class _LateStores:
 
     def _store(self, spot: Value, elements: Mapping[int, Value]) -> None:
         for slot, element in elements.items():
-            store(self.parcels[slot] + spot * element.dtype.itemsize, element)
+            store(self.buffers[slot] + spot * element.dtype.itemsize, element)
 
     def add(self, spot: Value, elements: Mapping[int, Value]) -> None:
         self._store(*self.queue[0])
@@ -136,13 +138,18 @@ class _LateStores:
             self._store(*waiting)
 
 
-class _Parcels(Rows):
+class _GroupBuffers(Rows):
     """Some rows of a bundle."""
 
     def __init__(
-        self, special: Specialization, bundle: _Bundle, sizes: Value, first: Value, end: Value
+        self,
+        specialization: Specialization,
+        bundle: _Bundle,
+        sizes: Value,
+        first: Value,
+        end: Value,
     ) -> None:
-        super().__init__(special)
+        super().__init__(specialization)
         self.bundle, self.sizes, self.start, self.end = bundle, sizes, first, end
 
     def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
@@ -183,21 +190,21 @@ def _read_ahead(block: Block, starts: dict[int, Value], at: Value) -> None:
 
 def is_light(made: Kernel) -> bool:
     """Whether to combine one element takes less time than to pack it."""
-    special = made.specialization
-    is_plain = not (special.weighted or special.arithmetic.compute_bound)
-    is_real = all(dtype.kind != "c" for dtype in special.inputs)
+    specialization = made.specialization
+    is_plain = not (specialization.weighted or specialization.arithmetic.compute_bound)
+    is_real = all(dtype.kind != "c" for dtype in specialization.inputs)
     return is_plain and is_real and len(made.fields) <= 4 and "shift" not in made.fields
 
 
 def write_one_by_one(made: Kernel, labels: DType, module: ir.Module) -> None:
-    special = made.specialization._replace(masked=True)
+    specialization = made.specialization._replace(masked=True)
     with function(module, "process", 6) as (plan, cursor, start, params, flags, _):
         block, reducer = (
             Block(made.specialization, plan, cursor, labels),
-            arithmetic_of(special, params),
+            arithmetic_of(specialization, params),
         )
         accumulators = Accumulators(start, block.plan.capacity, made.fields)
-        identity = init_row(reducer, blank_row(special, valid=False))
+        identity = init_row(reducer, blank_row(specialization, valid=False))
         for lane in loop(0, where(flags & FIRST_BLOCK != 0, block.plan.capacity, 0), LANES):
             accumulators.store(lane, identity)
         with narrowed(1):
@@ -213,30 +220,34 @@ def write_one_by_one(made: Kernel, labels: DType, module: ir.Module) -> None:
                     group = _label(block, starts, at)
                     inputs = [
                         read_elements(starts[slot] + at * dtype.itemsize, dtype, 1)
-                        for slot, dtype in enumerate(special.inputs)
+                        for slot, dtype in enumerate(specialization.inputs)
                     ]
                     row = Row(inputs, None, constant(1, BOOL, 1), constant(0))
-                    with when((group >= 0) & OneRow(special, row).unskipped(row)[0], likely=True):
+                    with when(
+                        (group >= 0) & OneRow(specialization, row).unskipped(row)[0], likely=True
+                    ):
                         index = block.places[INDEX].data + at * block.strides[INDEX].reduce
-                        rows = OneRow(special._replace(skipna=False), row, index.to(F64).splat())
+                        rows = OneRow(
+                            specialization._replace(skipna=False), row, index.to(F64).splat()
+                        )
                         new = reducer.init(rows).map(Value.splat)
                         own.store(group, reducer.combine(own.load(group), new))
 
 
 def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
-    """The plan's ``depth`` is that of the groups' own parcels, or 0 if they have none."""
-    special, dtypes = made.specialization, packed_types(made.specialization)
+    """The plan's ``depth`` is that of the groups' own buffers, or 0 if they have none."""
+    specialization, dtypes = made.specialization, packed_types(made.specialization)
     with function(module, "process", 6) as (plan, cursor, start, params, flags, _):
-        block, bundle = Block(special, plan, cursor, labels), _Bundle(dtypes)
-        reducer = arithmetic_of(special._replace(masked=True), params)
+        block, bundle = Block(specialization, plan, cursor, labels), _Bundle(dtypes)
+        reducer = arithmetic_of(specialization._replace(masked=True), params)
         capacity, depth = block.plan.capacity, block.plan.depth
         accumulators = Accumulators(start, capacity, made.fields)
         identity = init_row(reducer, blank_row(reducer.specialization, valid=False))
         # Where each group's next element goes.
         ends, end = start + capacity * made.accumulator_size, constant(0)
-        parcels = {}  # by slot: each group's elements lie together
+        buffers = {}  # by slot: each group's elements lie together
         for slot, dtype in dtypes.items():
-            parcels[slot], end = ends + 4 * capacity + end, end + capacity * depth * dtype.itemsize
+            buffers[slot], end = ends + 4 * capacity + end, end + capacity * depth * dtype.itemsize
         for lane in loop(0, where(flags & FIRST_BLOCK != 0, capacity, 0), LANES):
             accumulators.store(lane, identity)
             with when(depth > 0):
@@ -246,10 +257,10 @@ def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
         to_drain = where((flags & LAST_BLOCK != 0) & (depth > 0), capacity, 0)
 
         def move(place: Value, size: Value) -> None:
-            """From a group's own parcel to the bundle."""
+            """From a group's own buffer to the bundle."""
             for first in loop(0, size, 4):
                 for row, (slot, dtype) in itertools.product(range(4), dtypes.items()):
-                    source = parcels[slot] + (place * depth + first + row) * dtype.itemsize
+                    source = buffers[slot] + (place * depth + first + row) * dtype.itemsize
                     store(
                         bundle.address(slot, first + row, bundle.lanes),
                         load(source, bits_type(dtype)),
@@ -273,7 +284,7 @@ def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
                 return (at < block.reduce) & (bundle.lanes < LANES)
 
             with when(depth > 0), repeat(has_room):
-                late = _LateStores(parcels, dtypes, (capacity - 1) * depth)
+                late = _LateStores(buffers, dtypes, (capacity - 1) * depth)
                 is_full, place = Variable(constant(0, BOOL)), Variable(0)
                 with repeat(lambda: ~is_full & (at < block.reduce)):
                     with when(block.plan.spaced != 0):
@@ -282,7 +293,7 @@ def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
                         )
                         prefetch(ends + 4 * far)
                         prefetch(
-                            parcels[0] + load(ends + 4 * near, U32).to(I64) * dtypes[0].itemsize
+                            buffers[0] + load(ends + 4 * near, U32).to(I64) * dtypes[0].itemsize
                         )
                     group = label()
                     with when(group >= 0, likely=True):
@@ -327,13 +338,13 @@ def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
 def _absorb(
     reducer: Reducer, accumulators: Accumulators, bundle: _Bundle, identity: Fields, capacity: Value
 ) -> None:
-    """Reduce a bundle's parcels, and combine each into its group's accumulator, in their order."""
+    """Reduce a bundle's buffers, and combine each into its group's accumulator, in their order."""
     is_used = lane_numbers(I32) < bundle.lanes.to(I32)
     nowhere = lane_numbers(I32) + (capacity - LANES).to(I32)
     sizes, new = where(is_used, load(bundle.sizes, I32, LANES), 0), Variables(identity)
     longest = across(sizes, larger).to(I64)
     for first in loop(0, longest, reducer.depth):
-        rows = _Parcels(
+        rows = _GroupBuffers(
             reducer.specialization, bundle, sizes, first, smaller(first + reducer.depth, longest)
         )
         own = Variables(reducer.init(rows).map(Value.splat))
@@ -342,7 +353,7 @@ def _absorb(
         new.set(own.get())
 
     pending = Variable(where(is_used, load(bundle.places, I32, LANES), nowhere))
-    with repeat(lambda: (pending != nowhere).any()):  # parcels of one group take turns
+    with repeat(lambda: (pending != nowhere).any()):  # buffers of one group take turns
         places = pending.get()
         earlier = (shuffle(places.like(-1), places, range(n, n + LANES)) for n in range(1, LANES))
         waits = functools.reduce(operator.or_, ((places == other).mask(4) for other in earlier)) < 0

@@ -36,15 +36,17 @@ def _joined(reducer: Reducer, a: Fields, b: Fields) -> Fields:
     return own.replace(counted=a.counted + b.counted)
 
 
-def write_window(special: Specialization, lanes: int, module: ir.Module) -> dict[str, str]:
+def write_window(specialization: Specialization, lanes: int, module: ir.Module) -> dict[str, str]:
     """A bundle has 16 ``lanes``, or for a very long window just one."""
     with function(module, "process", 6) as (plan, cursor, bundles, params, _, _), narrowed(lanes):
-        block, reducer = Block(special, plan, cursor), arithmetic_of(special, params)
+        block, reducer = Block(specialization, plan, cursor), arithmetic_of(specialization, params)
         own = len(reducer.params) - len(PARAMS)
         window, kept, min_count, fill, rows, first_index = reducer.params[own:]
         reducer.params = reducer.params[:own]
-        gapped = special._replace(masked=True)  # rows past the end do not count
-        blank = reducer.init(OneRow(gapped, blank_row(special, valid=False))).map(Value.splat)
+        gapped = specialization._replace(masked=True)  # rows past the end do not count
+        blank = reducer.init(OneRow(gapped, blank_row(specialization, valid=False))).map(
+            Value.splat
+        )
         identity = blank.replace(counted=constant(0, I32, lanes))
         fields = {name: value.dtype for name, value in vars(identity).items()}
         size = lanes * sum(dtype.itemsize for dtype in fields.values())
@@ -55,7 +57,7 @@ def write_window(special: Specialization, lanes: int, module: ir.Module) -> dict
             return Accumulators(address, constant(lanes), fields)
 
         def shown(accumulator: Fields) -> Value:
-            assert special.output is not None
+            assert specialization.output is not None
             value = reducer.finalize(accumulator.replace(counted=None)).splat()
             if value.dtype.kind not in "fc":
                 value = value.to(fill.dtype)
@@ -81,7 +83,9 @@ def write_window(special: Specialization, lanes: int, module: ir.Module) -> dict
                     else None
                 )
                 new = reducer.single(OneRow(gapped, element, index)).map(Value.splat)
-                new = new.replace(counted=OneRow(special, element).unskipped(element).to(I32))
+                new = new.replace(
+                    counted=OneRow(specialization, element).unskipped(element).to(I32)
+                )
                 since.set(_joined(reducer, since.get(), new))
                 is_last = place == window - 1
                 before = where(

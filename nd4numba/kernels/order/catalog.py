@@ -40,7 +40,7 @@ class OrderKernel(NamedTuple):
 def gathered(statistic: Any, length: int, words: int, in_lanes: bool) -> OrderKernel:
     """For one of those in ``statistics.py``."""
     process = None if in_lanes else gathering.gather_rows
-    parts: tuple[str, ...] = ("sort_lanes",) if in_lanes else ("sift", *_SELECTING)
+    parts: tuple[str, ...] = ("sort_lanes",) if in_lanes else ("compact", *_SELECTING)
     parts += ("moments",) * (statistic is sigma_clipped_stats)
     return OrderKernel(process, None, gathering.FINALIZERS[statistic], parts, words, length)
 
@@ -50,26 +50,26 @@ def quantiles_in_lanes(length: int, words: int) -> OrderKernel:
 
 
 def weighted_quantiles(length: int, words: int) -> OrderKernel:
-    parts = ("sift_positions", "search", *_SELECTING)
+    parts = ("compact_positions", "search", *_SELECTING)
     return OrderKernel(
         weighted.gather_weighted, None, weighted.finalize_weighted, parts, words, length, True
     )
 
 
 def sliding(statistic: Any, rows: int) -> OrderKernel:
-    parts = ("sift_positions", "search", *_SELECTING)
+    parts = ("compact_positions", "search", *_SELECTING)
     return OrderKernel(SLIDERS[statistic], None, None, parts, 1, rows, True, writes_blocks=True)
 
 
 def best(k: int) -> OrderKernel:
-    parts = ("sift_positions", "peaks", "rank", "search", *_SELECTING)
+    parts = ("compact_positions", "peaks", "rank", "search", *_SELECTING)
     return OrderKernel(
         top.gather_top, top.combine_top, top.finalize_top, parts, 2 * k, top.room_for(k), True
     )
 
 
 def histogram(bins: int, weighting: int) -> OrderKernel:
-    parts = ("sift" if weighting == counting.UNWEIGHTED else "sift_positions", "cells")
+    parts = ("compact" if weighting == counting.UNWEIGHTED else "compact_positions", "cells")
     size = bins * (16 if weighting == counting.FLOAT_WEIGHTS else 8)
     steps = counting.count_bins, counting.combine_bins, counting.finalize_bins
     return OrderKernel(*steps, parts, bins, fixed_bytes=size)
@@ -82,16 +82,20 @@ def _pass(process: Any, combine: Any, parts: tuple[str, ...], size: int) -> Orde
 WINDOWS = _pass(
     passes.collect_windows,
     passes.combine_windows,
-    ("sift", *_SELECTING),
+    ("compact", *_SELECTING),
     MOST_WINDOWS * passes.WINDOW.itemsize,
 )
 BUCKETS = _pass(
     passes.count_buckets,
     passes.combine_buckets,
-    ("sift", "sift_positions", "buckets"),
+    ("compact", "compact_positions", "buckets"),
     passes.TABLE.itemsize,
 )
-MARKED = _pass(passes.collect_buckets, passes.combine_windows, ("sift", "buckets", *_SELECTING), 8)
-SPREADS = _pass(passes.measure_spread, passes.combine_spreads, ("sift", "moments"), SPREAD.itemsize)
+MARKED = _pass(
+    passes.collect_buckets, passes.combine_windows, ("compact", "buckets", *_SELECTING), 8
+)
+SPREADS = _pass(
+    passes.measure_spread, passes.combine_spreads, ("compact", "moments"), SPREAD.itemsize
+)
 
 PASSES = (WINDOWS, BUCKETS, MARKED, SPREADS)

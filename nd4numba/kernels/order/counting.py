@@ -14,7 +14,7 @@ import numpy as np
 from ..compiler.intrinsics import call, local, pointer
 from ..compiler.numba_internals import inlined
 from ..records import BATCH, FIRST_BLOCK, Record
-from .gathering import results_of, run_of, sift, sift_positions
+from .gathering import compact, compact_positions, results_of, run_of
 from .records import RUN, TALLY
 from .selection import read
 
@@ -60,9 +60,11 @@ def count_bins(
         for word in range(request.stride >> 3 if flags & FIRST_BLOCK else 0):
             counts[word] = 0
         if request.weighting == UNWEIGHTED:
-            sift(plan, cursor, request, entry, low, high, keys, tally)
+            compact(plan, cursor, request, entry, low, high, keys, tally)
         else:
-            sift_positions(plan, cursor, request, entry, low, high, keys, positions, 0, RUN, tally)
+            compact_positions(
+                plan, cursor, request, entry, low, high, keys, positions, 0, RUN, tally
+            )
         call(request.cells, request, keys, tally.kept, scratch + request.spare)
 
         if request.weighting == UNWEIGHTED:

@@ -24,23 +24,23 @@ def run_of(plan: Record, cursor: Record, slot: int, entry: int) -> int:
 
 
 @inlined
-def sift(
+def compact(
     plan: Record, cursor: Record, request: Record, entry: int, low: int, high: int,
     keys: int, tally: Record,
 ) -> None:  # fmt: skip
     """Store the keys from ``low`` to ``high`` of one of the block's slices."""
     data, mask = run_of(plan, cursor, 0, entry), run_of(plan, cursor, MASK, entry)
-    call(request.sift, data, mask, 0, cursor.block[REDUCE], low, high, 0, keys, 0, 0, tally)
+    call(request.compact, data, mask, 0, cursor.block[REDUCE], low, high, 0, keys, 0, 0, tally)
 
 
 @inlined
-def sift_positions(
+def compact_positions(
     plan: Record, cursor: Record, request: Record, entry: int, low: int, high: int,
     keys: int, positions: int, start: int, room: int, tally: Record,
 ) -> None:  # fmt: skip
-    """:func:`sift`, from ``start`` on, with each key's position in the block."""
+    """:func:`compact`, from ``start`` on, with each key's position in the block."""
     data, mask = run_of(plan, cursor, 0, entry), run_of(plan, cursor, MASK, entry)
-    function, end, flip = request.sift_positions, cursor.block[REDUCE], request.flip
+    function, end, flip = request.compact_positions, cursor.block[REDUCE], request.flip
     call(function, data, mask, start, end, low, high, flip, keys, positions, room, tally)
 
 
@@ -85,7 +85,7 @@ def gather_rows(
         head = row_at(request, accumulators, entry, flags)
         keys = keys_after(head)
         end = keys + head.size * request.key_size
-        sift(plan, cursor, request, entry, request.low, request.high, end, tally)
+        compact(plan, cursor, request, entry, request.low, request.high, end, tally)
         head.size += tally.kept
         head.missing += tally.missing
 

@@ -15,7 +15,7 @@ from ..records import LANES
 from ..reducer import Specialization
 from ..simd.formats import type_name
 from ..simd.vector import DType
-from . import lanes, measuring, sifting, sorting
+from . import compacting, lanes, measuring, sorting
 from .keys import key_type, kind
 
 
@@ -24,10 +24,10 @@ def writer(name: str, specialization: Specialization, in_lanes: bool) -> functoo
     dtype, masked = specialization.inputs[0], specialization.masked
     key = key_type(dtype, in_lanes)
     recipes: dict[str, tuple[Any, ...]] = {
-        "sift": (sifting.write_sift, dtype, masked, False),
-        "sift_positions": (sifting.write_sift, dtype, masked, True),
-        "peaks": (sifting.write_peaks, dtype, masked),
-        "encode": (sifting.write_encode, dtype),
+        "compact": (compacting.write_compact, dtype, masked, False),
+        "compact_positions": (compacting.write_compact, dtype, masked, True),
+        "peaks": (compacting.write_peaks, dtype, masked),
+        "encode": (compacting.write_encode, dtype),
         "gather_lanes": (lanes.write_gather_lanes, specialization),
         "sort_lanes": (lanes.write_sort_lanes, key),
         "quantile_lanes": (lanes.write_quantile_lanes, kind(dtype), key),

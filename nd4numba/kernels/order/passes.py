@@ -1,6 +1,6 @@
 """Kernels that each make one threaded pass over a slice too large to gather.
 
-``runtime/huge.py`` chooses the passes. Each one's accumulator is also its result.
+``plans/huge.py`` chooses the passes. Each one's accumulator is also its result.
 """
 
 # mypy: allow-untyped-decorators
@@ -11,7 +11,7 @@ import numpy as np
 from ..compiler.intrinsics import atomic_add, call, local, pointer, record_at
 from ..compiler.numba_internals import helper, inlined
 from ..records import BATCH, FIRST_BLOCK, Record, record
-from .gathering import results_of, run_of, sift, sift_positions
+from .gathering import compact, compact_positions, results_of, run_of
 from .records import POOL, RUN, SPREAD, TALLY
 from .selection import read, write
 from .weighted import checked
@@ -59,12 +59,12 @@ def collect_windows(
         _begin(request, own, flags)
         low_infinities = infinities = 0
         if request.is_finite:
-            sift(plan, cursor, request, entry, request.low, request.high, keys, tally)
+            compact(plan, cursor, request, entry, request.low, request.high, keys, tally)
             low_infinities, infinities = tally.below, tally.valid - tally.missing - tally.kept
         for number in range(pool.windows):
             window = record_at(own + number * _WINDOW_BYTES, WINDOW)
             low, high = pool.bounds[2 * number], pool.bounds[2 * number + 1]
-            sift(plan, cursor, request, entry, low, high, keys, tally)
+            compact(plan, cursor, request, entry, low, high, keys, tally)
             window.below += tally.below - low_infinities
             window.size += tally.valid - tally.missing - infinities
             window.missing += tally.missing
@@ -75,7 +75,7 @@ def collect_windows(
 def _share_out(
     request: Record, pool: Record, window: Record, low: int, high: int, tally: Record, scratch: int
 ) -> None:
-    """The keys that have been sifted for a window."""
+    """The keys that have been compacted for a window."""
     keys, count, spare = scratch + request.keys, tally.kept, scratch + request.spare
     if low < high and count:
         call(request.partition, keys, count, low, spare, tally)
@@ -117,9 +117,9 @@ def count_buckets(
     weights = pointer(run_of(plan, cursor, 1, 0), np.float64)
     numbers = pointer(scratch + request.spare, np.uint32)
     if request.weighting:
-        sift_positions(plan, cursor, request, 0, low, high, keys, positions, 0, RUN, tally)
+        compact_positions(plan, cursor, request, 0, low, high, keys, positions, 0, RUN, tally)
     else:
-        sift(plan, cursor, request, 0, low, high, keys, tally)
+        compact(plan, cursor, request, 0, low, high, keys, tally)
     table.size += tally.kept
     table.missing += tally.missing
     call(request.buckets, request, keys, tally.kept, scratch + request.spare)
@@ -158,7 +158,7 @@ def collect_buckets(
     _begin(request, accumulators, flags)
     size, keys, tally, kept = request.key_size, scratch + request.keys, local(TALLY), 0
     numbers, marks = pointer(scratch + request.spare, np.uint32), pointer(request.marks, np.uint8)
-    sift(plan, cursor, request, 0, request.low, request.high, keys, tally)
+    compact(plan, cursor, request, 0, request.low, request.high, keys, tally)
     call(request.buckets, request, keys, tally.kept, scratch + request.spare)
     for index in range(tally.kept):
         if marks[numbers[index]]:
@@ -173,7 +173,7 @@ def measure_spread(
     for word in range(request.words if flags & FIRST_BLOCK else 0):
         pointer(accumulators, np.int64)[word] = pointer(request.spread, np.int64)[word]
     keys, tally = scratch + request.keys, local(TALLY)
-    sift(plan, cursor, request, 0, request.low, request.high, keys, tally)
+    compact(plan, cursor, request, 0, request.low, request.high, keys, tally)
     call(request.moments, keys, tally.kept, request.key_size, accumulators)
 
 

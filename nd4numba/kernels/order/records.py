@@ -11,7 +11,7 @@ from ..records import CURSOR, PLAN, record
 FLOAT32, FLOAT64, INTEGER, TIME = range(4)
 
 FEW = 32  # keys that are sorted in registers
-RUN = 4096  # the most elements of a slice that are sifted into the scratch at a time
+RUN = 4096  # the most elements of a slice that are compacted into the scratch at a time
 PADDING = 2 * FEW * 8  # bytes after any keys, for microkernels that read and write whole vectors
 
 SPOILED = 1 << 14  # in the size of a slice in lanes: it has a NaN that is not skipped
@@ -32,7 +32,16 @@ REQUEST = record(
     "zero",  # the key of the number 0
     "missing",  # that of NaN and NaT: the largest that there is
     # The addresses of microkernels, and of selection.settle
-    *("sift", "sift_positions", "peaks", "partition", "sort_few", "sort_lanes", "moments", "cells"),
+    *(
+        "compact",
+        "compact_positions",
+        "peaks",
+        "partition",
+        "sort_few",
+        "sort_lanes",
+        "moments",
+        "cells",
+    ),
     "rank",
     "search",
     "buckets",
@@ -85,7 +94,7 @@ TILE = record("slices", "filled")  # ``filled`` counts the rows of the bundles
 ROW = record("size", "missing", "floor")  # the head of a row's accumulator; its keys follow
 ROW_BYTES = 64
 
-# Of the elements that masks leave, in a run that has been sifted as far as ``reached``.
+# Of the elements that masks leave, in a run that has been compacted as far as ``reached``.
 TALLY = record("reached", "kept", "below", "missing", "valid")
 
 # Sums over the values from ``low`` to ``high``, of ``(value - centre) * scale`` and its square.

@@ -17,7 +17,7 @@ from ..compiler.intrinsics import address, local, pointer
 from ..compiler.numba_internals import inlined
 from ..records import BATCH, FIRST_BLOCK, OUTPUT, REDUCE, Record
 from . import statistics
-from .gathering import keys_after, row_at, run_of, sift_positions
+from .gathering import compact_positions, keys_after, row_at, run_of
 from .records import INTEGER, PADDING, PRESENT, SPREAD, TALLY
 from .selection import Subset, read
 from .statistics import Results, put_fill, put_nothing
@@ -50,7 +50,7 @@ def _slider(statistic: Callable[..., None]) -> Any:
         rows, bits = cursor.block[REDUCE], scratch + request.spare
         for entry in range(cursor.block[BATCH]):
             cursor.block[REDUCE] = request.rows
-            sift_positions(
+            compact_positions(
                 plan, cursor, request, entry, request.low, high, keys, positions, 0, rows, tally
             )
             cursor.block[REDUCE], count = rows, tally.kept

@@ -15,7 +15,7 @@ import numpy as np
 from ..compiler.intrinsics import call, local, pointer
 from ..compiler.numba_internals import helper, inlined
 from ..records import BATCH, INDEX, LANES, LAST_BLOCK, MASK, REDUCE, Record
-from .gathering import keys_after, results_of, row_at, run_of, sift_positions
+from .gathering import compact_positions, keys_after, results_of, row_at, run_of
 from .records import FEW, PADDING, TALLY
 from .selection import key_at, read, sort, unsorted, write
 from .statistics import put_element, put_nothing
@@ -91,7 +91,7 @@ def gather_top(
                 data, mask = run_of(plan, cursor, 0, entry), run_of(plan, cursor, MASK, entry)
                 call(request.peaks, request, data, mask, count, groups, scratch + request.keys)
                 floor, has_looked = _kth_largest(request, groups, k, scratch), True
-            sift_positions(
+            compact_positions(
                 plan, cursor, request, entry, floor if floor > head.floor else head.floor,
                 request.high, keys + head.size * size, positions, start,
                 request.length - head.size, tally,

@@ -14,7 +14,7 @@ import numpy as np
 from ..compiler.intrinsics import call, local, pointer
 from ..compiler.numba_internals import helper, inlined
 from ..records import BATCH, Record
-from .gathering import has_elements, keys_after, results_of, row_at, run_of, sift_positions
+from .gathering import compact_positions, has_elements, keys_after, results_of, row_at, run_of
 from .records import BAD_WEIGHT, NO_WEIGHT, PADDING, RUN, TALLY
 from .selection import key_at, read, sort, unsorted, write
 from .statistics import put_element
@@ -43,7 +43,7 @@ def gather_weighted(
             pointer(run_of(plan, cursor, 1, entry), np.float64),
             _weights_of(request, keys),
         )
-        sift_positions(
+        compact_positions(
             plan, cursor, request, entry, request.low, request.high,
             keys + head.size * size, positions, 0, RUN, tally,
         )  # fmt: skip

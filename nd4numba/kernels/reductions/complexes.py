@@ -63,15 +63,16 @@ class _ByParts(Reducer):
     widens: ClassVar[bool] = False  # the parts are one float64, whatever the inputs
 
     def member(self, name: str) -> Reducer:
-        special = self.specialization
+        specialization = self.specialization
         reducer = self.weighted_reducer if self.weighted else self.reducer
-        special = special._replace(
+        specialization = specialization._replace(
             arithmetic=reducer,
-            inputs=(F64,) if self.widens else tuple(map(part_type, special.inputs)),
-            masked=special.masked or special.skipna,
-            skipna=special.skipna and len(special.inputs) == 1,  # a pair may make a NaN of its own
+            inputs=(F64,) if self.widens else tuple(map(part_type, specialization.inputs)),
+            masked=specialization.masked or specialization.skipna,
+            skipna=specialization.skipna
+            and len(specialization.inputs) == 1,  # a pair may make a NaN of its own
         )
-        return reducer(special, self.params_of(name))
+        return reducer(specialization, self.params_of(name))
 
     def params_of(self, name: str) -> Sequence[Value]:
         return self.params

@@ -11,7 +11,7 @@ from ..simd.maths import highest, is_nan, lowest, small_to_integer
 from ..simd.vector import F64, Value, constant, larger, signed, smaller, unsigned, where
 
 
-class Order(enum.Enum):
+class Extremum(enum.Enum):
     """Which element is the best."""
 
     MAX = (True, False)
@@ -23,8 +23,8 @@ class Order(enum.Enum):
         self.largest, self.absolute = largest, absolute
 
 
-class Ordered(Reducer):
-    formula: Order
+class Comparing(Reducer):
+    formula: Extremum
 
     def key(self, x: Value) -> Value:
         return abs(x) if self.formula.absolute else x
@@ -37,7 +37,7 @@ class Ordered(Reducer):
         return constant(lowest(dtype) if self.formula.largest else highest(dtype), dtype)
 
 
-class Extreme(Ordered):
+class Extreme(Comparing):
     """Takes ``initial``. With ``skipna``, NaN stands for a slice with nothing in it."""
 
     def init(self, rows: Rows) -> Fields:
@@ -92,7 +92,7 @@ class PeakToPeak(Reducer):
         return where(most < least, 0, most - least).view(unsigned(most.dtype))
 
 
-class ArgExtreme(Ordered):
+class ArgExtreme(Comparing):
     """The first extreme, or the first NaN. Takes the answer for a slice with nothing in it."""
 
     indexed = True

@@ -9,7 +9,7 @@ from ..simd.vector import I64, Value, constant, where
 from . import extremes, totals
 
 
-class _Keyed(extremes.Ordered):
+class _Keyed(extremes.Comparing):
     """NaT is the best of all elements, or with ``skipna`` the worst. It is the least count as it
     stands, and subtracting 1 wraps it round to the largest."""
 

@@ -1,1 +1,1 @@
-"""Planning a job, describing it to the tile loop, and launching it."""
+"""Running a job: on which threads, and with what kept from the last time."""

@@ -6,7 +6,7 @@ from __future__ import annotations
 import functools
 import math
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba import from_dtype, int64
@@ -19,8 +19,10 @@ from ..compiler.intrinsics import BYTES, VIEWS
 from ..parallel import BUSY, DONE, EVERY_PHASE, FINALIZE, PROCESS, START, run_parallel, run_share
 from ..records import CURSOR, KERNEL, OPERAND, PLAN
 from . import threads
-from .tables import Tables
 from .threads import POOL, PRANGE, SERIAL, is_alone
+
+if TYPE_CHECKING:
+    from ..plans.tables import Tables
 
 Array = NDArray[Any]
 Arguments = tuple[Any, ...]  # of the tile loop, up to its views

@@ -60,7 +60,7 @@ class Plan(NamedTuple):
 
     def _loops(self, inside: Iterable[Loop], outside: Iterable[Dim], sort: bool) -> list[Loop]:
         work = self.work
-        found = [o for o in inside if o.trips > 1 or (work.elastic and o.dim.has_first_axis)]
+        found = [o for o in inside if o.trips > 1 or (work.any_length and o.dim.has_first_axis)]
         found += [Loop(dim, 1, OUTER) for dim in outside]
         return sorted(found, key=lambda o: o.dim.distance(work.lead) * o.chunk) if sort else found
 
@@ -73,7 +73,7 @@ class Plan(NamedTuple):
         """Innermost first. Their positions choose a block within a tile."""
         if self.work.ragged:
             return [self.block[REDUCE]]
-        return self._loops([self.block[REDUCE]], self.outer_reduced, not self.work.ordered)
+        return self._loops([self.block[REDUCE]], self.outer_reduced, not self.work.in_c_order)
 
     @property
     def tiles(self) -> int:
@@ -137,8 +137,8 @@ class Plan(NamedTuple):
 
 def plan(work: Work) -> Plan:
     """Choose the traversal. It never depends on the number of threads."""
-    flip = not (work.indexed or work.ordered)  # so that the first of a tie is seen first
-    offsets, kept, reduced = work.fused(work.lead, flip, sort=not work.ordered)
+    flip = not (work.indexed or work.in_c_order)  # so that the first of a tie is seen first
+    offsets, kept, reduced = work.fused(work.lead, flip, sort=not work.in_c_order)
     unit, length = Dim(1, (0,) * len(work.operands)), math.prod(dim.extent for dim in reduced)
     pattern = access.choose(work, kept, reduced, unit)
     direct = tuple(pattern.is_direct(work, index) for index in range(len(work.streamed)))
@@ -183,7 +183,7 @@ def narrowed(plan: Plan) -> Plan | None:
 
 def wanted_tasks(work: Work) -> int:
     most = min(_MOST_TASKS, max(1, work.input_bytes // (_TASK_BYTES << work.light)))
-    return 1 if work.elastic else 1 << (most.bit_length() - 1)  # shares out evenly most often
+    return 1 if work.any_length else 1 << (most.bit_length() - 1)  # shares out evenly most often
 
 
 def _partial_budget(work: Work) -> int:
@@ -198,7 +198,7 @@ def _cut(
     dims, elements = (batch, reduce, inner), math.prod(work.shape)
     across = split == 1 and length > 1 and inner.distance(lead) <= reduce.distance(lead)
     cache = _L2_BYTES if across else _L1_BYTES
-    if split == 1 and not across and not work.ordered:
+    if split == 1 and not across and not work.in_c_order:
         # A transposed block shares the first cache with its source, accumulators and results.
         # Memory is fetched only while a microkernel runs, so smaller blocks keep it busier.
         cache //= 4 if work.large else 2
@@ -221,7 +221,7 @@ def _cut(
         # Long runs of a row keep memory streaming, but each task stores accumulators that wide.
         enough = min(tasks, _ENOUGH_TASKS)
         spare = elements // length // enough
-        shared = 0 if work.ordered else _partial_budget(work) // (enough * size)
+        shared = 0 if work.in_c_order else _partial_budget(work) // (enough * size)
         most_lanes = min(4096, _L2_BYTES // size, max(256, spare, shared))
     most_lanes = max(LANES, most_lanes)
 
@@ -270,7 +270,7 @@ def _partials(plan: Plan) -> int:
     if work.ragged and work.groups:
         large = ceil_div(slice_length(work.shape, work.axes), max(1, work.ragged.length))
         busy = max(1, min(tiles, tiles // work.groups * large))
-    if work.ordered or busy >= min(tasks, _ENOUGH_TASKS):
+    if work.in_c_order or busy >= min(tasks, _ENOUGH_TASKS):
         return 1
     size = plan.capacity * max(1, work.accumulator_size)
     affordable = max(2 if tiles == 1 else 1, _partial_budget(work) // (tiles * size))
@@ -299,7 +299,7 @@ def _with_reading_order(plan: Plan) -> Plan:
         if work.light and plan.width > LANES and rows > _RUNS:
             return plan._replace(depth=4)  # a small plane is one run, best read nearly in order
 
-    if work.large or work.ordered:
+    if work.large or work.in_c_order:
         most = _RUNS if work.light else 2 * _RUNS
     elif work.light:
         # Rows a power of two apart share cache sets, which hurts more than a cheap combine.

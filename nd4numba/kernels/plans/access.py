@@ -83,13 +83,15 @@ def _patterns(
     work: Work, kept: list[Dim], reduced: list[Dim], unit: Dim
 ) -> Iterator[AccessPattern]:
     is_broken = work.ragged and work.ragged.is_broken and kept[0].extent >= LANES
-    if work.ordered or is_broken:
+    if work.in_c_order or is_broken:
         yield from (AccessPattern(reduced[0], inner) for inner in _candidates(kept))
         return
     for reduce in _candidates(reduced):
         for inner in _candidates(kept):
             yield AccessPattern(reduce, inner)
-            fixed = not (work.elastic and inner.has_first_axis)  # the streams' starts depend on it
+            fixed = not (
+                work.any_length and inner.has_first_axis
+            )  # the streams' starts depend on it
             if fixed and inner.extent >= STREAMS and reduce.extent >= STREAM_LANES:
                 yield AccessPattern(reduce, inner, STREAM_LANES, True, Streams)
         for inner in (unit, kept[0]):

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nd4numba import memo
 from nd4numba.shape import Shape, broadcast_strides
 
 from ..loops.copying import Copy
 from ..loops.microkernels import kernel
 from ..records import AFTER_BLOCK, AFTER_TILE, MASK, OUTPUT, WEIGHTS
 from ..reducer import Arithmetic, Mode, Specialization
+from ..runtime import memo
+from ..runtime.launch import Array
 from ..simd.formats import kernel_type
 from ..simd.vector import BOOL, F64, DType
 from .job import Job
-from .launch import Array
 from .work import Operand, Work
 
 
@@ -28,15 +28,15 @@ class Inputs(NamedTuple):
     data: tuple[Array, ...]
     weights: Array | None = None
     where: Array | None = None  # True where an element counts
-    hidden: tuple[Array, ...] = ()  # True where it does not
+    masks: tuple[Array, ...] = ()  # True where it does not
 
     @property
     def masked(self) -> bool:
-        return self.where is not None or bool(self.hidden)
+        return self.where is not None or bool(self.masks)
 
     def arrays(self) -> tuple[Array, ...]:
         options = (array for array in (self.weights, self.where) if array is not None)
-        return (*self.data, *options, *self.hidden)
+        return (*self.data, *options, *self.masks)
 
     def viewed(self, view: Callable[[Array], Array]) -> Inputs:
         """The same inputs, each seen through one change of view."""
@@ -44,8 +44,8 @@ class Inputs(NamedTuple):
         def see(array: Any) -> Any:
             return None if array is None else view(np.broadcast_to(array, self.shape))
 
-        data, hidden = tuple(map(see, self.data)), tuple(map(see, self.hidden))
-        return Inputs(data[0].shape, data, see(self.weights), see(self.where), hidden)
+        data, masks = tuple(map(see, self.data)), tuple(map(see, self.masks))
+        return Inputs(data[0].shape, data, see(self.weights), see(self.where), masks)
 
     def operands(self, seen: Sequence[DType]) -> list[Operand]:
         """One for each of :meth:`arrays`. The data is read in the dtypes ``seen``."""
@@ -53,9 +53,9 @@ class Inputs(NamedTuple):
         if self.weights is not None:
             found.append(streamed(self.weights, self.shape, WEIGHTS, F64))
         if self.where is not None:
-            copy = Copy.CAST if self.hidden else None  # the masks are combined in its buffer
+            copy = Copy.CAST if self.masks else None  # the masks are combined in its buffer
             found.append(streamed(self.where, self.shape, MASK, BOOL, copy))
-        for mask in self.hidden:
+        for mask in self.masks:
             copy = Copy.HIDE if found[-1].slot == MASK else Copy.INVERT
             found.append(streamed(mask, self.shape, MASK, BOOL, copy))
         return found
@@ -107,14 +107,14 @@ def streamed(
 
 
 def per_slice(
-    array: Array, shape: Shape, axes: Shape, moment: int = AFTER_TILE, **role: Any
+    array: Array, shape: Shape, axes: Shape, stage: int = AFTER_TILE, **role: Any
 ) -> Operand:
     """``array`` has the shape of a result, with or without the reduced axes kept."""
     strides = list(broadcast_strides(array, array.ndim))
     for axis in axes if array.ndim < len(shape) else ():
         strides.insert(axis, 0)
     assert len(strides) == len(shape)
-    return Operand(tuple(strides), kernel_type(array.dtype), moment, **role)
+    return Operand(tuple(strides), kernel_type(array.dtype), stage, **role)
 
 
 def nearest_axis(x: Array) -> int | None:
@@ -133,13 +133,13 @@ def job_for(
     inputs: Inputs,
     axes: Shape,
     others: Sequence[Operand],
-    elastic: bool = False,
+    any_length: bool = False,
 ) -> Job:
     """The job that reads ``inputs`` once for all of ``ops``. The ``others`` follow them."""
     specializations = tuple(op.specialization for op in ops)
     operands = (*inputs.operands(specializations[0].inputs), *others)
     cost = 1 << max(op.cost for op in ops).bit_length() - 1
-    key = (Job, inputs.shape, axes, specializations, operands, cost, elastic)
+    key = (Job, inputs.shape, axes, specializations, operands, cost, any_length)
     if not (job := memo.recall(key)):
         work = Work(inputs.shape, axes, list(map(kernel, specializations)), *key[4:])
         job = memo.remember(key, _for_all_pairs(work) or Job.of(work))
@@ -155,10 +155,14 @@ def _for_all_pairs(work: Work) -> Job | None:
 
 
 def reduction_job(
-    ops: Sequence[Bound], inputs: Inputs, axes: Shape, outs: Sequence[Array], elastic: bool = False
+    ops: Sequence[Bound],
+    inputs: Inputs,
+    axes: Shape,
+    outs: Sequence[Array],
+    any_length: bool = False,
 ) -> Job:
     results = [per_slice(out, inputs.shape, axes, kernel=index) for index, out in enumerate(outs)]
-    return job_for(ops, inputs, axes, results, elastic)
+    return job_for(ops, inputs, axes, results, any_length)
 
 
 def streaming_job(
@@ -167,7 +171,7 @@ def streaming_job(
     axes: Shape,
     out: Array,
     carry: Sequence[Operand] = (),
-    elastic: bool = False,
+    any_length: bool = False,
 ) -> Job:
     """For an op that writes an element for each one read. ``out`` may be one of the inputs
     exactly, but must not overlap them otherwise."""
@@ -176,7 +180,7 @@ def streaming_job(
     in_place = any(np.may_share_memory(out, array) for array in inputs.arrays())
     copy = Copy.CAST if in_place else None
     output = streamed(out, out.shape, OUTPUT, op.specialization.output, copy)
-    return job_for([op], inputs, axes, [output._replace(moment=AFTER_BLOCK), *carry], elastic)
+    return job_for([op], inputs, axes, [output._replace(stage=AFTER_BLOCK), *carry], any_length)
 
 
 def reduce(ops: Sequence[Bound], inputs: Inputs, axes: Shape, outs: Sequence[Array]) -> None:

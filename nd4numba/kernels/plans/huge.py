@@ -21,9 +21,9 @@ from ..order import catalog, keys, microkernels, passes
 from ..order.catalog import OrderKernel
 from ..order.records import MOST_WINDOWS, NO_WEIGHT, PADDING, POOL, SPREAD
 from ..reducer import Specialization
+from ..runtime.launch import Array
 from ..simd.vector import I64, U8, DType
 from .engine import Inputs
-from .launch import Array
 from .order_job import Output, key_fields, order_job
 
 _DEVIATIONS = 3.5  # of a sample's rank, on each side of a window: it misses once in 2,000 times
@@ -88,20 +88,24 @@ class HugeSlice:
     """What ``order/statistics.py`` needs of a slice. ``fields`` say which elements count."""
 
     def __init__(
-        self, inputs: Inputs, special: Specialization, fields: dict[str, Any], words: int,
+        self, inputs: Inputs, specialization: Specialization, fields: dict[str, Any], words: int,
         memory: int,
     ) -> None:  # fmt: skip
-        self.inputs, self.special, self.fields = inputs, special, fields
-        self.key, self.length = keys.key_type(special.inputs[0]), math.prod(inputs.shape)
+        self.inputs, self.specialization, self.fields = inputs, specialization, fields
+        self.key, self.length = keys.key_type(specialization.inputs[0]), math.prod(inputs.shape)
         self.pool_room = int(memory * _POOL_SHARE) // self.key.itemsize
         self.size = self.missing = self.fault = 0
         self.runs: list[Run] = []
         self.known: dict[int, int] = {}
-        described = {**key_fields(special.inputs[0], self.key), "words": words, "is_exact": False}
+        described = {
+            **key_fields(specialization.inputs[0], self.key),
+            "words": words,
+            "is_exact": False,
+        }
         self.request = SimpleNamespace(**described | fields)
 
     def _pass(self, kernel: OrderKernel, dtype: DType, **fields: Any) -> tuple[Array, Array]:
-        words, request = _pass(kernel, self.special, self.inputs, 0, self.fields | fields)
+        words, request = _pass(kernel, self.specialization, self.inputs, 0, self.fields | fields)
         self.fault |= int(request["fault"][0])
         return words.view(dtype), request
 
@@ -156,10 +160,10 @@ class HugeSlice:
             places = ((strata + random.random(len(strata))) * stratum).astype(I64)
             index = np.unravel_index(np.minimum(places, self.length - 1), self.inputs.shape)
             chosen = self.inputs.viewed(lambda array, index=index: array[index])  # type: ignore[misc]
-            sample = microkernels.keys_of(chosen.data[0], self.special)
+            sample = microkernels.keys_of(chosen.data[0], self.specialization)
             counts = (sample >= self.fields["low"]) & (sample <= self.fields["high"])
-            for hidden in (*chosen.hidden, *([] if chosen.where is None else [~chosen.where])):
-                counts &= ~hidden
+            for mask in (*chosen.masks, *([] if chosen.where is None else [~chosen.where])):
+                counts &= ~mask
             found.append(sample[counts])
         return np.sort(np.concatenate(found)), stratum
 
@@ -298,12 +302,16 @@ class HugeSlice:
 
 
 def _pass(
-    kernel: OrderKernel, special: Specialization, inputs: Inputs, kept: int, fields: dict[str, Any]
+    kernel: OrderKernel,
+    specialization: Specialization,
+    inputs: Inputs,
+    kept: int,
+    fields: dict[str, Any],
 ) -> tuple[Array, Array]:
     """Reduce all but the first ``kept`` axes. Returns the words, and the request."""
     words = np.empty((*inputs.shape[:kept], kernel.words), I64)
     axes = tuple(range(kept, len(inputs.shape)))
-    job = order_job(kernel, special, inputs, axes, [Output(words.T, 0, I64)])
+    job = order_job(kernel, specialization, inputs, axes, [Output(words.T, 0, I64)])
     request = job.request(**fields)
     job.answer(request, inputs, [words])
     return words, request
@@ -315,7 +323,7 @@ def collect_windows(rows: Sequence[HugeSlice], pools: Sequence[Pool], inputs: In
     rows, pools, inputs = rows[::turn], pools[::turn], inputs.viewed(lambda array: array[::turn])
     records = np.concatenate([pool.record() for pool in pools])
     fields = {**rows[0].fields, "pools": records}
-    words, request = _pass(catalog.WINDOWS, rows[0].special, inputs, 1, fields)
+    words, request = _pass(catalog.WINDOWS, rows[0].specialization, inputs, 1, fields)
     for row, pool, record, counts in zip(rows, pools, records, words, strict=True):
         pool.close(request, record)
         row.learn(pool, counts.view(passes.WINDOW))

@@ -33,7 +33,7 @@ ROUTINE = record("line", "along", "fold", "capacity", ("wide", STRIPS), ("narrow
 NARROW = 4  # lanes, for axes too short to fill a whole vector
 
 ROOM = record(("words", np.int64, 2048))
-STAGED = 512  # elements of a strided slice that are sifted at a time
+STAGED = 512  # elements of a strided slice that are compacted at a time
 STAGE = record(("margin", np.int64, LANES), ("words", np.int64, STAGED))
 
 PREPARE = void(from_dtype(LAYOUT), *[int64] * 7)

@@ -1,4 +1,4 @@
-"""Finding the microkernels of ``inside/``, which read a slice wherever it lies."""
+"""Finding the microkernels of ``njit/``, which read a slice wherever it lies."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import functools
 from typing import Any
 
 from ..compiler import llvm
-from ..inside import microkernels
-from ..inside.loader import Routine
 from ..loops.microkernels import code_for
 from ..simd.formats import type_name
+from . import microkernels
+from .loader import Routine
 
 
 def routine_code(routine: Routine, write: Any, *arguments: int) -> llvm.Code:

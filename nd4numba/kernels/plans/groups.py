@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nd4numba import memo
 from nd4numba.shape import Dim, Shape, ceil_div, reduced_shape, slice_length
 
 from ..conditions import Test
@@ -26,12 +25,13 @@ from ..loops.microkernels import kernel as kernel_for
 from ..records import BATCH, INNER, LABELS, LANES, REDUCE
 from ..reducer import Specialization
 from ..reductions import counts, extremes
+from ..runtime import memo
+from ..runtime.launch import Array
 from ..simd.vector import BOOL, I32, I64, U8
 from . import engine, partials, schedule
 from .access import AccessPattern
 from .engine import Bound, Inputs, group_result
 from .job import Job, promised_bytes
-from .launch import Array
 from .order_plan import fastest
 from .partials import Partial
 from .schedule import Loop, Plan
@@ -41,8 +41,8 @@ from .work import Operand, Ragged, Work
 _SAMPLES, _SAMPLE_LENGTH = 16, 512  # of the labels, to judge their runs by
 _WORTH_GATHERING = 128  # elements, that one copy of a run takes in
 _SCATTERED_ROWS = 8192
-_PARCELS_BYTES = 300 << 10  # beyond this the groups' parcels are made smaller
-_MOST_SCATTERED = 1 << 27  # groups, since a place among their parcels is an int32
+_GROUP_BUFFERS_BYTES = 300 << 10  # beyond this the groups' buffers are made smaller
+_MOST_SCATTERED = 1 << 27  # groups, since a place among their buffers is an int32
 
 
 class Runs(NamedTuple):
@@ -50,11 +50,11 @@ class Runs(NamedTuple):
 
     firsts: Array
     positions: Array
-    members: Array
+    elements: Array
 
     @property
     def sizes(self) -> Array:
-        return np.diff(self.members[self.firsts])
+        return np.diff(self.elements[self.firsts])
 
 
 class Grouping:
@@ -87,7 +87,10 @@ class Grouping:
         labels = self._unsorted_runs[1] if self.run_length >= _WORTH_GATHERING else self.labels
         dtype = labels.dtype.newbyteorder("=")
         op = engine.bind(
-            extremes.Extreme, [dtype], [dtype.type(np.iinfo(dtype).min)], formula=extremes.Order.MAX
+            extremes.Extreme,
+            [dtype],
+            [dtype.type(np.iinfo(dtype).min)],
+            formula=extremes.Extremum.MAX,
         )
         found = np.empty((), dtype)
         engine.reduce([op], Inputs(labels.shape, (labels,)), tuple(range(labels.ndim)), [found])
@@ -136,10 +139,10 @@ class Grouping:
 
     def without(self, groups: Sequence[int]) -> Grouping:
         """The same index, with some groups empty."""
-        (firsts, positions, members), rest = self.runs, Grouping(self.labels, self.size)
+        (firsts, positions, elements), rest = self.runs, Grouping(self.labels, self.size)
         counts, is_kept = np.diff(firsts), np.isin(np.arange(self.size), groups, invert=True)
         runs = np.repeat(is_kept, counts)
-        ends = (np.append(0, np.cumsum(n)) for n in (counts * is_kept, np.diff(members)[runs]))
+        ends = (np.append(0, np.cumsum(n)) for n in (counts * is_kept, np.diff(elements)[runs]))
         vars(rest)["runs"] = Runs(next(ends), positions[runs], next(ends))
         return rest
 
@@ -170,20 +173,20 @@ class Grouping:
         return found
 
     def _place(self, indices: Array, is_index: Array, axis: int) -> None:
-        """Turn positions among a group's members into positions in the array."""
-        firsts, positions, members = self.runs
-        starts = members[firsts[:-1]].reshape(-1, *[1] * (indices.ndim - axis - 1))
-        member = (indices + starts)[is_index].astype(I64)
-        run = members.searchsorted(member, "right") - 1
-        indices[is_index] = positions[run] + member - members[run]
+        """Turn positions among a group's elements into positions in the array."""
+        firsts, positions, elements = self.runs
+        starts = elements[firsts[:-1]].reshape(-1, *[1] * (indices.ndim - axis - 1))
+        element = (indices + starts)[is_index].astype(I64)
+        run = elements.searchsorted(element, "right") - 1
+        indices[is_index] = positions[run] + element - elements[run]
 
     def _run(
         self, ops: Sequence[Bound], inputs: Inputs, axes: Shape, outs: Sequence[tuple[Array, Any]]
     ) -> None:
         if not outs[0][0].size:
             return
-        specials, arrays = tuple(op.specialization for op in ops), list(inputs.arrays())
-        operands, params = inputs.operands(specials[0].inputs), engine.pack(ops)
+        specializations, arrays = tuple(op.specialization for op in ops), list(inputs.arrays())
+        operands, params = inputs.operands(specializations[0].inputs), engine.pack(ops)
         results = [group_result(out, inputs.shape, axes, **role) for out, role in outs]
         if self.is_scattered(inputs, axes):
             kept = [axis for axis in range(len(inputs.shape)) if axis not in axes]
@@ -196,7 +199,7 @@ class Grouping:
             typical = math.ceil(sizes @ sizes / max(sizes.sum(), 1))  # that an element is in
             make, facts = _gathered_job, (self.size, _rounded(typical), self.run_length < 4 * LANES)  # type: ignore[assignment]
             params = np.append(params, np.array([self.record.ctypes.data], I64).view(U8))
-        key = (make, inputs.shape, axes, specials, (*operands, *results), *facts)
+        key = (make, inputs.shape, axes, specializations, (*operands, *results), *facts)
         job = memo.recall(key) or memo.remember(key, make(*key[1:]))
         job.run(params, (*arrays, *(out for out, _ in outs)))
 
@@ -208,10 +211,10 @@ def _rounded(length: int) -> int:
 
 
 def _gathered_job(
-    shape: Shape, axes: Shape, specials: Sequence[Specialization], operands: Sequence[Operand],
+    shape: Shape, axes: Shape, specializations: Sequence[Specialization], operands: Sequence[Operand],
     size: int, typical: int, is_broken: bool,
 ) -> Job:  # fmt: skip
-    kernels = list(map(kernel_for, specials))
+    kernels = list(map(kernel_for, specializations))
     return Job.of(
         Work(shape, axes, kernels, operands, ragged=Ragged(max(typical, 1), size, is_broken))
     )
@@ -237,29 +240,32 @@ class _ScatteredPlan(Plan):
 class _ScatteredTables(RowTables):
     def _process(self, kernel: Kernel) -> int:
         made, labels = kernel_for(kernel.specialization), self.plan.work.streamed[-1].seen_as
-        return scatter.address(made, labels, packs="parcels" in kernel.fields)
+        return scatter.address(made, labels, packs="group_buffers" in kernel.fields)
 
 
-def _with_parcels(kernel: Kernel, depth: int, has_runs: bool) -> Kernel:
+def _with_group_buffers(kernel: Kernel, depth: int, has_runs: bool) -> Kernel:
     """They follow the accumulators, as one more field."""
     if not has_runs and scatter.is_light(kernel):
         return kernel
-    size = scatter.parcel_bytes(kernel.specialization, depth)
-    return kernel._replace(fields={**kernel.fields, "parcels": np.dtype((np.void, size))})
+    size = scatter.group_buffer_bytes(kernel.specialization, depth)
+    return kernel._replace(fields={**kernel.fields, "group_buffers": np.dtype((np.void, size))})
 
 
 def _scattered_job(
-    shape: Shape, axes: Shape, specials: Sequence[Specialization], operands: Sequence[Operand],
+    shape: Shape, axes: Shape, specializations: Sequence[Specialization], operands: Sequence[Operand],
     size: int, has_runs: bool,
 ) -> Job:  # fmt: skip
     length, depth = slice_length(shape, axes), 0 if has_runs else scatter.MOST_PACKED
     while (
         depth > (16 if size < 1 << 17 else 8)
-        and size * scatter.parcel_bytes(specials[0], depth) > _PARCELS_BYTES
+        and size * scatter.group_buffer_bytes(specializations[0], depth) > _GROUP_BUFFERS_BYTES
     ):
         depth //= 2
-    depth *= length >= 4 * size  # or most parcels would have one element
-    kernels = [_with_parcels(kernel_for(special), depth, has_runs) for special in specials]
+    depth *= length >= 4 * size  # or most buffers would have one element
+    kernels = [
+        _with_group_buffers(kernel_for(specialization), depth, has_runs)
+        for specialization in specializations
+    ]
     work = Work(shape, axes, kernels, operands, cost=4)
     work.memory_bound = False
     offsets, kept, reduced = work.fused(work.lead, flip=not work.indexed, sort=not work.indexed)
@@ -281,7 +287,7 @@ def _scattered_job(
     plan = _ScatteredPlan(
         work, AccessPattern(along, groups), offsets, direct, block, kept[1:],
         [dim for dim in reduced if dim is not along], depth=depth,
-        spaced=size * work.accumulator_size > 2 * _PARCELS_BYTES,
+        spaced=size * work.accumulator_size > 2 * _GROUP_BUFFERS_BYTES,
     )  # fmt: skip
     # Each partial result has every group, so it must have far more elements than that.
     room = max(promised_bytes(work.input_bytes) // 2, work.input_bytes // 4)

@@ -14,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from . import ops
-from .dtypes import DType, is_float
-from .samediff import SameDiff, glue, views
-from .samediff.glue import Var
-from .samediff.variable import VARIABLE
+from nd4numba import ops
+from nd4numba.dtypes import DType, is_float
+
+from . import SameDiff, glue, views
+from .glue import Var
+from .variable import VARIABLE
 
 MOST_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 MOST_TEXT_BYTES = 2**28

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from nd4numba import memo
 from nd4numba.shape import Dim, Shape, ceil_div
 
 from ..loops import windows
@@ -21,13 +20,14 @@ from ..records import AFTER_BLOCK, BATCH, INNER, LANES, OUTPUT, REDUCE
 from ..reducer import Mode, Specialization
 from ..reductions.counts import SomeExtreme
 from ..reductions.scaled import Scaled
+from ..runtime import memo
+from ..runtime.launch import Array
 from ..simd.formats import kernel_type
 from ..simd.vector import BOOL, F64, DType
 from . import engine, schedule
 from .access import AccessPattern
 from .engine import Bound, Inputs
 from .job import Job, promised_bytes
-from .launch import Array
 from .order_plan import OrderPlan, fastest, in_vectors
 from .schedule import Loop
 from .tables import Tables
@@ -66,7 +66,7 @@ class Piece(NamedTuple):
         shape, each = self.inputs.shape, self.out.shape[-1]
         found = [one._replace(rows=(0, self.rows)) for one in self.inputs.operands(seen)]
         output = engine.streamed(self.out, shape, OUTPUT, written)
-        return (*found, output._replace(moment=AFTER_BLOCK, rows=(shape[-1] - each, shape[-1])))
+        return (*found, output._replace(stage=AFTER_BLOCK, rows=(shape[-1] - each, shape[-1])))
 
     @property
     def ragged(self) -> Ragged:
@@ -111,8 +111,8 @@ def reduce(op: Bound, inputs: Inputs, out: Array, window: Window, start: int) ->
     fewest = min(ceil_div(2 * LANES, slices), length // max(window.length, 64))
     count = max(most, fewest, 1)
     count -= count % LANES if count > LANES else 0
-    special = op.specialization._replace(mode=Mode.WINDOW, output=kernel_type(out.dtype))
-    special = special._replace(moderate=_is_moderate(special, inputs))
+    specialization = op.specialization._replace(mode=Mode.WINDOW, output=kernel_type(out.dtype))
+    specialization = specialization._replace(moderate=_is_moderate(specialization, inputs))
     for piece in pieces(
         inputs, out, window, max(1, (length - window.length) // count) if count > 1 else length
     ):
@@ -126,7 +126,7 @@ def reduce(op: Bound, inputs: Inputs, out: Array, window: Window, start: int) ->
             start + piece.first_index,
         ]
         params = (*op.params, *(v if v is window.fill else np.int64(v) for v in given))
-        own = special._replace(params=tuple(value.dtype for value in params))
+        own = specialization._replace(params=tuple(value.dtype for value in params))
         assert own.output is not None
         key = (
             _job,
@@ -140,10 +140,10 @@ def reduce(op: Bound, inputs: Inputs, out: Array, window: Window, start: int) ->
         job.run(engine.pack([Bound(own, params)]), (*piece.inputs.arrays(), piece.out))
 
 
-def _is_moderate(special: Specialization, inputs: Inputs) -> bool:
+def _is_moderate(specialization: Specialization, inputs: Inputs) -> bool:
     """A gap or a zero has a scale of its own, and scales that differ make ``combine`` slow. So it
     pays to look at the data first."""
-    if not issubclass(special.arithmetic, Scaled) or F64 not in special.inputs:
+    if not issubclass(specialization.arithmetic, Scaled) or F64 not in specialization.inputs:
         return False
     op, found = engine.bind(SomeExtreme, [F64]), np.empty((), BOOL)
     for x in inputs.data:
@@ -154,13 +154,17 @@ def _is_moderate(special: Specialization, inputs: Inputs) -> bool:
 
 
 def _job(
-    shape: Shape, special: Specialization, operands: tuple[Operand, ...], ragged: Ragged, kept: int
+    shape: Shape,
+    specialization: Specialization,
+    operands: tuple[Operand, ...],
+    ragged: Ragged,
+    kept: int,
 ) -> Job:
-    kernel = windows.window_kernel(special, LANES)
+    kernel = windows.window_kernel(specialization, LANES)
     is_narrow = LANES * kernel.accumulator_size * kept > _MOST_BYTES and all(
-        d.kind != "c" for d in special.inputs
+        d.kind != "c" for d in specialization.inputs
     )
-    kernel = windows.window_kernel(special, 1) if is_narrow else kernel
+    kernel = windows.window_kernel(specialization, 1) if is_narrow else kernel
     size = ceil_div(kernel.accumulator_size * (kept + windows.SPARE_SLOTS), LANES**is_narrow)
     kernel = kernel._replace(fields={"slots": np.dtype((np.void, size))})
     work = Work(shape, (len(shape) - 1,), [kernel], operands, cost=4, ragged=ragged)

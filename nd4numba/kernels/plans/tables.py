@@ -73,10 +73,10 @@ class Tables:
         given = work.operands[: None if work.indexed else -1]
         self.operands = np.zeros(len(given), OPERAND)
         for record, (index, operand) in zip(
-            self.operands, sorted(enumerate(given), key=lambda pair: pair[1].moment), strict=True
+            self.operands, sorted(enumerate(given), key=lambda pair: pair[1].stage), strict=True
         ):
             self._describe_operand(record, index, operand)
-        self._describe_plan(self.header[0], [operand.moment for operand in given])
+        self._describe_plan(self.header[0], [operand.stage for operand in given])
 
     def workspace_bytes(self, workers: int) -> int:
         return int(self.header[0]["scratch_start"]) + workers * self.scratch_bytes
@@ -106,10 +106,10 @@ class Tables:
     def _process(self, kernel: Kernel) -> int:
         return kernel.process(self.plan.pattern.loader)
 
-    def _describe_plan(self, record: Any, moments: list[int]) -> None:
+    def _describe_plan(self, record: Any, stages: list[int]) -> None:
         plan, work = self.plan, self.plan.work
         for index, (dim, chunk, dimension) in enumerate(self._loops):
-            growth = dim.extent // work.shape[0] if work.elastic and dim.has_first_axis else 0
+            growth = dim.extent // work.shape[0] if work.any_length and dim.has_first_axis else 0
             record["loops"][index] = (0 if growth else dim.extent, growth, chunk, dimension)
         block = [min(loop.chunk, loop.dim.extent) for loop in plan.block]
         effort = max(256, plan.block_elements) * work.cost * len(work.kernels)
@@ -130,7 +130,7 @@ class Tables:
             "capacity": plan.capacity,
             "depth": plan.depth,
             "spaced": plan.spaced,
-            "carried": BEFORE_TILE in moments,
+            "carried": BEFORE_TILE in stages,
             "short_circuits": short_circuits,
             "lane_indices": self._lane_indices() if work.indexed else 0,
             "groups": work.groups,
@@ -142,7 +142,7 @@ class Tables:
             "scratch_start": self.partial_bytes + round_up(flags, _LINE),
             "scratch_bytes": self.scratch_bytes,
             "block": block,
-            "moments": [sum(own < moment for own in moments) for moment in range(AFTER_TILE + 2)],
+            "stages": [sum(own < stage for own in stages) for stage in range(AFTER_TILE + 2)],
         }
         for name, value in fields.items():
             record[name] = value
@@ -154,13 +154,13 @@ class Tables:
         if plan.pattern.interleaved:
             rows, lanes = lanes, rows
         self._held.append(
-            (rows * reduce + lanes * inner).astype("i8" if plan.work.ordered else "f8")
+            (rows * reduce + lanes * inner).astype("i8" if plan.work.in_c_order else "f8")
         )
         return int(self._held[-1].ctypes.data)
 
     def _describe_operand(self, record: Any, index: int, operand: Operand) -> None:
         plan = self.plan
-        record["moment"], record["itemsize"] = operand.moment, operand.dtype.itemsize
+        record["stage"], record["itemsize"] = operand.stage, operand.dtype.itemsize
         record["array"], record["offset"] = index, plan.offsets[index]
         record["strides"][: len(self._loops)] = [loop.dim.strides[index] for loop in self._loops]
         if operand.slot is None:
@@ -181,7 +181,7 @@ class Tables:
     def _describe_staging(self, record: Any, index: int, operand: Operand, slot: int) -> list[int]:
         """Give an operand a buffer, and return the strides that a microkernel finds there."""
         plan, size, strides = self.plan, operand.seen_as.itemsize, self.plan.strides(index)
-        split, outward = plan.pattern.split, operand.moment == AFTER_BLOCK
+        split, outward = plan.pattern.split, operand.stage == AFTER_BLOCK
         alone = sum(other.slot == slot for other in plan.work.streamed) == 1
         # What is broadcast along a dimension is staged once, not once per element.
         limits = self._limits([alone and not outward and not stride for stride in strides])
@@ -207,7 +207,7 @@ class Tables:
         """Hand an operand's copies to one of the functions in ``ragged.py``."""
         work, loop, rows = self.plan.work, len(self.plan.kept_loops()), np.zeros(1, ROWS)
         dims, (first, end) = work.row_dims, operand.rows or (0, 0)
-        fields = record["copy"], operand.slot, loop, step, operand.moment == AFTER_BLOCK, first, end
+        fields = record["copy"], operand.slot, loop, step, operand.stage == AFTER_BLOCK, first, end
         extents, strides = [dim.extent for dim in dims], [dim.strides[index] for dim in dims]
         padding = MOST_LOOPS - len(dims)
         rows[0] = (*fields, len(dims), extents + [1] * padding, strides + [0] * padding)
@@ -243,7 +243,7 @@ class Tables:
             _End(plan.strides(index), operand.dtype),
             _End([plan.pitch * dtype.itemsize, 0, dtype.itemsize], dtype),
         ]
-        source, target = ends if operand.moment == BEFORE_TILE else ends[::-1]
+        source, target = ends if operand.stage == BEFORE_TILE else ends[::-1]
         counts = [plan.block[BATCH].chunk, 0, plan.block[INNER].chunk]
         record["copy"] = copy_kernel(source.dtype, target.dtype, Copy.CAST)
         record["copy_loops"] = self._copy_loops(counts, [NO_LIMIT] * 3, source, target)

@@ -18,7 +18,7 @@ from ..simd.vector import I64, DType
 BEYOND_CACHE = 16 << 20
 
 
-class Members(NamedTuple):
+class ExtraAxis(NamedTuple):
     """An order statistic's results for one slice, such as one for each ``q``."""
 
     first: int  # among the words that ``finalize`` writes
@@ -33,13 +33,13 @@ class Operand(NamedTuple):
 
     strides: Shape  # along each of the job's axes
     dtype: DType
-    moment: int = BEFORE_BLOCK
+    stage: int = BEFORE_BLOCK
     slot: int | None = None
     seen_as: DType = I64  # the dtype in which a microkernel finds it in its slot
     copy: Copy | None = None  # how it is staged; with None it is used where it lies, if it can be
     kernel: int = 0
     field: str | None = None
-    members: Members | None = None
+    extra_axis: ExtraAxis | None = None
     group_stride: int = 0  # from one group's result to the next's
     rows: tuple[int, int] | None = None  # of a window's job, the first that it has, and the end
 
@@ -63,18 +63,18 @@ class Work:
         kernels: Sequence[Kernel],
         operands: Sequence[Operand],
         cost: int = 1,
-        elastic: bool = False,
+        any_length: bool = False,
         ragged: Ragged | None = None,
     ) -> None:
         self.shape, self.axes, self.kernels = shape, axes, kernels
         self.ragged, self.groups = ragged, ragged.groups if ragged else 0
         self.cost = cost  # how many times as long as usual an element takes
-        self.elastic = elastic  # axis 0 may be shorter at run time, down to just over a half
+        self.any_length = any_length  # axis 0 may be shorter at run time, down to just over a half
         mode = kernels[0].specialization.mode
         arithmetic = [kernel.specialization.arithmetic for kernel in kernels]
         self.indexed = mode is not Mode.NO_OP and any(op.indexed for op in arithmetic)
         streams = mode not in (Mode.REDUCE, Mode.ORDER)
-        self.ordered = streams or (mode is Mode.ORDER and self.indexed)  # slices go in C order
+        self.in_c_order = streams or (mode is Mode.ORDER and self.indexed)  # slices go in C order
         self.elementwise = mode in (Mode.ELEMENTWISE, Mode.NO_OP)
         self.compute_bound = any(op.compute_bound for op in arithmetic)
         self.accumulator_size = sum(kernel.accumulator_size for kernel in kernels)
@@ -88,12 +88,12 @@ class Work:
         self.streamed = [operand for operand in operands if operand.slot is not None]
         self.widest = max(operand.dtype.itemsize for operand in self.streamed)
         self.input_bytes = math.prod(shape) * self.widest
-        self.large = self.input_bytes >= BEYOND_CACHE and not elastic
+        self.large = self.input_bytes >= BEYOND_CACHE and not any_length
         # The arithmetic and the combining take only a few instructions.
         self.light = self.accumulator_size <= 16 and not (
-            self.indexed or self.compute_bound or self.ordered
+            self.indexed or self.compute_bound or self.in_c_order
         )
-        quick = self.light or (self.widest >= 4 and not (self.ordered or self.compute_bound))
+        quick = self.light or (self.widest >= 4 and not (self.in_c_order or self.compute_bound))
         self.memory_bound = quick and self.large and mode is not Mode.ORDER
 
     def fused(self, lead: int, flip: bool, sort: bool) -> Fused:

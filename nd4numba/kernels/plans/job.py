@@ -8,8 +8,8 @@ import numba
 
 from ..parallel import COMBINE, FINALIZE, PROCESS
 from ..records import CURSOR
+from ..runtime.launch import Launcher
 from . import schedule
-from .launch import Launcher
 from .schedule import Plan
 from .tables import Tables
 from .work import Work
@@ -37,7 +37,7 @@ class Job(Launcher):
 
     def __init__(self, planned: Plan, tabulate: Callable[[Plan], Tables], promised: int) -> None:
         work = planned.work
-        threaded = work.input_bytes >= THREAD_BYTES and not work.elastic
+        threaded = work.input_bytes >= THREAD_BYTES and not work.any_length
         threads = numba.config.NUMBA_NUM_THREADS if threaded else 1
         plan: Plan | None = schedule.widened(planned, threads)
         workers, wanted = 0, min(threads, schedule.wanted_tasks(work))

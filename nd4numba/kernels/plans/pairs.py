@@ -9,15 +9,15 @@ import numpy as np
 
 from nd4numba.shape import Dim, ceil_div, round_up
 
-from ..inside.loader import Routine
 from ..loops import pairs
 from ..loops.copying import Copy
 from ..loops.microkernels import Kernel, code_for
+from ..njit.lines import line_address
+from ..njit.loader import Routine
 from ..records import BATCH, INNER, KERNEL, LANES, NO_LIMIT, PAIRS, REDUCE
 from ..simd.vector import F64
 from .access import AccessPattern
 from .job import Job, promised_bytes
-from .lines import line_address
 from .schedule import Loop, Plan
 from .tables import Tables, odd_lines
 from .work import Work
@@ -28,12 +28,12 @@ _MOST_ENTRIES, _MOST_LANES = 192, 192  # so that each staged element serves many
 
 def job_for(work: Work) -> Job | None:
     """If the work has that form. Its reducer must have a ``crossed`` term."""
-    special = work.kernels[0].specialization
+    specialization = work.kernels[0].specialization
     if len(work.kernels) > 1 or len(work.operands) != 4:
         return None
     x, y, out, _ = work.operands
-    is_exact = all(dtype.kind not in "iu" or dtype.itemsize <= 4 for dtype in special.inputs)
-    if special.skipna or work.elastic or out.field or not is_exact:
+    is_exact = all(dtype.kind not in "iu" or dtype.itemsize <= 4 for dtype in specialization.inputs)
+    if specialization.skipna or work.any_length or out.field or not is_exact:
         return None
     _, kept, reduced = work.fused(0, flip=False, sort=True)
     own = [[dim for dim in kept if not dim.strides[1 - side]] for side in (0, 1)]
@@ -47,17 +47,23 @@ def job_for(work: Work) -> Job | None:
         inner.extent < LANES or batch.distance(2) < inner.distance(2)
     )
     if is_swapped:
-        batch, inner, special = inner, batch, special._replace(inputs=special.inputs[::-1])
+        batch, inner, specialization = (
+            inner,
+            batch,
+            specialization._replace(inputs=specialization.inputs[::-1]),
+        )
     if inner.extent < LANES:
         return None
 
-    code = code_for(special, " for all pairs", functools.partial(pairs.write_pairs, special))
+    code = code_for(
+        specialization, " for all pairs", functools.partial(pairs.write_pairs, specialization)
+    )
     staged = [
         operand._replace(slot=side ^ is_swapped, seen_as=F64, copy=Copy.CAST)
         for side, operand in enumerate((x, y))
     ]
     made = Work(
-        work.shape, work.axes, [Kernel(special, code.addresses, {}, F64, 1)], [*staged, out]
+        work.shape, work.axes, [Kernel(specialization, code.addresses, {}, F64, 1)], [*staged, out]
     )
     return Job(_plan(made, batch, inner), _PairTables, promised_bytes(work.input_bytes))
 
@@ -89,16 +95,19 @@ def _plan(work: Work, batch: Dim, inner: Dim) -> Plan:
 class _PairTables(Tables):
     def _kernels(self) -> Any:
         plan, (kernel,) = self.plan, self.plan.work.kernels
-        special = kernel.specialization
+        specialization = kernel.specialization
         size = 8 * pairs.sums_words(plan.block[BATCH].chunk, plan.width)
         order = sorted(range(2), key=lambda index: plan.work.streamed[index].slot or 0)
         x, y = map(plan.strides, order)
         given = tuple(plan.work.streamed[index].dtype for index in order)
-        line, length = line_address(Routine(special, given, F64)), plan.block[REDUCE].dim.extent
+        line, length = (
+            line_address(Routine(specialization, given, F64)),
+            plan.block[REDUCE].dim.extent,
+        )
         fields = line, length, x[BATCH], x[REDUCE], y[INNER], y[REDUCE], size
         self._held.append(np.array([fields], PAIRS))
         self.header[0]["pairs"] = self._held[-1].ctypes.data
-        reducer: Any = special.arithmetic(special, ())
+        reducer: Any = specialization.arithmetic(specialization, ())
         sums = self._reserve(size * (1 + reducer.precise))
         return np.array([(kernel.addresses["process"], 0, 0, 0, 0, sums)], KERNEL)
 

@@ -12,8 +12,8 @@ from nd4numba.shape import Shape, reduced_shape, round_up
 from ..compiler import llvm
 from ..loops.microkernels import kernel
 from ..records import LANES
+from ..runtime.launch import Array
 from .engine import Bound, Inputs, job_for, pack, per_slice
-from .launch import Array
 
 Partial = dict[str, Array]  # an array for each field of a reducer's accumulator
 

@@ -47,14 +47,14 @@ class _Run:
         return load(self.mask + position, U8, self.lanes).to(self.key) != 0
 
 
-def write_sift(dtype: DType, masked: bool, with_positions: bool, module: ir.Module) -> None:
-    """``sift(data, mask, start, end, low, high, flip, keys, positions, room, tally)``.
+def write_compact(dtype: DType, masked: bool, with_positions: bool, module: ir.Module) -> None:
+    """``compact(data, mask, start, end, low, high, flip, keys, positions, room, tally)``.
 
     It stores the keys from ``low`` to ``high`` side by side. Given their ``positions`` to store
     too, it expects few, and stops once it has more than ``room``. The last vector is moved back to
     end where the run does, so there must be memory before a run that is shorter than one.
     """
-    name = "sift_positions" if with_positions else "sift"
+    name = "compact_positions" if with_positions else "compact"
     with function(module, name, 11) as arguments:
         data, mask, start, end, *bounds, keys, positions, room, tally = arguments
         run = _Run(dtype, data, mask if masked else None)
@@ -63,7 +63,7 @@ def write_sift(dtype: DType, masked: bool, with_positions: bool, module: ir.Modu
         at, top, full = Variable(start), Variable(keys), keys + room * key.itemsize
         counts = {name: Variable(constant(0, key, lanes)) for name in ("below", "missing", "valid")}
 
-        def sift(position: Value, valid: Value) -> None:
+        def compact(position: Value, valid: Value) -> None:
             plain = run.keys(position)
             x = plain ^ flip if with_positions else plain
             tests = {"below": x < low, "missing": plain == highest(key), "valid": valid}
@@ -82,12 +82,12 @@ def write_sift(dtype: DType, masked: bool, with_positions: bool, module: ir.Modu
             return (at + reach <= end) & (top <= full) if with_positions else at + reach <= end
 
         with repeat(lambda: goes_on(lanes)):
-            sift(at.get(), run.valid(at))
+            compact(at.get(), run.valid(at))
             at.set(at + lanes)
         with when(goes_on(1)):
             back = end - lanes
             place = lane_numbers(key, lanes) + back.to(key)
-            sift(back, run.valid(back) & (place >= at.to(key)))
+            compact(back, run.valid(back) & (place >= at.to(key)))
             at.set(end)
         totals = {name: across(count.get()).to(I64) for name, count in counts.items()}
         Record(TALLY, tally).set(reached=at, kept=(top - keys) // key.itemsize, **totals)

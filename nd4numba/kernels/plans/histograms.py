@@ -12,9 +12,9 @@ from nd4numba.shape import Shape
 from ..compiler import llvm
 from ..order import catalog, counting, keys, microkernels
 from ..order.records import INTEGER
+from ..runtime.launch import Array
 from ..simd.vector import F64, I32, I64, DType
 from .engine import Inputs
-from .launch import Array
 from .order_job import order_job, specialize
 from .ordering import Fields, Launch, launch_of, outputs_of
 
@@ -28,16 +28,16 @@ def plan(
     """Bin ``i`` starts at the element ``firsts[i]``, and the last bin that has one ends at the
     element ``last``. With no ``last``, nothing is counted. Any weights are the second ``data``,
     and are added up in the dtype ``word``."""
-    special = specialize([inputs.data[0].dtype, word][: len(inputs.data)], inputs.masked)
+    specialization = specialize([inputs.data[0].dtype, word][: len(inputs.data)], inputs.masked)
     weighting = counting.FLOAT_WEIGHTS if word == F64 else counting.INTEGER_WEIGHTS
     weighting = weighting if len(inputs.data) > 1 else counting.UNWEIGHTED
     kernel, outputs = catalog.histogram(len(results[0]), weighting), outputs_of(results, word)
     fields: Fields = {"weighting": weighting, "low": 1, "high": 0}
     if last is not None and len(firsts):
-        edges = microkernels.keys_of(np.append(firsts, last), special)
-        job = order_job(kernel, special, inputs, axes, outputs)
+        edges = microkernels.keys_of(np.append(firsts, last), specialization)
+        job = order_job(kernel, specialization, inputs, axes, outputs)
         fields |= {"low": edges[0], "high": edges[-1], "edges": edges.astype(I64)}
-        fields |= _grid(edges, special.inputs[0])
+        fields |= _grid(edges, specialization.inputs[0])
         request, count = job.request(**fields), fields["last_cell"] + 2
         # All of a cell is past an edge if the key before the edge is in an earlier cell.
         before = np.maximum(edges[1:-1], np.iinfo(edges.dtype).min + 1) - 1
@@ -46,7 +46,7 @@ def plan(
             for some, shift in ((before, 1), (edges[1:-1], 0))
         )
         fields |= {"first_bins": np.where(sure == maybe, sure, ~sure), "last_bins": maybe}
-    return launch_of(kernel, special, inputs, axes, outputs, fields)
+    return launch_of(kernel, specialization, inputs, axes, outputs, fields)
 
 
 def _cells(request: Array, some: Array) -> Array:

@@ -214,15 +214,15 @@ def order_slices(
     layout: Record, template: int, finalize: int, options: int, outs: int, scratch: int
 ) -> None:
     """``template`` is a request that lacks only the ``options``, which are read below in their
-    order. ``outs`` has the address of each output, whose members lie along its first axis."""
+    order. ``outs`` has the address of each output, in which a slice's results lie along its first axis."""
     request, stage, tally = local(REQUEST), local(STAGE), local(TALLY)
     for word in range(_REQUEST_WORDS):
         pointer(address(request), np.int64)[word] = pointer(template, np.int64)[word]
     integers, floats = pointer(options, np.int64), pointer(options, np.float64)
     request.scale, request.sigma, request.maxiters = floats[0], floats[1], integers[2]
-    request.q, members, outputs = integers[3], integers[4], integers[5]
+    request.q, per_slice, outputs = integers[3], integers[4], integers[5]
     itemsize, size, is_float32 = integers[6], integers[7], integers[8]
-    request.words = members * outputs
+    request.words = per_slice * outputs
     request.aims = request.aims and request.words <= 3
     request.spare = row_bytes(layout.length, request.key_size)
     request.cuts = 2 * request.spare
@@ -232,15 +232,15 @@ def order_slices(
     while layout.slices:
         head = row_at(request, scratch, 0, FIRST_BLOCK)
         while True:
-            _sift_run(layout, request, head, itemsize, stage, tally)
+            _compact_run(layout, request, head, itemsize, stage, tally)
             if not _advance(layout, layout.reduced, 1, layout.reduced_count):
                 break
         call(finalize, scratch, 0, 1, request, scratch)
         word = scratch + request.results
         for output in range(outputs):
-            for member in range(members):
+            for number in range(per_slice):
                 target = (
-                    pointer(outs, np.int64)[output] + member * layout.slices * size + layout.out
+                    pointer(outs, np.int64)[output] + number * layout.slices * size + layout.out
                 )
                 if is_float32:
                     pointer(target, np.float32)[0] = pointer(word, np.float64)[0]
@@ -252,7 +252,7 @@ def order_slices(
 
 
 @inlined
-def _sift_run(
+def _compact_run(
     layout: Record, request: Record, head: Record, itemsize: int, stage: Record, tally: Record
 ) -> None:
     """Add the keys of the current run of the first reduced axis to a row."""
@@ -264,7 +264,7 @@ def _sift_run(
             _copy(data, run.x, address(stage.words), count, itemsize)
             data = address(stage.words)
         keys = keys_after(head) + head.size * request.key_size
-        call(request.sift, data, 0, 0, count, request.low, request.high, 0, keys, 0, 0, tally)
+        call(request.compact, data, 0, 0, count, request.low, request.high, 0, keys, 0, 0, tally)
         head.size += tally.kept
         head.missing += tally.missing
 

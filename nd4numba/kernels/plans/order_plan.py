@@ -77,7 +77,7 @@ class OrderPlan(Plan):
 
 
 def plan(work: Work, kernel: OrderKernel) -> OrderPlan:
-    free = not work.ordered
+    free = not work.in_c_order
     offsets, kept, reduced = work.fused(0, flip=free, sort=free)
     unit = Dim(1, (0,) * len(work.operands))
     across = fastest(kept or [unit], LANES if kernel.in_lanes else 2)

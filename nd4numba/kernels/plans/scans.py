@@ -11,10 +11,10 @@ from nd4numba.shape import Shape, slice_length
 
 from ..records import BEFORE_TILE
 from ..reducer import Mode
+from ..runtime.launch import Array
 from ..simd.vector import BOOL, DType
 from . import partials
 from .engine import Bound, Inputs, pack, per_slice, streaming_job
-from .launch import Array
 from .partials import Partial
 
 _SEGMENTS = 256  # the most for one slice; so many slices need none

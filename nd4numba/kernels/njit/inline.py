@@ -21,10 +21,10 @@ _LIGHT_FIELDS = 4
 
 def _inlined_tiers(routine: Routine) -> list[Tier]:
     """A heavy reducer gains little, and is slow to compile. A user's needs a module of our own."""
-    special, arithmetic = routine.specialization, routine.specialization.arithmetic
+    specialization, arithmetic = routine.specialization, routine.specialization.arithmetic
     if arithmetic.compute_bound or not arithmetic.is_stored:
         return []
-    reducer: Any = arithmetic(special, ())
+    reducer: Any = arithmetic(specialization, ())
     is_light = len(accumulator_fields(reducer)) <= _LIGHT_FIELDS
     return [tier for tier in tiers(routine) if tier.is_one_group and is_light]
 

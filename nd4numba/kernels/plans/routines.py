@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..compiler import llvm
-from ..inside import microkernels, records, traversal
-from ..inside.loader import Routine
+from ..njit import microkernels, records, traversal
+from ..njit.lines import line_address, routine_code
+from ..njit.loader import Routine
 from ..order import catalog, keys, statistics
 from ..order.records import REQUEST
 from ..records import LANES
+from ..runtime.launch import Array
 from ..simd.vector import DType
-from .launch import Array
-from .lines import line_address, routine_code
 from .order_job import addresses, key_fields, specialize
 from .ordering import counted
 
@@ -63,10 +63,14 @@ def request_address(
     statistic: Any, dtype: DType, skipna: bool, options: tuple[tuple[str, Any], ...]
 ) -> int:
     """That of a template for ``traversal.order_slices``."""
-    special = specialize([dtype], False)
-    key, request = keys.key_type(special.inputs[0]), np.zeros(1, REQUEST)
-    fields = _order_addresses(statistic, dtype) | key_fields(special.inputs[0], key) | dict(options)
-    fields |= counted(special, key, skipna, statistic is statistics.sigma_clipped_stats)
+    specialization = specialize([dtype], False)
+    key, request = keys.key_type(specialization.inputs[0]), np.zeros(1, REQUEST)
+    fields = (
+        _order_addresses(statistic, dtype)
+        | key_fields(specialization.inputs[0], key)
+        | dict(options)
+    )
+    fields |= counted(specialization, key, skipna, statistic is statistics.sigma_clipped_stats)
     fields["aims"] = statistic is not statistics.median_abs_deviation
     for name in fields.keys() & set(REQUEST.names or ()):
         request[name] = fields[name]

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nd4numba import memo
 from nd4numba.shape import Shape, round_up
 
 from ..compiler import llvm
@@ -18,20 +17,21 @@ from ..order.catalog import IndexedKeys, Keys, OrderKernel
 from ..order.records import FEW, PADDING, REQUEST, ROW_BYTES, RUN, TILE
 from ..records import BATCH, INNER, KERNEL, LANES, NO_LIMIT, OUTER
 from ..reducer import Mode, Specialization
+from ..runtime import memo
+from ..runtime.launch import Array
 from ..simd.formats import kernel_type
 from ..simd.maths import highest
 from ..simd.vector import U8, DType
 from . import order_plan
 from .engine import Inputs, group_result, per_slice
 from .job import Job
-from .launch import Array
 from .schedule import Plan
 from .tables import CopyLoop, RowTables, Tables, odd_lines
-from .work import Members, Operand, Ragged, Work
+from .work import ExtraAxis, Operand, Ragged, Work
 
 
 class Output(NamedTuple):
-    array: Array  # a slice's members lie along its first axis; the others are the kept axes
+    array: Array  # a slice's results lie along its first axis; the others are the kept axes
     first: int  # among the words of a slice's results
     dtype: DType  # of those words
 
@@ -42,20 +42,22 @@ def specialize(seen: Sequence[DType], masked: bool, indexed: bool = False) -> Sp
     return Specialization(IndexedKeys if indexed else Keys, inputs, masked=masked, mode=Mode.ORDER)
 
 
-def addresses(kernel: OrderKernel, special: Specialization) -> dict[str, int]:
+def addresses(kernel: OrderKernel, specialization: Specialization) -> dict[str, int]:
     """Compile all that a kernel calls."""
-    found = {n: microkernels.address(n, special, kernel.in_lanes) for n in kernel.microkernels}
+    found = {
+        n: microkernels.address(n, specialization, kernel.in_lanes) for n in kernel.microkernels
+    }
     if "partition" in found:
         found["settle"] = llvm.address_of(selection.settle, records.SETTLE)
     if kernel.in_lanes:
-        found["process"] = microkernels.address("gather_lanes", special, True)
+        found["process"] = microkernels.address("gather_lanes", specialization, True)
     else:
         found["process"] = llvm.address_of(kernel.process, records.PROCESS)
     found["combine"] = llvm.address_of(kernel.combine, records.COMBINE) if kernel.combine else 0
     if kernel.finalize:
         found["finalize"] = llvm.address_of(kernel.finalize, records.FINALIZE)
     elif kernel.in_lanes:
-        found["finalize"] = microkernels.address("quantile_lanes", special, True)
+        found["finalize"] = microkernels.address("quantile_lanes", specialization, True)
     return found
 
 
@@ -71,10 +73,10 @@ def key_fields(dtype: DType, key: DType) -> dict[str, int]:
 
 class OrderJob(Job):
     def __init__(
-        self, shape: Shape, axes: Shape, kernel: OrderKernel, special: Specialization,
+        self, shape: Shape, axes: Shape, kernel: OrderKernel, specialization: Specialization,
         operands: Sequence[Operand], ragged: Ragged | None,
     ) -> None:  # fmt: skip
-        dtype, found = special.inputs[0], addresses(kernel, special)
+        dtype, found = specialization.inputs[0], addresses(kernel, specialization)
         key = keys.key_type(dtype, kernel.in_lanes)
         fields = {name: value for name, value in found.items() if name in REQUEST.fields}  # type: ignore[operator]
         fields |= key_fields(dtype, key) | {"words": kernel.words}
@@ -84,7 +86,7 @@ class OrderJob(Job):
             self._template[name] = value
 
         size = fields["stride"] // (LANES if kernel.in_lanes else 1)
-        compiled = Kernel(special, found, {"slice": np.dtype((np.void, size))}, None, 1)
+        compiled = Kernel(specialization, found, {"slice": np.dtype((np.void, size))}, None, 1)
         work = Work(shape, axes, [compiled], operands, cost=4, ragged=ragged)
         super().__init__(
             order_plan.plan(work, kernel),
@@ -107,18 +109,21 @@ class OrderJob(Job):
 
 def order_job(
     kernel: OrderKernel,
-    special: Specialization,
+    specialization: Specialization,
     inputs: Inputs,
     axes: Shape,
     outputs: Sequence[Output],
     groups: Ragged | None = None,
 ) -> OrderJob:
     """With ``groups``, the outputs' other axes are those of ``Grouping.result_shape``."""
-    operands, describe = inputs.operands(special.inputs), group_result if groups else per_slice
+    operands, describe = (
+        inputs.operands(specialization.inputs),
+        group_result if groups else per_slice,
+    )
     for array, first, dtype in outputs:
-        members = Members(first, len(array), array.strides[0] if len(array) > 1 else 0, dtype)
-        operands.append(describe(array[0, ...], inputs.shape, axes, members=members))
-    return remembered_job(inputs.shape, axes, kernel, special, tuple(operands), groups)
+        extra_axis = ExtraAxis(first, len(array), array.strides[0] if len(array) > 1 else 0, dtype)
+        operands.append(describe(array[0, ...], inputs.shape, axes, extra_axis=extra_axis))
+    return remembered_job(inputs.shape, axes, kernel, specialization, tuple(operands), groups)
 
 
 def remembered_job(*arguments: Any) -> OrderJob:
@@ -174,8 +179,8 @@ class _Tables(Tables):
         return np.array([(*steps, 0, 0, scratch)], KERNEL)
 
     def _describe_result(self, record: Any, index: int, operand: Operand) -> None:
-        assert operand.members is not None
-        first, number, stride, dtype = operand.members
+        assert operand.extra_axis is not None
+        first, number, stride, dtype = operand.extra_axis
         record["offset"] -= min(0, (number - 1) * stride)
         record["buffer"] = self.kernels[0]["result"] + self._results + self._steps[1] * first
         record["copy"] = copy_kernel(dtype, operand.dtype, Copy.CAST)

@@ -1,0 +1,1 @@
+"""How each family's work is cut up into jobs for the tile loop."""
