@@ -6,11 +6,11 @@ Only what ``__all__`` lists, here and in :mod:`nd4numba.ops` and :mod:`nd4numba.
 import importlib
 from typing import Any as _Any
 
-from . import dispatch as _dispatch
 from . import math as math  # not in ``__all__``, where it would hide the standard one
 from . import ops
 from . import overloads as _overloads
 from .accumulator import Accumulator
+from .core import route as _route
 from .functions.average import average
 from .functions.checks import (
     all,
@@ -172,12 +172,7 @@ __all__ = [
     "zero_fraction",
 ]
 
-_dispatch.ADAPTERS.update(
-    dask="nd4numba.dask",
-    dask_order="nd4numba.dask_order",
-    dask_grouped="nd4numba.dask_grouped",
-    graph="nd4numba.samediff.calls",
-)
+_route.ADAPTERS.update(dask="nd4numba.dask", graph="nd4numba.samediff.calls")
 _overloads.register({name: globals()[name] for name in __all__})
 
 

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from . import arrays
-from .call import leading
-from .dtypes import element_dtype, is_time
-from .functions.members import Members
+from .core.call import Operands
+from .core.over.axes import Axes
+from .core.partial import Accumulating, Kernels, PartialResult
+from .core.widening import widened
+from .dtypes import BOOL, DType, element_dtype, is_time, promote
+from .functions.named import Ops
 from .functions.registry import Axis
 from .kernels.loops.microkernels import kernel
+from .kernels.plans.partials import Partial
 from .parameters import described
-from .progress import Kernels, Progress
-from .shape import Shape, reduced_shape
+from .shape import Shape
 
 FORMAT = 1  # of a pickle. A change to any reducer's fields needs a new one, and a migration.
 
@@ -38,59 +41,75 @@ class Accumulator:
     """
 
     def __init__(self, op: Any, axis: Axis = 0, **options: Any) -> None:
-        members = Members.of(_NAME, op, axis, options)
-        for call in members.flat:
-            if call.order is not None:
+        ops = Ops.of(_NAME, op, options, Axes, axis, options.get("keepdims"))
+        for call in ops.calls:
+            if call.spec.is_order_statistic:
                 raise ValueError(
-                    f"{call.caller}: an order statistic needs all of its data at once; add up "
-                    "histograms on fixed bins to estimate it"
+                    f"{call.caller}: an order statistic needs all of its data at once; use the "
+                    "plain function, on a memory map if need be"
                 )
-        self._op = members.ops if members.is_list else members.ops[0]
-        self._axis = members.flat[0].axis
-        self._options = {key: _kept(key, value) for key, value in options.items()}
+        named = list(ops.named.values())
+        kept = {key: _kept(key, value) for key, value in options.items()}
+        self._begin(named if ops.is_list else named[0], ops.calls[0].over.axis, kept)
+
+    def _begin(self, op: Any, axis: Axis, options: dict[str, Any]) -> None:
+        self._op, self._axis, self._options = op, axis, options
+        self._parsed: dict[bool, Ops] = {}  # by whether there are weights
         self._shape: Shape | None = None  # of a batch
-        self._progress: Progress | None = None
+        self._so_far: PartialResult | None = None
 
     def __repr__(self) -> str:
-        seen = self._progress.length if self._progress else 0
+        seen = self._so_far.length if self._so_far else 0
         return f"<Accumulator of {self._op!r} over axis={self._axis}, {seen} elements a slice>"
 
-    def _members(self, is_weighted: bool) -> Members:
-        options = {**self._options, **({"weights": True} if is_weighted else {})}
-        return Members.of(_NAME, self._op, self._axis, options)
+    def _ops(self, is_weighted: bool) -> Ops:
+        if is_weighted not in self._parsed:
+            options = self._options | ({"weights": True} if is_weighted else {})
+            over = Axes, self._axis, options.get("keepdims")
+            self._parsed[is_weighted] = Ops.of(_NAME, self._op, options, *over)
+        return self._parsed[is_weighted]
 
     def _likeness(self) -> list[Any]:
-        return [call._replace(spec=call.spec.likeness) for call in self._members(False).flat]
+        return [call._replace(spec=call.spec.likeness) for call in self._ops(False).calls]
 
     def update(self, batch: Any, *, weights: Any = None, where: Any = True) -> Accumulator:
         """Take in a batch, or a pair of them for a reduction of two arrays. After an error nothing
         has changed. ``weights`` and ``where`` stand in for any that the constructor was given."""
-        given = {"weights": weights, "where": None if where is True else where}
-        options = self._options | {key: value for key, value in given.items() if value is not None}
-        members = self._members(options.get("weights") is not None)
-        found = members.take_in(batch, options)
-        if not all(isinstance(array, np.ndarray) for array in found.values()):
-            raise TypeError(f"{_NAME}: a batch must be in memory; compute it first")
-        calls = members.flat
-        found, shape, axes = leading(calls).align(found)
+        options = self._options
+        if weights is not None or where is not True:
+            given = {"weights": weights, "where": None if where is True else where}
+            options = options | {key: value for key, value in given.items() if value is not None}
+        ops = self._ops(options.get("weights") is not None)
+        operands = ops.take_in(batch, options)
+        kernels = self._kernels(ops, operands)
+        is_first_joined = self._axis is None or self._axis == 0
+        prepared = Accumulating.of(ops.calls, kernels, operands, is_first_joined)
+        shape, axes = prepared.shape, prepared.axes
         if not axes:
             raise ValueError(f"{_NAME}: a batch of shape {shape} has no axis to join batches along")
-        for call in calls:
-            call.check_slices([1] * len(shape), axes, "where" in found)
+        for call in ops.calls if "where" in operands else ():
+            call.check_slices((1,), (0,), has_where=True)
         shape = (*shape[: axes[0]], _JOINED, *shape[axes[0] + 1 :])
-        self._check_fits(shape, found)
-        self._add(shape, Progress.of(calls, self._kernels(members, found), found, axes))
+        self._check_fits(shape, operands)
+        self._add(shape, prepared.run(kernels, operands))
         return self
 
-    def _kernels(self, members: Members, found: Mapping[str, Any]) -> Kernels:
-        """The first batch sets the dtypes, and later ones may be of any that those can hold."""
-        read = {name: element_dtype(_NAME, array.dtype) for name, array in found.items()}
-        if self._progress and self._progress.length:
-            before = self._progress.kernels.read
-            for name, dtype in read.items():
-                if not is_time(dtype) and np.can_cast(dtype, before.get(name, dtype)):
-                    read[name] = before.get(name, dtype)
-        return Kernels.of(members.flat, {**read, "where": np.dtype(bool)}, False)
+    def _kernels(self, ops: Ops, operands: Operands) -> Kernels:
+        """For the dtypes that hold this batch and those before it. Dates are given their unit."""
+        read = {"where": BOOL}
+        for name, array in operands.items():
+            if not isinstance(array, np.ndarray):
+                raise TypeError(f"{_NAME}: a batch must be in memory; compute it first")
+            read[name] = array.dtype
+        so_far = self._so_far if self._so_far and self._so_far.length else None
+        if so_far and read == so_far.kernels.read:
+            return so_far.kernels
+        read = {name: element_dtype(_NAME, dtype) for name, dtype in read.items()}
+        if so_far and operands["x"].size:
+            read = _common(so_far.kernels.read, read)
+        if is_time(read["x"]):
+            operands["x"] = operands["x"].astype(read["x"], copy=False)
+        return Kernels.of(ops.calls, read, False)
 
     def _check_fits(self, shape: Shape, names: Mapping[str, Any]) -> None:
         if self._shape is not None and shape != self._shape:
@@ -98,15 +117,17 @@ class Accumulator:
                 f"{_NAME}: the shape {_described(shape)} does not fit the earlier batches, of "
                 f"shape {_described(self._shape)}"
             )
-        if self._progress and ("weights" in names) != ("weights" in self._progress.kernels.read):
+        if self._so_far and ("weights" in names) != ("weights" in self._so_far.kernels.read):
             raise ValueError(f"{_NAME}: either every batch has weights, or none has")
 
-    def _add(self, shape: Shape, new: Progress) -> None:
-        if old := self._progress:
-            if old.length and new.length:
-                old.kernels.require_like(new.kernels, _NAME, "batches")
-            new = old.joined(new.reindexed(lambda index: index + old.length), _NAME)
-        self._shape, self._progress = shape, new
+    def _add(self, shape: Shape, new: PartialResult) -> None:
+        """``new`` is ours to change, and its dtypes hold those so far."""
+        if old := self._so_far:
+            if old.length and new.length and old.kernels.read != new.kernels.read:
+                old = widened(old, new.kernels, _NAME)
+            new.move_indices(lambda index: index + old.length)
+            new = old.joined(new, _NAME)
+        self._shape, self._so_far = shape, new
 
     def merge(self, other: Accumulator) -> Accumulator:
         """Take in the batches of another accumulator, after our own. It is left as it is."""
@@ -114,34 +135,36 @@ class Accumulator:
             raise TypeError(f"{_NAME}: can merge another Accumulator, not {type(other).__name__}")
         if self._likeness() != other._likeness():
             raise ValueError(f"{_NAME}: cannot merge one that has other ops, axes or options")
-        if other._progress and other._shape is not None:
-            self._check_fits(other._shape, other._progress.kernels.read)
-            self._add(other._shape, other._progress)
+        if (theirs := other._so_far) and other._shape is not None:
+            self._check_fits(other._shape, read := theirs.kernels.read)
+            if self._so_far and self._so_far.length and theirs.length:
+                read = _common(self._so_far.kernels.read, read)
+            if read != theirs.kernels.read:
+                kernels = Kernels.of(self._ops("weights" in read).calls, read, False)
+                theirs = widened(theirs, kernels, _NAME)
+            self._add(other._shape, theirs.mapped(np.asarray))
         return self
 
     def result(self) -> Any:
         """The reduction of the batches so far; for a list of ops, a dict in their order."""
-        if self._progress is None or self._shape is None:
+        if self._so_far is None:
             raise ValueError(f"{_NAME}: there is no result before the first batch")
-        members, results = self._members("weights" in self._progress.kernels.read), []
-        for number, call in enumerate(members.flat):
-            axes = call.axes(len(self._shape))
-            result = self._progress.result(call, number, axes)
-            results.append([result.reshape(reduced_shape(result.shape, axes, call.keepdims))])
-        return members.packed(results)
+        ops = self._ops("weights" in self._so_far.kernels.read)
+        results = map(self._so_far.result, ops.calls, range(len(ops.calls)))
+        return ops.packed([result if result.ndim else result[()] for result in results])
 
     def __getstate__(self) -> dict[str, Any]:
         """Only plain values and arrays, so that it does not depend on our classes or on the CPU."""
         state: dict[str, Any] = {"format": FORMAT}
         state |= {"op": self._op, "axis": self._axis, "options": self._options}
-        if progress := self._progress:
+        if so_far := self._so_far:
             state |= {
                 "shape": self._shape,
-                "dtypes": {name: dtype.name for name, dtype in progress.kernels.read.items()},
-                "partials": progress.partials,
-                "emptied": np.asarray(progress.emptied),
-                "masked": progress.masked,
-                "length": progress.length,
+                "dtypes": {name: dtype.name for name, dtype in so_far.kernels.read.items()},
+                "partials": [partial.arrays() for partial in so_far.partials],
+                "emptied": so_far.emptied,
+                "masked": so_far.masked,
+                "length": so_far.length,
             }
         return state
 
@@ -151,22 +174,33 @@ class Accumulator:
                 f"{_NAME}: this pickle has format {state.get('format')}, and only {FORMAT} is "
                 "known; upgrade nd4numba"
             )
-        self._op, self._axis, self._options = state["op"], state["axis"], state["options"]
-        self._shape, self._progress = state.get("shape"), None
+        self._begin(state["op"], state["axis"], state["options"])
+        self._shape = state.get("shape")
         if self._shape is None:
             return
         read = {name: np.dtype(dtype) for name, dtype in state["dtypes"].items()}
-        kernels = Kernels.of(self._members("weights" in read).flat, read, False)
+        kernels = Kernels.of(self._ops("weights" in read).calls, read, False)
         partials = [
-            {
-                name: own[name].astype(dtype)
-                for name, dtype in kernel(op.specialization).fields.items()
-            }
-            for op, own in zip(kernels.ops, state["partials"], strict=True)
+            Partial.of({n: saved[n].astype(d) for n, d in kernel(op.specialization).fields.items()})
+            for op, saved in zip(kernels.ops, state["partials"], strict=True)
         ]
-        self._progress = Progress(
+        self._so_far = PartialResult(
             kernels, partials, state["emptied"], state["masked"], state["length"]
         )
+
+
+def _common(earlier: Mapping[str, DType], later: Mapping[str, DType]) -> dict[str, DType]:
+    """The dtypes that joining the batches would give."""
+    common = {}
+    for name, dtype in later.items():
+        before = earlier.get(name, dtype)
+        if (is_time(before) or is_time(dtype)) and before.kind != dtype.kind:
+            raise TypeError(
+                f"{_NAME}: some batches of {name} have dtype {before} and others {dtype}; "
+                "give them one with astype"
+            )
+        common[name] = promote(before, dtype)
+    return common
 
 
 def _kept(key: str, value: Any) -> Any:

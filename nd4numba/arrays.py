@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import functools
 import math
 import numbers
 import operator
@@ -181,7 +182,8 @@ def number(name: str, argument: str, value: Any) -> int | float:
 
 
 def whole_number(name: str, argument: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
+    is_odd = type(value) is not int
+    if is_odd and (isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value)):
         raise TypeError(f"{name}: {argument} must be an integer, not {value!r}")
     if (found := operator.index(value)) < least:
         raise ValueError(f"{name}: {argument} must be {least} or more, not {value!r}")
@@ -251,7 +253,7 @@ def fill_value(name: str, fill: Any, dtype: DType) -> Any:
             dtype
         )
     if is_complex(dtype):
-        return dtype.type(number(name, "fill", value))
+        return dtype.type(value if isinstance(value, complex) else number(name, "fill", value))
     if is_integer(dtype) and isinstance(value, float) and not value.is_integer():
         raise ValueError(f"{name}: fill={fill!r} does not fit the result's dtype, {dtype}")
     return cast(name, "fill", value, dtype)
@@ -331,6 +333,7 @@ def allocate(name: str, shape: tuple[int, ...], dtype: DType, strides: Sequence[
     return array if order == sorted(order) else array.transpose(np.argsort(order))
 
 
+@functools.cache
 def machine_bytes() -> float:
     """The size of this machine's memory, or infinity if it is unknown."""
     is_known = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())

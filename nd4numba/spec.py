@@ -41,23 +41,21 @@ from .kernels.reductions import (
     weighted,
 )
 from .kernels.reductions.extremes import Extremum
+from .options import order
+from .options.base import NoOptions, Options, OrderOptions
+from .options.reducers import (
+    Bounding,
+    Comparison,
+    Freedom,
+    Indexing,
+    Kurtosis,
+    Skewness,
+    Spread,
+    Tolerance,
+    Totalling,
+)
 
 TypeRule = Callable[[DType], DType]  # from the dtype to which the inputs promote
-
-
-class Takes(enum.Enum):
-    """Which of a call's options become the reducer's parameters."""
-
-    NOTHING = enum.auto()
-    INITIAL = enum.auto()  # or else the spec's identity
-    BOUND = enum.auto()  # ``initial``, or else the far end of the dtype's range
-    DDOF = enum.auto()  # and what a variance is with no degrees of freedom
-    PAIR_DDOF = enum.auto()
-    SWITCHES = enum.auto()  # such as ``bias``
-    FILL = enum.auto()
-    CONDITION = enum.auto()  # its test, its value and its tolerance
-    TOLERANCE = enum.auto()
-    ORDER = enum.auto()  # an order statistic has no reducer, and its options say what it does
 
 
 class Empty(enum.Enum):
@@ -88,7 +86,7 @@ class Spec:
     name: str
     reducer: type[Reducer]
     formula: Any = None  # the member of an enum that the reducer is specialised on
-    takes: Takes = Takes.NOTHING
+    options: type[Options] = NoOptions
     result_type: TypeRule = _real_float
     nd4j_type: TypeRule | None = None  # where a class's rule is another
     variants: Variants = Variants()  # noqa: RUF009 - a tuple cannot change
@@ -99,6 +97,7 @@ class Spec:
     widens: bool = True  # reads floats as float64 for a float64 result
     exact_z: bool = False  # a class's ``z`` must have the result's very dtype
     typed_by_x: bool = False  # ``y`` has no say in the result's dtype
+    y_is_mean: bool = False  # so it broadcasts to ``x``, and must not enlarge it
     frequencies: bool = False  # its weights are, and so must not be negative
     masks_result: bool = True  # where masks hide a whole slice
     guarded: bool = False  # its reducer must never be given noise
@@ -117,6 +116,17 @@ class Spec:
         if variants.integers and is_integer(data) and is_integer(result):
             return variants.integers
         return variants.weights if has_weights else self.reducer
+
+    @functools.cached_property
+    def is_order_statistic(self) -> bool:
+        return issubclass(self.options, OrderOptions)
+
+    @functools.cached_property
+    def can_be_tiny(self) -> bool:
+        """Whether it has a kernel that needs no plan. A user's would take too long to compile."""
+        if self.is_order_statistic:
+            return issubclass(self.options, order.Statistic)
+        return self.reducer.is_stored and not self.scans
 
     def typed(self, dtypes: Sequence[DType]) -> Spec:
         """What it is for inputs of these dtypes. Only a user's depends on them."""
@@ -176,7 +186,7 @@ def _same(dtype: DType) -> DType:
 def _accumulating(name: str, reducer: Any, variants: Variants, **fields: Any) -> Spec:
     """A sum or a product: exact on integers, and in float64 on floats."""
     fields = {"nd4j_type": _same, "result_type": sum_type, **fields}
-    return Spec(name, reducer, takes=Takes.INITIAL, variants=variants, **fields)
+    return Spec(name, reducer, options=Totalling, variants=variants, **fields)
 
 
 def _ordered(extremum: Extremum, of_magnitudes: Any, of_times: Any) -> Variants:
@@ -189,17 +199,17 @@ def _extreme(name: str, extremum: Extremum) -> Spec:
     rule, nd4j_rule = (magnitude_type, real_type) if extremum.absolute else (_same, _same)
     variants = _ordered(extremum, complexes.Extreme, times.Extreme)
     fields: Any = {"empty": Empty.NEEDS_INITIAL, "widens": False, "exact_z": True}
-    return Spec(name, extremes.Extreme, extremum, Takes.BOUND, rule, nd4j_rule, variants, **fields)
+    return Spec(name, extremes.Extreme, extremum, Bounding, rule, nd4j_rule, variants, **fields)
 
 
-def _index(name: str, reducer: Any, takes: Takes, **fields: Any) -> Spec:
+def _index(name: str, reducer: Any, options: type[Options], **fields: Any) -> Spec:
     fields |= {"result_type": lambda _: INT64, "empty": Empty.NEEDS_FILL}
-    return Spec(name, reducer, takes=takes, **fields)
+    return Spec(name, reducer, options=options, **fields)
 
 
 def _arg_extreme(name: str, extremum: Extremum) -> Spec:
     variants = _ordered(extremum, complexes.ArgExtreme, times.ArgExtreme)
-    return _index(name, extremes.ArgExtreme, Takes.FILL, formula=extremum, variants=variants)
+    return _index(name, extremes.ArgExtreme, Indexing, formula=extremum, variants=variants)
 
 
 def _of_any_dtype(
@@ -224,18 +234,18 @@ def _count_type(dtype: DType) -> DType:
 
 def _spread(name: str, plain: Any, with_weights: Any, of_complexes: Any, **fields: Any) -> Spec:
     variants = Variants(with_weights, complexes=of_complexes)
-    return Spec(name, plain, takes=Takes.DDOF, variants=variants, frequencies=True, **fields)
+    return Spec(name, plain, options=Spread, variants=variants, frequencies=True, **fields)
 
 
-def _moment(name: str, reducer: Any, takes: Takes, inputs: tuple[str, ...]) -> Spec:
+def _moment(name: str, reducer: Any, options: type[Options], inputs: tuple[str, ...]) -> Spec:
     fields: Any = {"inputs": inputs, "widens": False, "frequencies": True}
-    return Spec(name, reducer, takes=takes, variants=Variants(reducer), **fields)
+    return Spec(name, reducer, options=options, variants=Variants(reducer), **fields)
 
 
-def _order(name: str) -> Spec:
+def _order(name: str, options: type[Options], **fields: Any) -> Spec:
     keys: Any = Keys
     variants = Variants(keys, durations=keys, dates=keys)
-    return Spec(name, keys, takes=Takes.ORDER, variants=variants, typed_by_x=True)
+    return Spec(name, keys, options=options, variants=variants, typed_by_x=True, **fields)
 
 
 _PAIR = ("x", "y")
@@ -258,19 +268,19 @@ CUMSUM = _accumulating("cumsum", totals.Sum, _SUMS, scans=True)
 CUMPROD = _accumulating("cumprod", products.Product, _PRODUCTS, identity=1, scans=True)
 RECURRENCE = Spec("recurrence", products.Recurrence, result_type=_same, inputs=_PAIR, scans=True)
 
-NORM1 = Spec("norm1", totals.AbsSum, takes=Takes.INITIAL, variants=_ABS_SUMS)
+NORM1 = Spec("norm1", totals.AbsSum, options=Totalling, variants=_ABS_SUMS)
 NORM2 = Spec("norm2", totals.Norm2, variants=Variants(complexes=complexes.Norm2))
 SQUARED_NORM = Spec(
     "squared_norm",
     totals.SquaredNorm,
-    takes=Takes.INITIAL,
+    options=Totalling,
     variants=Variants(None, totals.IntegerSquares, complexes.SquaredNorm),
 )
 NORM_MAX = Spec(
     "norm_max",
     extremes.Extreme,
     Extremum.ABS_MAX,
-    Takes.BOUND,
+    Bounding,
     variants=Variants(complexes=complexes.Extreme),
     widens=False,
 )
@@ -299,6 +309,7 @@ VAR_ABOUT = _spread(
     weighted.VarianceAbout,
     complexes.VarianceAbout,
     inputs=_PAIR,
+    y_is_mean=True,
 )
 STD_ABOUT = _spread(
     "std_about",
@@ -306,13 +317,14 @@ STD_ABOUT = _spread(
     weighted.DeviationAbout,
     complexes.DeviationAbout,
     inputs=_PAIR,
+    y_is_mean=True,
 )
-SKEW = _moment("skew", moments.Skew, Takes.SWITCHES, ("x",))
-KURTOSIS = _moment("kurtosis", moments.Kurtosis, Takes.SWITCHES, ("x",))
-COVARIANCE = _moment("covariance", moments.Covariance, Takes.PAIR_DDOF, _PAIR)
-CORRELATION = _moment("correlation", moments.Correlation, Takes.NOTHING, _PAIR)
-SLOPE = _moment("slope", moments.Slope, Takes.NOTHING, _PAIR)
-INTERCEPT = _moment("intercept", moments.Intercept, Takes.NOTHING, _PAIR)
+SKEW = _moment("skew", moments.Skew, Skewness, ("x",))
+KURTOSIS = _moment("kurtosis", moments.Kurtosis, Kurtosis, ("x",))
+COVARIANCE = _moment("covariance", moments.Covariance, Freedom, _PAIR)
+CORRELATION = _moment("correlation", moments.Correlation, NoOptions, _PAIR)
+SLOPE = _moment("slope", moments.Slope, NoOptions, _PAIR)
+INTERCEPT = _moment("intercept", moments.Intercept, NoOptions, _PAIR)
 SHIFTED_SUM = _accumulating(
     "shifted_sum", totals.ShiftedSum, Variants(integers=totals.IntegerShiftedSum), **_SHIFTED
 )
@@ -336,8 +348,8 @@ PTP = Spec(
 ARGMAX, ARGMIN = _arg_extreme("argmax", Extremum.MAX), _arg_extreme("argmin", Extremum.MIN)
 ABS_ARGMAX = _arg_extreme("abs_argmax", Extremum.ABS_MAX)
 ABS_ARGMIN = _arg_extreme("abs_argmin", Extremum.ABS_MIN)
-FIRST_INDEX = _index("first_index", counts.First, Takes.CONDITION)
-LAST_INDEX = _index("last_index", counts.Last, Takes.CONDITION)
+FIRST_INDEX = _index("first_index", counts.First, Comparison)
+LAST_INDEX = _index("last_index", counts.Last, Comparison)
 
 ENTROPY = Spec("entropy", entropies.Entropy)
 SHANNON_ENTROPY = Spec("shannon_entropy", entropies.ShannonEntropy)
@@ -353,7 +365,7 @@ ALLFINITE = _check("allfinite", counts.NoneOf, Test.notFinite)
 COUNT = _count("count", Test.always, masks_result=False)
 COUNT_NONZERO = _count("count_nonzero", Test.nonzero)
 COUNT_ZERO = _count("count_zero", Test.zero)
-MATCH_CONDITION = Spec("match_condition", counts.Count, None, Takes.CONDITION, lambda _: INT64)
+MATCH_CONDITION = Spec("match_condition", counts.Count, None, Comparison, lambda _: INT64)
 ZERO_FRACTION = _of_any_dtype(
     "zero_fraction",
     counts.Fraction,
@@ -381,7 +393,7 @@ EUCLIDEAN_DISTANCE = Spec(
 MANHATTAN_DISTANCE = Spec(
     "manhattan_distance",
     totals.Manhattan,
-    takes=Takes.INITIAL,
+    options=Totalling,
     variants=Variants(None, totals.IntegerManhattan, complexes.Manhattan),
     inputs=_PAIR,
 )
@@ -389,10 +401,13 @@ HAMMING_DISTANCE = Spec(
     "hamming_distance", counts.Hamming, variants=Variants(complexes=counts.Hamming), inputs=_PAIR
 )
 JACCARD_DISTANCE = Spec("jaccard_distance", totals.Jaccard, inputs=_PAIR)
-EQUALS_WITH_EPS = Spec("equals_with_eps", counts.Mismatches, takes=Takes.TOLERANCE, inputs=_PAIR)
+EQUALS_WITH_EPS = Spec("equals_with_eps", counts.Mismatches, options=Tolerance, inputs=_PAIR)
 
-QUANTILE, TOPK, HISTOGRAM = _order("quantile"), _order("topk"), _order("histogram")
-MEDIAN_ABS_DEVIATION = _order("median_abs_deviation")
-SIGMA_CLIPPED_STATS = _order("sigma_clipped_stats")
+MEDIAN = _order("median", order.Median)
+QUANTILE, PERCENTILE = _order("quantile", order.Quantiles), _order("percentile", order.Percentiles)
+MEDIAN_ABS_DEVIATION = _order("median_abs_deviation", order.Deviation)
+SIGMA_CLIPPED_STATS = _order("sigma_clipped_stats", order.Clipping)
+TOPK = _order("topk", order.Top)
+HISTOGRAM = _order("histogram", order.Histogram, masks_result=False)
 
 _BUILT_IN.update(SPECS)

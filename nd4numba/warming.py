@@ -1,4 +1,4 @@
-"""Compiling ahead of time, by running every op once on a tiny array."""
+"""Compiling ahead of time, by running every op once on a small array."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from .core.sharing import TINY
 from .dtypes import (
     BOOL,
     DTYPES,
@@ -30,12 +31,13 @@ from .dtypes import (
     promote,
 )
 from .functions.grouped import group_reduce, rolling
-from .functions.members import is_member
+from .functions.named import is_reduction
 from .functions.registry import FUNCTIONS
 from .kernels.compiler import cache, llvm
 from .kernels.loops import microkernels
 from .kernels.loops.copying import Copy, copy_kernel
 from .kernels.plans import ordering
+from .kernels.plans.grouping import FEW
 from .kernels.records import LANES
 from .kernels.runtime import launch
 from .kernels.simd.formats import TIME
@@ -101,7 +103,7 @@ def _class_steps(cls: type[Op], x: Any, everything: bool) -> Iterator[Step]:
     masked = (
         everything and not issubclass(cls, RandomOp) and cls.opName() != "sufficient_statistics"
     )
-    for data in (x, np.ma.MaskedArray(x, np.eye(2, dtype=bool)))[: 1 + masked]:
+    for data in (x, np.ma.MaskedArray(x, np.eye(*x.shape, dtype=bool)))[: 1 + masked]:
         for op in examples(cls, data):
             yield op.exec
             if isinstance(op, Reduction):
@@ -143,17 +145,14 @@ def _function_steps(name: str, x: Any, everything: bool) -> Iterator[Step]:
     if everything and "dtype" in taken and x.dtype in DTYPES:
         options.append([{}, {"dtype": FLOAT64}])
     for chosen in itertools.product(*options):
-        yield functools.partial(
-            function, x, **{key: value for part in chosen for key, value in part.items()}
-        )
+        keywords = {key: value for part in chosen for key, value in part.items()}
+        yield functools.partial(function, x, **keywords)
 
 
 def _order_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
-    """Each way of finding it: in lanes, along rows, and by passes over a huge slice."""
+    """Each way of finding it: in lanes, along rows, in a tiny array, and by passes over a huge slice."""
     function, taken = FUNCTIONS[name].function, FUNCTIONS[name].parameters
-    if name in ("nanmedian", "nanquantile", "nanpercentile", "percentile"):
-        return  # they use the kernels of the other spellings
-    for shape in ((2, 16), (2, 1)):
+    for shape in ((2, TINY), (TINY + 1, 1), (2, 1)):
         x = np.ones(shape, dtype)
         given = {"q": 0.5, "k": 1, "bins": x[:, 0] if is_time(dtype) else 2}
         needed = {"axis": 0, **{key: value for key, value in given.items() if key in taken}}
@@ -168,7 +167,7 @@ def _order_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
 
 def _grouped_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
     """By group, gathered and scattered, and over a short window and a long one."""
-    taken, x = FUNCTIONS[name].parameters, np.ones((64, LANES), dtype)
+    taken, x = FUNCTIONS[name].parameters, np.ones((FEW + 1, LANES), dtype)
     for masked in (False, True)[: 1 + everything]:
         data: Any = np.ma.MaskedArray(x, np.eye(*x.shape, dtype=bool)) if masked else x
         wide, series = ((a, a) if "y" in taken else a for a in (data, data[:, 0]))
@@ -177,7 +176,7 @@ def _grouped_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
         yield functools.partial(group_reduce, wide, labels, name, 0, **options)
         for own in (labels, labels.astype(np.int32)):
             yield functools.partial(group_reduce, series, own, name, fill=x.flat[0], **options)
-        for window in (2, len(x)):
+        for window in (2, 128):
             yield functools.partial(rolling, wide, window, name, 0, **options)
 
 
@@ -240,9 +239,11 @@ def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
             "use a function's or a class's name"
         )
     named = list(dict.fromkeys(source for name in ops for source in known[name]))
-    members = bool({"aggregate", "Accumulator"} & set(ops))
+    takes_any = bool({"aggregate", "Accumulator"} & set(ops))
     functions = [
-        n for n, f in FUNCTIONS.items() if (f.op or f.source) in named or (members and f.aggregates)
+        name
+        for name, entry in FUNCTIONS.items()
+        if (entry.op or entry.source) in named or (takes_any and is_reduction(name))
     ]
     return functions, [cls for cls in named if not isinstance(cls, Spec)]
 
@@ -257,19 +258,21 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
     chosen = [element_dtype("warmup", name) for name in dtypes]
     inside = (functions or list(FUNCTIONS)) if "njit" in (ops or ()) else []
     steps: list[Step] = [launch.parallel_entry, *_copy_steps(chosen, everything)]
-    for x in (np.ones((2, 2), dtype) for dtype in chosen):
+    for x in (np.ones((TINY, 2), dtype) for dtype in chosen):
         for name in functions:
             if _takes(name, x.dtype) and FUNCTIONS[name].is_order_statistic:
                 steps += _order_steps(name, x.dtype, everything)
             elif _takes(name, x.dtype):
                 steps += _function_steps(name, x, everything)
-        for name in filter(is_member, FUNCTIONS):
+                steps += _function_steps(name, x[:2], everything)  # which is tiny
+        for name in filter(is_reduction, FUNCTIONS):
             if name in grouped and _takes(name, x.dtype):
                 steps += _grouped_steps(name, x.dtype, everything)
             if name in inside and _takes(name, x.dtype) and _numba_has(x.dtype):
                 steps += _inside_steps(name, x.dtype)
         for cls in classes if x.dtype in DTYPES else ():  # the others use the functions' kernels
             steps += _class_steps(cls, x, everything)
+            steps += _class_steps(cls, x[:2], False) if issubclass(cls, Reduction) else ()
     return steps
 
 

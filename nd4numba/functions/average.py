@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from nd4numba import arrays, spec
 from nd4numba.arrays import NO_VALUE, Array
-from nd4numba.dispatch import keeps_two_axes, reduce
+from nd4numba.core.route import keeps_two_axes, reduce
 from nd4numba.dtypes import is_integer
 from nd4numba.foreign import labels
 from nd4numba.parameters import described
@@ -43,22 +43,22 @@ def average(
     """
     given = {"x": x, "weights": weights, "where": None if where is True else where}
     given = {key: value for key, value in given.items() if value is not NO_VALUE}
-    found = arrays.operands("average", given, {"out": out})
-    if "weights" in found and not labels.is_labelled(weights):
-        found["weights"] = _along_axes(found["weights"], found["x"].shape, axis)
+    operands = arrays.operands("average", given, {"out": out})
+    if "weights" in operands and not labels.is_labelled(weights):
+        operands["weights"] = _along_axes(operands["weights"], operands["x"].shape, axis)
     is_matrix = isinstance(x, np.matrix)
     keepdims = keeps_two_axes(axis, keepdims) if is_matrix else keepdims
 
     def run(source: spec.Spec, dtype: Any, out: Any) -> Any:
         result = reduce(
-            source, "average", found["x"], axis, dtype, out, keepdims, found.get("where", True),
-            skipna, weights=found.get("weights"),
+            source, "average", operands["x"], axis, dtype, out, keepdims, operands.get("where", True),
+            skipna, weights=operands.get("weights"),
         )  # fmt: skip
         return arrays.as_matrix(result) if is_matrix and out is None else result
 
     # Weights that add up to 0 leave a NaN, so most calls need no pass to look for them. But an
     # error must leave ``out`` untouched.
-    checked = "weights" in found and all(isinstance(a, np.ndarray) for a in found.values())
+    checked = "weights" in operands and all(isinstance(a, np.ndarray) for a in operands.values())
     mean = run(spec.MEAN, dtype, None) if out is None else None
     doubtful = checked and (mean is None or is_integer(mean.dtype) or _anywhere(mean != mean))
     if doubtful and _anywhere(run(spec.TOTAL_WEIGHT, np.float64, None) == 0):

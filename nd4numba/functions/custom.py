@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nd4numba.arrays import Array
-from nd4numba.dispatch import reduce
+from nd4numba.core.route import reduce
 from nd4numba.kernels.custom.definition import Definition, frozen
 from nd4numba.parameters import described, with_parameters
 from nd4numba.spec import custom_spec

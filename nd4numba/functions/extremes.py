@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from nd4numba import spec
 from nd4numba.arrays import Array
-from nd4numba.dispatch import reduce
+from nd4numba.core.route import reduce
 
 from .registry import Axis, Result, function
 
@@ -26,7 +26,7 @@ def max(
     skipna: bool = False,
 ) -> Result:
     """The largest element; NaN if there is one. An empty slice needs ``initial``."""
-    return reduce(spec.MAX, "max", x, axis, dtype, out, keepdims, where, skipna, initial)
+    return reduce(spec.MAX, "max", x, axis, dtype, out, keepdims, where, skipna, (initial,))
 
 
 @function(spec.MAX, skipna=True)
@@ -42,7 +42,7 @@ def nanmax(
     skipna: bool = True,
 ) -> Result:
     """:func:`max` with ``skipna=True``."""
-    return reduce(spec.MAX, "nanmax", x, axis, dtype, out, keepdims, where, skipna, initial)
+    return reduce(spec.MAX, "nanmax", x, axis, dtype, out, keepdims, where, skipna, (initial,))
 
 
 @function(spec.MIN)
@@ -58,7 +58,7 @@ def min(
     skipna: bool = False,
 ) -> Result:
     """The smallest element; NaN if there is one. An empty slice needs ``initial``."""
-    return reduce(spec.MIN, "min", x, axis, dtype, out, keepdims, where, skipna, initial)
+    return reduce(spec.MIN, "min", x, axis, dtype, out, keepdims, where, skipna, (initial,))
 
 
 @function(spec.MIN, skipna=True)
@@ -74,7 +74,7 @@ def nanmin(
     skipna: bool = True,
 ) -> Result:
     """:func:`min` with ``skipna=True``."""
-    return reduce(spec.MIN, "nanmin", x, axis, dtype, out, keepdims, where, skipna, initial)
+    return reduce(spec.MIN, "nanmin", x, axis, dtype, out, keepdims, where, skipna, (initial,))
 
 
 amax, amin = max, min  # NumPy's older names
@@ -116,7 +116,7 @@ def abs_max(
     skipna: bool = False,
 ) -> Result:
     """``max(abs(x))``; unsigned for signed integers, so that it always fits."""
-    return reduce(spec.ABS_MAX, "abs_max", x, axis, dtype, out, keepdims, where, skipna, initial)
+    return reduce(spec.ABS_MAX, "abs_max", x, axis, dtype, out, keepdims, where, skipna, (initial,))
 
 
 @function(spec.ABS_MIN)
@@ -132,7 +132,7 @@ def abs_min(
     skipna: bool = False,
 ) -> Result:
     """``min(abs(x))``; unsigned for signed integers."""
-    return reduce(spec.ABS_MIN, "abs_min", x, axis, dtype, out, keepdims, where, skipna, initial)
+    return reduce(spec.ABS_MIN, "abs_min", x, axis, dtype, out, keepdims, where, skipna, (initial,))
 
 
 @function(spec.NORM_MAX)
@@ -168,7 +168,7 @@ def argmax(
     >>> argmax([[1, 7, 7], [9, 2, 3]], axis=1)
     array([1, 0])
     """
-    return reduce(spec.ARGMAX, "argmax", x, axis, None, out, keepdims, where, skipna, fill=fill)
+    return reduce(spec.ARGMAX, "argmax", x, axis, None, out, keepdims, where, skipna, (fill,))
 
 
 @function(spec.ARGMAX, skipna=True)
@@ -183,7 +183,7 @@ def nanargmax(
     fill: int | None = None,
 ) -> Result:
     """:func:`argmax` with ``skipna=True``."""
-    return reduce(spec.ARGMAX, "nanargmax", x, axis, None, out, keepdims, where, skipna, fill=fill)
+    return reduce(spec.ARGMAX, "nanargmax", x, axis, None, out, keepdims, where, skipna, (fill,))
 
 
 @function(spec.ARGMIN)
@@ -198,7 +198,7 @@ def argmin(
     fill: int | None = None,
 ) -> Result:
     """Like :func:`argmax`, for the smallest element."""
-    return reduce(spec.ARGMIN, "argmin", x, axis, None, out, keepdims, where, skipna, fill=fill)
+    return reduce(spec.ARGMIN, "argmin", x, axis, None, out, keepdims, where, skipna, (fill,))
 
 
 @function(spec.ARGMIN, skipna=True)
@@ -213,7 +213,7 @@ def nanargmin(
     fill: int | None = None,
 ) -> Result:
     """:func:`argmin` with ``skipna=True``."""
-    return reduce(spec.ARGMIN, "nanargmin", x, axis, None, out, keepdims, where, skipna, fill=fill)
+    return reduce(spec.ARGMIN, "nanargmin", x, axis, None, out, keepdims, where, skipna, (fill,))
 
 
 @function(spec.ABS_ARGMAX)
@@ -229,7 +229,7 @@ def abs_argmax(
 ) -> Result:
     """``argmax(abs(x))``."""
     return reduce(
-        spec.ABS_ARGMAX, "abs_argmax", x, axis, None, out, keepdims, where, skipna, fill=fill
+        spec.ABS_ARGMAX, "abs_argmax", x, axis, None, out, keepdims, where, skipna, (fill,)
     )
 
 
@@ -246,5 +246,5 @@ def abs_argmin(
 ) -> Result:
     """``argmin(abs(x))``."""
     return reduce(
-        spec.ABS_ARGMIN, "abs_argmin", x, axis, None, out, keepdims, where, skipna, fill=fill
+        spec.ABS_ARGMIN, "abs_argmin", x, axis, None, out, keepdims, where, skipna, (fill,)
     )

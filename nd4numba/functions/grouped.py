@@ -2,39 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from nd4numba import arrays, dispatch, groups, windows
-from nd4numba.arrays import Array, Symbol
-from nd4numba.call import leading
+from nd4numba import arrays
+from nd4numba.core import route
+from nd4numba.core.call import leading
+from nd4numba.core.over.axes import Axes
+from nd4numba.core.over.groups import Groups, grouping_of, labels_of
+from nd4numba.core.over.windows import Windows
 from nd4numba.foreign import labels as dimensions
 from nd4numba.parameters import described
-from nd4numba.shape import axis_number
 
-from .members import Members
+from .named import Ops
 from .registry import Axis
 
-
-def _is_lazy(name: str, found: Mapping[str, Any]) -> bool:
-    if any(isinstance(array, Symbol) for array in found.values()):
-        raise NotImplementedError(
-            f"{name}: it has no node in a graph, and no gradient; call it on the evaluated array"
-        )
-    return any(map(arrays.is_chunked, found.values()))
-
-
-def _delivered(members: Members, results: list[list[Any]], out: Any) -> Any:
-    if out is None:
-        return members.packed(results)
-    (call, *others), (result, *more) = members.flat, results[0]
-    if others or more or members.is_list or arrays.is_chunked(result):
-        raise TypeError(f"{members.caller}: out= is for one result in memory")
-    call.check_out(out, result.shape, result.dtype)
-    mask = np.ma.getmask(result) if np.ma.isMaskedArray(result) else None
-    return arrays.deliver(arrays.data_of(result), out, mask)
+_OUT = "An array to write into. For several results it is a tuple, and for a list of ops a dict."
 
 
 @described(
@@ -43,6 +27,7 @@ def _delivered(members: Members, results: list[list[Any]], out: Any) -> Any:
     axis="The axis that the labels lie along, or a tuple of them. ``None`` is all of them.",
     size="The number of groups; by default the largest label plus one.",
     fill="The result for a group that no element has the label of.",
+    out=_OUT,
     keepdims="Keep the reduced axes after the first, with length 1.",
 )
 def group_reduce(
@@ -53,7 +38,7 @@ def group_reduce(
     *,
     size: int | None = None,
     fill: Any = None,
-    out: Array | None = None,
+    out: Any = None,
     keepdims: bool = False,
     **options: Any,
 ) -> Any:
@@ -66,22 +51,26 @@ def group_reduce(
            [ 2. , 20. ]])
     """
     name = "group_reduce"
-    members = Members.of(name, op, axis, options)
-    found, calls = members.take_in(x, options), members.flat
+    first = x[0] if isinstance(x, tuple | list) and len(x) == 2 else x
+    if dimensions.is_labelled(labels) and dimensions.is_labelled(first):
+        plain = Ops.of(name, op, options, Axes, axis, False)
+        axes = leading(plain.calls).align(plain.take_in(x, options)).axes
+        first = first if len(plain.calls[0].spec.inputs) > 1 else x
+        labels = dimensions.along(name, "labels", labels, first, axes)
+    by = labels = labels_of(name, labels)
     size = None if size is None else arrays.whole_number(name, "size", size, least=0)
-    is_lazy = _is_lazy(name, found)
-    aligned = leading(calls).align(found)
-    first = x[0] if "y" in found else x
-    labels = groups.labels_of(
-        name, dimensions.along(name, "labels", labels, first, aligned.axes), aligned
-    )
-    if is_lazy or _is_lazy(name, {"labels": labels}):
-        results = dispatch.adapter("dask_grouped").by_group(calls, aligned, labels, size, fill)
-    else:
-        results = groups.reduce(calls, found, groups.grouping_of(name, labels, size), fill)
-    dropped = () if keepdims else aligned.axes[1:]
-    index = (..., *(0 if one in dropped else slice(None) for one in range(len(aligned.shape))))
-    return _delivered(members, [[result[index] for result in own] for own in results], out)
+    if is_known := isinstance(labels, np.ndarray):
+        size = (by := grouping_of(name, labels, size)).size
+    elif size is None and arrays.is_chunked(labels):
+        raise ValueError(
+            f"{name}: the labels are lazy, so size= must say how many groups there are"
+        )
+    ops = Ops.of(name, op, options, Groups, axis, keepdims, labels.shape, size, fill)
+    operands = ops.take_in(x, options, outs := ops.outs(out))
+    if is_known:
+        return ops.packed(route.run(ops.calls, operands, outs, by))
+    lazy = route.lazy(ops.calls, [labels, *operands.values()])
+    return ops.packed(lazy.run(operands, route.given(outs), labels))
 
 
 @described(
@@ -92,6 +81,7 @@ def group_reduce(
     center="Put each element at the middle of its window, not at the end.",
     fill="The result for a window with too few elements. With none it is NaN, and a result that is"
     " not a float becomes float64.",
+    out=_OUT,
 )
 def rolling(
     x: Any,
@@ -102,7 +92,7 @@ def rolling(
     min_count: int | None = None,
     center: bool = False,
     fill: Any = None,
-    out: Array | None = None,
+    out: Any = None,
     **options: Any,
 ) -> Any:
     """A reduction of a moving window of elements. The result has the shape of ``x``.
@@ -113,12 +103,6 @@ def rolling(
     name = "rolling"
     if "keepdims" in options:
         raise TypeError(f"{name}: the result has the shape of x, so there is no keepdims")
-    moving = windows.Moving.of(name, window, min_count, bool(center), fill)
-    members = Members.of(name, op, axis_number(name, axis), options)
-    found = members.take_in(x, options)
-    is_lazy = _is_lazy(name, found)
-    if not leading(members.flat).align(found).axes:
-        raise ValueError(f"{name}: x is a scalar, and has no axis to move along")
-    route: Any = dispatch.adapter("dask_grouped").by_window if is_lazy else windows.reduce
-    results: Sequence[list[Any]] = [route(call, found, moving) for call in members.flat]
-    return _delivered(members, list(results), out)
+    ops = Ops.of(name, op, options, Windows, axis, window, min_count, center, fill)
+    operands = ops.take_in(x, options, outs := ops.outs(out))
+    return ops.packed(route.run(ops.calls, operands, outs))

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from nd4numba import arrays, dispatch, spec
-from nd4numba.arrays import Array, Symbol
-from nd4numba.call import Convention, describe
-from nd4numba.dtypes import FLOAT64, element_dtype, is_complex, is_time, limits
+from nd4numba import arrays, spec
+from nd4numba.arrays import NO_VALUE, Array, Symbol
+from nd4numba.core import literals, route
+from nd4numba.core.call import Call, Operands, describe
+from nd4numba.core.over.axes import Axes
+from nd4numba.dtypes import FLOAT64, DType, element_dtype, is_complex, is_time, limits
 from nd4numba.foreign import units
-from nd4numba.order import bins as edges_of
-from nd4numba.order.options import Histogram
+from nd4numba.options import bins as edges_of
+from nd4numba.options.order import Histogram
+from nd4numba.options.reducers import Bounding
 from nd4numba.parameters import described
 
 from .average import placed_weights
@@ -53,88 +57,104 @@ def histogram(
     (array([[3, 0],
            [0, 3]]), array([1., 3., 5.]))
     """
-    units.check(_NAME, {"x": x, "bins": bins, "range": range})
+    is_plain = type(x) is np.ndarray and type(bins) is int and range is None
+    if not is_plain:
+        units.check(_NAME, {"x": x, "bins": bins, "range": range})
     if weights is not None:
         weights = placed_weights(_NAME, x, weights, axis)
-    given = {"x": x, "weights": weights, "where": None if where is True else where}
-    found = arrays.operands(_NAME, {**given, "x": arrays.required(_NAME, x)})
-    options = _edges(found, bins, range, skipna)
+    given = {
+        "x": arrays.required(_NAME, x),
+        "weights": weights,
+        "where": None if where is True else where,
+    }
+    operands = arrays.operands(_NAME, given)
+    edges, covers = _edges(operands, bins, range, skipna)
+    weights, out = operands.get("weights"), None if out is NO_VALUE else out
+    calls = literals.parsed(
+        _calls, max(0, len(edges) - 1), covers, axis, keepdims, weights is not None
+    )
 
-    def count(weights: Any, out: Any) -> Any:
-        return dispatch.ordered(
-            spec.HISTOGRAM, _NAME, options, found["x"], axis, (out,), keepdims,
-            found.get("where", True), True, weights,
-        )[0]  # fmt: skip
+    def count(out: Any, **changed: Any) -> Any:
+        return route.run(calls, operands | changed, (out,), edges)[0]
 
-    weights = found.get("weights")
     if weights is not None and is_complex(weights.dtype):
-        counts = count(weights.real, None) + 1j * count(weights.imag, None)
+        counts = count(None, weights=weights.real) + 1j * count(None, weights=weights.imag)
     elif density:
-        counts = count(weights, None)
+        counts = count(None)
     else:
-        return count(weights, out), options.edges
+        return count(out), edges
     if density:
         with np.errstate(all="ignore"):
-            edges = options.edges if is_time(options.edges.dtype) else options.edges.astype(FLOAT64)
-            counts = counts / np.diff(edges).astype(FLOAT64) / counts.sum(-1, keepdims=True)
+            widths = np.diff(edges if is_time(edges.dtype) else edges.astype(FLOAT64))
+            counts = counts / widths.astype(FLOAT64) / counts.sum(-1, keepdims=True)
     if out is not None:
         arrays.check_output(_NAME, "out", out, counts.shape)
         if not np.can_cast(counts.dtype, out.dtype, "same_kind"):
             raise TypeError(f"{_NAME}: out has dtype {out.dtype}, expected {counts.dtype}")
-    return arrays.deliver(counts, out), options.edges
+    return arrays.deliver(counts, out), edges
 
 
-def _edges(found: dict[str, Any], bins: Any, span: Any, skipna: bool) -> Histogram:
-    x = found["x"]
-    dtype = element_dtype(_NAME, x.dtype)
-    if is_complex(dtype) or any(isinstance(array, Symbol) for array in found.values()):
-        return Histogram(np.arange(2), False)  # the route will say why these are refused
-    if is_time(dtype) or (not isinstance(bins, str) and np.ndim(bins)):
-        return Histogram(edges_of.given_edges(_NAME, bins, dtype), False)
+def _calls(bins: int, covers: bool, axis: Axis, keepdims: Any, is_weighted: bool) -> tuple[Call]:
+    over = Axes.of(_NAME, axis, keepdims)
+    return (describe(spec.HISTOGRAM, _NAME, Histogram(bins, covers), over, weighted=is_weighted),)
+
+
+def _edges(operands: Operands, bins: Any, span: Any, skipna: bool) -> tuple[Any, bool]:
+    """The edges, and whether they came from the data."""
+    dtype = element_dtype(_NAME, operands["x"].dtype)
+    if is_complex(dtype) or any(isinstance(array, Symbol) for array in operands.values()):
+        return np.arange(2), False  # the route will say why these are refused
+    if is_time(dtype) or (not isinstance(bins, str | int) and np.ndim(bins)):
+        return edges_of.given_edges(_NAME, bins, dtype), False
     if isinstance(bins, str):
-        edges = edges_of.numpy_edges(_NAME, _counted(found, skipna), bins, span)
-        return Histogram(edges, span is None)
+        return edges_of.numpy_edges(_NAME, _counted(operands, skipna), bins, span), span is None
     bins = arrays.whole_number(_NAME, "bins", bins, least=1)
     if span is not None:
-        return Histogram(edges_of.numpy_edges(_NAME, np.empty(0, dtype), bins, span), False)
+        return edges_of.equal_edges(_NAME, span, dtype, bins, False), False
 
-    least, most = _extremes(found, dtype, skipna)
-    if not arrays.is_chunked(least):
-        return Histogram(_spanning(least, most, bins), True)
-    lazily = dispatch.adapter("dask_order").of_scalars
+    least, most = _extremes(operands, dtype, skipna)
+    if isinstance(least, np.ndarray):
+        return _spanning(least, most, bins), True
     like = edges_of.numpy_edges(_NAME, np.empty(0, dtype), 1, None)
-    return Histogram(lazily(_spanning, (least, most, bins), bins + 1, like.dtype), True)
+    return route.adapter("dask").of_scalars(
+        _spanning, (least, most, bins), bins + 1, like.dtype
+    ), True
 
 
 def _spanning(least: Any, most: Any, bins: int) -> Array:
-    ends = np.array([arrays.data_of(least), arrays.data_of(most)])
-    is_empty = np.ma.is_masked(least) or ends[0] > ends[1]
-    return edges_of.numpy_edges(_NAME, ends[:0] if is_empty else ends, bins, None)
+    ends = arrays.data_of(least).item(), arrays.data_of(most).item()
+    if ends[0] > ends[1] or (np.ma.isMaskedArray(least) and np.ma.is_masked(least)):
+        return edges_of.numpy_edges(_NAME, np.empty(0, least.dtype), bins, None)
+    return edges_of.equal_edges(_NAME, ends, least.dtype, bins, True)
 
 
-def _extremes(found: dict[str, Any], dtype: Any, skipna: bool) -> list[Any]:
-    """The least and the most that count, in one trip through memory."""
-    calls = tuple(
-        describe(source, _NAME, Convention.NUMPY, None, False, None, skipna, False, 0, start, None)
-        for source, start in zip((spec.MAX, spec.MIN), limits(dtype), strict=True)
+@functools.cache
+def _extreme_calls(dtype: DType, skipna: bool) -> tuple[Call, ...]:
+    return tuple(
+        describe(source, _NAME, Bounding.of(_NAME, start), Axes(None), None, skipna)
+        for source, start in zip((spec.MIN, spec.MAX), limits(dtype)[::-1], strict=True)
     )
-    own = {name: array for name, array in found.items() if name != "weights"}
-    weights: Any = found.get("weights")
-    if np.ma.is_masked(weights) and weights.shape == found["x"].shape:
-        own["where"] = own.get("where", True) & ~np.ma.getmaskarray(weights)
-    return dispatch.route(calls, own, None).run(own, None)[::-1]
 
 
-def _counted(found: dict[str, Any], skipna: bool) -> Array:
+def _extremes(operands: Operands, dtype: DType, skipna: bool) -> list[Any]:
+    """The least and the most that count, in one trip through memory."""
+    counted = {name: array for name, array in operands.items() if name != "weights"}
+    weights: Any = operands.get("weights")
+    if weights is not None and np.ma.is_masked(weights) and weights.shape == counted["x"].shape:
+        counted["where"] = counted.get("where", True) & ~np.ma.getmaskarray(weights)
+    return route.route(_extreme_calls(dtype, bool(skipna)), counted).run(counted)
+
+
+def _counted(operands: Operands, skipna: bool) -> Array:
     """The elements that count, for one of NumPy's rules to look at."""
-    if "weights" in found:
+    if "weights" in operands:
         raise TypeError(f"{_NAME}: a named rule for bins takes no weights; pass a number or edges")
-    if any(map(arrays.is_chunked, found.values())):
+    if any(map(arrays.is_chunked, operands.values())):
         raise TypeError(
             f"{_NAME}: a named rule for bins needs the data, which is lazy; pass a number or edges"
         )
-    x = found["x"]
-    if "where" in found:
-        x = x[np.broadcast_to(np.ma.filled(found["where"], False), x.shape)]
+    x = operands["x"]
+    if "where" in operands:
+        x = x[np.broadcast_to(np.ma.filled(operands["where"], False), x.shape)]
     x = x.compressed() if isinstance(x, np.ma.MaskedArray) else x
     return x[x == x] if skipna else x

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from nd4numba import arrays, spec
 from nd4numba.arrays import Array
-from nd4numba.dispatch import reduce
+from nd4numba.core.route import reduce
 from nd4numba.parameters import described
 
 from .registry import Axis, Result, function, register
@@ -37,7 +37,7 @@ def skew(
     """
     return reduce(
         spec.SKEW, "skew", x, axis, dtype, out, keepdims, where, skipna,
-        weights=weights, switches=(bias,),
+        (bias,), weights,
     )  # fmt: skip
 
 
@@ -64,7 +64,7 @@ def kurtosis(
     """
     return reduce(
         spec.KURTOSIS, "kurtosis", x, axis, dtype, out, keepdims, where, skipna,
-        weights=weights, switches=(bias, fisher),
+        (bias, fisher), weights,
     )  # fmt: skip
 
 
@@ -89,7 +89,7 @@ def covariance(
     """
     return reduce(
         spec.COVARIANCE, "covariance", x, axis, dtype, out, keepdims, where, skipna,
-        ddof=ddof, weights=weights, y=y,
+        (ddof,), weights, y,
     )  # fmt: skip
 
 
@@ -143,8 +143,7 @@ def linear_fit(
     (array([2., 0.]), array([1., 4.]))
     """
     keywords = {"dtype": dtype, "keepdims": keepdims, "where": where, "skipna": skipna}
-    outs = arrays.several_outs("linear_fit", out, 2)
-    slope, intercept = run_together(
-        "linear_fit", x, y, ["linear_fit"], axis, outs, {**keywords, "weights": weights}
+    keywords["weights"] = weights
+    return run_together(
+        "linear_fit", x, "linear_fit", axis, out, keywords, arrays.required("linear_fit", y)
     )
-    return slope, intercept

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from nd4numba import arrays, spec
 from nd4numba.arrays import NO_VALUE, Array
-from nd4numba.dispatch import ordered
-from nd4numba.order.options import Clipping, Deviation, Median, Quantiles, Top
+from nd4numba.core import route
+from nd4numba.core.call import Call, describe
+from nd4numba.core.over.axes import Axes
+from nd4numba.core.route import reduce
 from nd4numba.parameters import described
 
 from .average import placed_weights
 from .registry import Axis, Result, function, register
 
-_MEDIAN = Median()
-
 _PERCENT = "A percentage, or an array of them, whose axes come first in the result."
 
 
-@function(spec.QUANTILE)
+@function(spec.MEDIAN)
 def median(
     x: Any,
     axis: Axis = None,
@@ -38,10 +39,10 @@ def median(
     >>> median([[1, 9, 4], [8, 2, 3]], axis=1)
     array([4., 3.])
     """
-    return ordered(spec.QUANTILE, "median", _MEDIAN, x, axis, (out,), keepdims, where, skipna)[0]
+    return reduce(spec.MEDIAN, "median", x, axis, None, out, keepdims, where, skipna)
 
 
-@function(spec.QUANTILE, skipna=True)
+@function(spec.MEDIAN, skipna=True)
 def nanmedian(
     x: Any,
     axis: Axis = None,
@@ -53,19 +54,28 @@ def nanmedian(
     skipna: bool = True,
 ) -> Result:
     """:func:`median` with ``skipna=True``."""
-    return ordered(spec.QUANTILE, "nanmedian", _MEDIAN, x, axis, (out,), keepdims, where, skipna)[0]
+    return reduce(spec.MEDIAN, "nanmedian", x, axis, None, out, keepdims, where, skipna)
 
 
 def _quantile(
-    name: str, whole: int, x: Any, q: Any, axis: Axis, out: Any, method: str, keepdims: bool,
+    source: spec.Spec, name: str, x: Any, q: Any, axis: Axis, out: Any, method: str, keepdims: bool,
     weights: Any, where: Any, skipna: bool,
 ) -> Result:  # fmt: skip
-    options = Quantiles.of(name, q, whole, method, weights is not None)
     if weights is not None:
         weights = placed_weights(name, x, weights, axis)
-    return ordered(spec.QUANTILE, name, options, x, axis, (out,), keepdims, where, skipna, weights)[
-        0
-    ]
+    x = x.A if isinstance(x, np.matrix) and np.ndim(q) else x  # as in NumPy
+    return reduce(source, name, x, axis, None, out, keepdims, where, skipna, (q, method), weights)
+
+
+def _call(source: spec.Spec, axis: Axis, keepdims: Any, skipna: Any, *values: Any) -> Call:
+    options, over = source.options.of(source.name, *values), Axes.of(source.name, axis, keepdims)
+    return describe(source, source.name, options, over, None, skipna)
+
+
+def _several(call: Call, x: Any, out: Any, where: Any) -> Any:
+    """For a function with several results."""
+    outs = arrays.several_outs(call.caller, out, call.options.outputs)
+    return tuple(route.run((call,), route.take_in(call, x, None, None, where, None, outs[0]), outs))
 
 
 @function(spec.QUANTILE)
@@ -92,7 +102,9 @@ def quantile(
     array([[2.5, 2.5],
            [9. , 8. ]])
     """
-    return _quantile("quantile", 1, x, q, axis, out, method, keepdims, weights, where, skipna)
+    return _quantile(
+        spec.QUANTILE, "quantile", x, q, axis, out, method, keepdims, weights, where, skipna
+    )
 
 
 @function(spec.QUANTILE, skipna=True)
@@ -110,10 +122,12 @@ def nanquantile(
     skipna: bool = True,
 ) -> Result:
     """:func:`quantile` with ``skipna=True``."""
-    return _quantile("nanquantile", 1, x, q, axis, out, method, keepdims, weights, where, skipna)
+    return _quantile(
+        spec.QUANTILE, "nanquantile", x, q, axis, out, method, keepdims, weights, where, skipna
+    )
 
 
-@function(spec.QUANTILE)
+@function(spec.PERCENTILE)
 @described(q=_PERCENT)
 def percentile(
     x: Any,
@@ -129,10 +143,12 @@ def percentile(
     skipna: bool = False,
 ) -> Result:
     """:func:`quantile`, with ``q`` from 0 to 100."""
-    return _quantile("percentile", 100, x, q, axis, out, method, keepdims, weights, where, skipna)
+    return _quantile(
+        spec.PERCENTILE, "percentile", x, q, axis, out, method, keepdims, weights, where, skipna
+    )
 
 
-@function(spec.QUANTILE, skipna=True)
+@function(spec.PERCENTILE, skipna=True)
 @described(q=_PERCENT)
 def nanpercentile(
     x: Any,
@@ -148,8 +164,9 @@ def nanpercentile(
     skipna: bool = True,
 ) -> Result:
     """:func:`percentile` with ``skipna=True``."""
-    name = "nanpercentile"
-    return _quantile(name, 100, x, q, axis, out, method, keepdims, weights, where, skipna)
+    return _quantile(
+        spec.PERCENTILE, "nanpercentile", x, q, axis, out, method, keepdims, weights, where, skipna
+    )
 
 
 @function(spec.MEDIAN_ABS_DEVIATION)
@@ -172,9 +189,8 @@ def median_abs_deviation(
     >>> float(median_abs_deviation([1, 2, 4, 7, 1000]))
     3.0
     """
-    source, name = spec.MEDIAN_ABS_DEVIATION, "median_abs_deviation"
-    options = Deviation.of(name, scale)
-    return ordered(source, name, options, x, axis, (out,), keepdims, where, skipna)[0]
+    source, x = spec.MEDIAN_ABS_DEVIATION, x.A if isinstance(x, np.matrix) else x
+    return reduce(source, source.name, x, axis, None, out, keepdims, where, skipna, (scale,))
 
 
 @register(spec.SIGMA_CLIPPED_STATS)
@@ -204,11 +220,9 @@ def sigma_clipped_stats(
     >>> [float(value) for value in sigma_clipped_stats([1, 3] * 10 + [500])]
     [2.0, 2.0, 1.0]
     """
-    source, name = spec.SIGMA_CLIPPED_STATS, "sigma_clipped_stats"
-    options = Clipping.of(name, sigma, maxiters, readmits=axis is not None)
-    outs = arrays.several_outs(name, out, 3)
-    mean, middle, deviation = ordered(source, name, options, x, axis, outs, keepdims, where, True)
-    return mean, middle, deviation
+    return _several(
+        _call(spec.SIGMA_CLIPPED_STATS, axis, keepdims, True, sigma, maxiters), x, out, where
+    )
 
 
 @register(spec.TOPK)
@@ -237,7 +251,4 @@ def topk(
     >>> topk([3, 9, 1, 9], 3)
     (array([9, 9, 3]), array([1, 3, 0]))
     """
-    options = Top(arrays.whole_number("topk", "k", k, least=0), bool(largest))
-    outs = arrays.several_outs("topk", out, 2)
-    values, indices = ordered(spec.TOPK, "topk", options, x, axis, outs, keepdims, where, skipna)
-    return values, indices
+    return _several(_call(spec.TOPK, axis, keepdims, skipna, k, largest), x, out, where)

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from nd4numba import spec
 from nd4numba.arrays import Array
-from nd4numba.dispatch import reduce
+from nd4numba.core.route import reduce
 
 from .registry import Axis, Result, function
 
@@ -41,8 +41,8 @@ def sum_product(
         keepdims,
         where,
         skipna,
+        (initial,),
         y=y,
-        initial=initial,
     )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
@@ -14,7 +13,7 @@ from nd4numba.arrays import Array, Symbol
 from nd4numba.ops import Op
 from nd4numba.ops.reduction import CLASSES
 from nd4numba.parameters import described, meanings_of
-from nd4numba.spec import Spec, Takes
+from nd4numba.spec import Spec
 
 Axis: TypeAlias = int | Sequence[int] | None
 Result: TypeAlias = "Array | np.generic"  # for arrays in memory
@@ -34,14 +33,7 @@ class Function:
 
     @property
     def is_order_statistic(self) -> bool:
-        return isinstance(self.source, Spec) and self.source.takes is Takes.ORDER
-
-    @functools.cached_property
-    def aggregates(self) -> bool:
-        """Whether ``aggregate`` takes it: it reduces one array to one output."""
-        source = self.source
-        plain = "returned" not in self.parameters and not self.is_order_statistic
-        return plain and isinstance(source, Spec) and source.inputs == ("x",) and not source.scans
+        return isinstance(self.source, Spec) and self.source.is_order_statistic
 
 
 FUNCTIONS: dict[str, Function] = {}

@@ -9,12 +9,21 @@ from numpy.typing import DTypeLike
 
 from nd4numba import arrays, spec
 from nd4numba.arrays import Array
-from nd4numba.call import Convention, describe
-from nd4numba.dispatch import reduce, take_in
+from nd4numba.core.call import describe
+from nd4numba.core.over.running import Running
+from nd4numba.core.route import reduce, take_in
 from nd4numba.parameters import described
 from nd4numba.shape import normalize_axis
 
 from .registry import Axis, Result, function
+
+
+def _scan(
+    source: spec.Spec, name: str, x: Any, axis: Any, dtype: Any, out: Any, where: Any, skipna: Any,
+    exclusive: Any, reverse: Any,
+) -> Any:  # fmt: skip
+    running = bool(exclusive), bool(reverse)
+    return reduce(source, name, x, axis, dtype, out, False, where, skipna, running=running)
 
 
 @function(spec.CUMSUM)
@@ -37,10 +46,7 @@ def cumsum(
     >>> cumsum([1, 2, 3], exclusive=True)
     array([0, 1, 3])
     """
-    return reduce(
-        spec.CUMSUM, "cumsum", x, axis, dtype, out, False, where, skipna,
-        exclusive=exclusive, reverse=reverse,
-    )  # fmt: skip
+    return _scan(spec.CUMSUM, "cumsum", x, axis, dtype, out, where, skipna, exclusive, reverse)
 
 
 @function(spec.CUMSUM, skipna=True)
@@ -57,10 +63,7 @@ def nancumsum(
     skipna: bool = True,
 ) -> Result:
     """:func:`cumsum` with ``skipna=True``."""
-    return reduce(
-        spec.CUMSUM, "nancumsum", x, axis, dtype, out, False, where, skipna,
-        exclusive=exclusive, reverse=reverse,
-    )  # fmt: skip
+    return _scan(spec.CUMSUM, "nancumsum", x, axis, dtype, out, where, skipna, exclusive, reverse)
 
 
 @function(spec.CUMPROD)
@@ -77,10 +80,7 @@ def cumprod(
     skipna: bool = False,
 ) -> Result:
     """The running product; see :func:`cumsum`."""
-    return reduce(
-        spec.CUMPROD, "cumprod", x, axis, dtype, out, False, where, skipna,
-        exclusive=exclusive, reverse=reverse,
-    )  # fmt: skip
+    return _scan(spec.CUMPROD, "cumprod", x, axis, dtype, out, where, skipna, exclusive, reverse)
 
 
 @function(spec.CUMPROD, skipna=True)
@@ -97,10 +97,7 @@ def nancumprod(
     skipna: bool = True,
 ) -> Result:
     """:func:`cumprod` with ``skipna=True``."""
-    return reduce(
-        spec.CUMPROD, "nancumprod", x, axis, dtype, out, False, where, skipna,
-        exclusive=exclusive, reverse=reverse,
-    )  # fmt: skip
+    return _scan(spec.CUMPROD, "nancumprod", x, axis, dtype, out, where, skipna, exclusive, reverse)
 
 
 @function(spec.CUMSUM)
@@ -147,15 +144,16 @@ def _cumulative(
     source: spec.Spec, name: str, x: Any, axis: Any, dtype: Any, out: Any, include_initial: bool,
     where: Any, skipna: bool,
 ) -> Any:  # fmt: skip
-    call = describe(
-        source, name, Convention.NUMPY, None, False, dtype, skipna, False, 0, None, None
+    call = describe(source, name, source.options.of(name), Running(None), dtype, skipna)
+    operands = take_in(call, x, None, None, where, None, out)
+    x, where = (
+        operands["x"] if operands["x"].ndim else operands["x"][None],
+        operands.get("where", True),
     )
-    found = take_in(call, x, None, None, where, None, out)
-    x, where = found["x"] if found["x"].ndim else found["x"][None], found.get("where", True)
     if axis is None and x.ndim > 1:
         raise ValueError(f"{name}: x has {x.ndim} axes, so axis= is required")
     axis = normalize_axis(name, axis or 0, x.ndim)
-    in_memory = all(isinstance(array, np.ndarray) for array in found.values())
+    in_memory = all(isinstance(array, np.ndarray) for array in operands.values())
     if not include_initial or not in_memory:
         running = reduce(source, name, x, axis, dtype, out, False, where, skipna)
         if not include_initial:
@@ -166,7 +164,7 @@ def _cumulative(
         return np.concatenate([start, running], axis)
 
     shape = (*x.shape[:axis], x.shape[axis] + 1, *x.shape[axis + 1 :])
-    declared = call.output_type(call.input_types(found))
+    (declared,) = call.output_types(operands)
     if out is not None:
         call.check_out(out, shape, declared)
     whole = arrays.allocate(name, shape, declared) if out is None else arrays.data_of(out)

@@ -8,9 +8,8 @@ from numpy.typing import DTypeLike
 
 from nd4numba import spec
 from nd4numba.arrays import NO_VALUE, Array
-from nd4numba.dispatch import reduce
+from nd4numba.core.route import reduce
 
-from .members import variance_ddof
 from .registry import Axis, Result, function
 
 
@@ -94,9 +93,19 @@ def var(
     array([2., 0.])
     """
     source, mean = (spec.VAR, None) if mean is None or mean is NO_VALUE else (spec.VAR_ABOUT, mean)
-    ddof = variance_ddof("var", ddof, correction)
     return reduce(
-        source, "var", x, axis, dtype, out, keepdims, where, skipna, None, ddof, weights, y=mean
+        source,
+        "var",
+        x,
+        axis,
+        dtype,
+        out,
+        keepdims,
+        where,
+        skipna,
+        (ddof, correction),
+        weights,
+        mean,
     )
 
 
@@ -117,9 +126,19 @@ def nanvar(
 ) -> Result:
     """:func:`var` with ``skipna=True``."""
     source, mean = (spec.VAR, None) if mean is None or mean is NO_VALUE else (spec.VAR_ABOUT, mean)
-    ddof = variance_ddof("nanvar", ddof, correction)
     return reduce(
-        source, "nanvar", x, axis, dtype, out, keepdims, where, skipna, None, ddof, weights, y=mean
+        source,
+        "nanvar",
+        x,
+        axis,
+        dtype,
+        out,
+        keepdims,
+        where,
+        skipna,
+        (ddof, correction),
+        weights,
+        mean,
     )
 
 
@@ -140,9 +159,19 @@ def std(
 ) -> Result:
     """The square root of :func:`var`, right even where that would overflow."""
     source, mean = (spec.STD, None) if mean is None or mean is NO_VALUE else (spec.STD_ABOUT, mean)
-    ddof = variance_ddof("std", ddof, correction)
     return reduce(
-        source, "std", x, axis, dtype, out, keepdims, where, skipna, None, ddof, weights, y=mean
+        source,
+        "std",
+        x,
+        axis,
+        dtype,
+        out,
+        keepdims,
+        where,
+        skipna,
+        (ddof, correction),
+        weights,
+        mean,
     )
 
 
@@ -163,7 +192,17 @@ def nanstd(
 ) -> Result:
     """:func:`std` with ``skipna=True``."""
     source, mean = (spec.STD, None) if mean is None or mean is NO_VALUE else (spec.STD_ABOUT, mean)
-    ddof = variance_ddof("nanstd", ddof, correction)
     return reduce(
-        source, "nanstd", x, axis, dtype, out, keepdims, where, skipna, None, ddof, weights, y=mean
+        source,
+        "nanstd",
+        x,
+        axis,
+        dtype,
+        out,
+        keepdims,
+        where,
+        skipna,
+        (ddof, correction),
+        weights,
+        mean,
     )

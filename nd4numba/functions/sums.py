@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from nd4numba import spec
 from nd4numba.arrays import Array
-from nd4numba.dispatch import reduce
+from nd4numba.core.route import reduce
 
 from .registry import Axis, Result, function
 
@@ -30,7 +30,7 @@ def sum(
     >>> sum([[1, 2], [3, 4]], axis=0)
     array([4, 6])
     """
-    return reduce(spec.SUM, "sum", x, axis, dtype, out, keepdims, where, skipna, initial)
+    return reduce(spec.SUM, "sum", x, axis, dtype, out, keepdims, where, skipna, (initial,))
 
 
 @function(spec.SUM, skipna=True)
@@ -46,7 +46,7 @@ def nansum(
     skipna: bool = True,
 ) -> Result:
     """:func:`sum` with ``skipna=True``."""
-    return reduce(spec.SUM, "nansum", x, axis, dtype, out, keepdims, where, skipna, initial)
+    return reduce(spec.SUM, "nansum", x, axis, dtype, out, keepdims, where, skipna, (initial,))
 
 
 @function(spec.ABS_SUM)
@@ -62,7 +62,7 @@ def abs_sum(
     skipna: bool = False,
 ) -> Result:
     """``sum(abs(x))``, with the dtype of :func:`sum`."""
-    return reduce(spec.ABS_SUM, "abs_sum", x, axis, dtype, out, keepdims, where, skipna, initial)
+    return reduce(spec.ABS_SUM, "abs_sum", x, axis, dtype, out, keepdims, where, skipna, (initial,))
 
 
 @function(spec.PROD)
@@ -78,7 +78,7 @@ def prod(
     skipna: bool = False,
 ) -> Result:
     """The product of each slice; 1 if it is empty. Only the result can overflow."""
-    return reduce(spec.PROD, "prod", x, axis, dtype, out, keepdims, where, skipna, initial)
+    return reduce(spec.PROD, "prod", x, axis, dtype, out, keepdims, where, skipna, (initial,))
 
 
 @function(spec.PROD, skipna=True)
@@ -94,7 +94,7 @@ def nanprod(
     skipna: bool = True,
 ) -> Result:
     """:func:`prod` with ``skipna=True``."""
-    return reduce(spec.PROD, "nanprod", x, axis, dtype, out, keepdims, where, skipna, initial)
+    return reduce(spec.PROD, "nanprod", x, axis, dtype, out, keepdims, where, skipna, (initial,))
 
 
 @function(spec.NORM1)

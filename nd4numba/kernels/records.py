@@ -113,6 +113,8 @@ RUNS = record(
     "firsts",  # each group's first run, and then the number of runs
     "positions",  # where each run starts, in C order within the reduced axes
     "elements",  # how many elements lie in the runs before each, and then in all
+    "count",  # of the runs, with those that are in no group
+    *("longest", "typical"),  # the size of the largest group, and of the one that an element is in
 )
 
 # For a second look at one of all pairs: a microkernel for a whole slice, and the slices' length and

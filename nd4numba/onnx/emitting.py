@@ -11,7 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from nd4numba import arrays, ops
-from nd4numba.call import Convention
+from nd4numba.core.call import Convention
 from nd4numba.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, is_float, promote
 from nd4numba.ops.extremes import ArgExtreme
 from nd4numba.ops.scans import Scan

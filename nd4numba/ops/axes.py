@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from nd4numba.arrays import operand
-from nd4numba.call import is_plain_tuple
 from nd4numba.shape import Shape, axis_number, normalize_axis
 
 from .base import Op
@@ -38,8 +37,7 @@ class AxisOp(Op):
             given = (given,)
         elif not isinstance(given, tuple | list | range):
             given = () if given is None else np.ravel(given).tolist()
-        if not is_plain_tuple(given):
-            given = tuple(axis_number(self.caller, axis) for axis in given)
+        given = tuple([axis if type(axis) is int else axis_number(self.caller, axis) for axis in given])
         raw = None if given in ((), (_WHOLE_ARRAY,)) else given
         rank = self.rank() if raw else None
         for axis in raw or ():

@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nd4numba import arrays, dispatch
+from nd4numba import arrays
 from nd4numba.arrays import Symbol, is_chunked
-from nd4numba.call import Convention
+from nd4numba.core import route
+from nd4numba.core.call import Convention
 from nd4numba.dtypes import DType, checked_dtype, element_dtype
 
 from . import java, schema
@@ -204,8 +205,8 @@ class Op(Node):
             )
         return list(z)
 
-    def outs(self) -> dispatch.Outs:
-        return None if self.z is None and not self.inPlace else dispatch.given(self.targets())
+    def outs(self) -> route.Outs:
+        return None if self.z is None and not self.inPlace else route.given(self.targets())
 
     def exec(self) -> Any:
         """Run the op, store the result in ``z`` and return it. A graph's node returns its

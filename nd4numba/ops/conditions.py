@@ -8,7 +8,6 @@ from typing import Any
 
 from nd4numba import arrays
 from nd4numba import spec as specs
-from nd4numba.call import Comparison
 from nd4numba.kernels.conditions import Test
 
 from .checks import LongReduction
@@ -158,11 +157,8 @@ class Conditional(Reduction):
             )
         self.condition, self.eps = Condition(MODES[int(values[2])], *values[:2]), None
 
-    def comparison(self) -> Comparison | None:
-        if self.condition is None:
-            return None
-        value, eps, mode = self.extraArgs or []
-        return Comparison.of(self.caller, Test(mode), value, eps)
+    def keywords(self) -> dict[str, Any]:
+        return dict(zip(("value", "eps", "mode"), self.extraArgs or (), strict=False))
 
 
 class MatchCondition(Conditional, LongReduction, name="match_condition", num=2):

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from nd4numba import arrays, dispatch
+from nd4numba import arrays
 from nd4numba.arrays import data_of
+from nd4numba.core import route
 from nd4numba.dtypes import DType, checked_dtype
 from nd4numba.kernels.plans import engine
 from nd4numba.kernels.plans.engine import Bound
@@ -31,7 +32,7 @@ class Elementwise(Op):
 
     def compute(self) -> list[Any]:
         lazy = any(map(arrays.is_chunked, self.operands().values()))
-        return dispatch.adapter("dask").transform(self) if lazy else self.compute_in_memory()
+        return route.adapter("dask").transform(self) if lazy else self.compute_in_memory()
 
     def compute_in_memory(self) -> list[Any]:
         declared, outs, sources = self.calculateOutputShape(), self.targets(), self.sources()

@@ -8,7 +8,8 @@ import numpy as np
 
 from nd4numba import arrays
 from nd4numba import spec as specs
-from nd4numba.call import Call, Comparison, Convention
+from nd4numba.core.call import Call, Convention
+from nd4numba.core.over.axes import AllPairs, Axes
 from nd4numba.dtypes import element_dtype
 from nd4numba.foreign import labels, units
 from nd4numba.shape import Shape, broadcast_shapes, known_size
@@ -47,10 +48,10 @@ class Reduce3(Reduction):
         if not labels.is_labelled(y):
             return super().operands()
         if not self.allDistances:
-            found = super().operands()
-            if found["y"].ndim == found["x"].ndim:
-                found["y"] = arrays.broadcast(found["y"], found["x"].shape)
-            return found
+            operands = super().operands()
+            if operands["y"].ndim == operands["x"].ndim:
+                operands["y"] = arrays.broadcast(operands["y"], operands["x"].shape)
+            return operands
         if labels.is_labelled(x):
             reduced = [x.dims[axis] for axis in self.call().axes(x.ndim)]
             if [y.dims[axis] for axis in self._axes_of(y)] != reduced:
@@ -133,14 +134,18 @@ class Reduce3(Reduction):
         return tuple(sorted({axis % y.ndim for axis in given}))
 
     def described(self) -> tuple[Call, dict[str, Any]]:
-        call, found = super().described()
-        x, y = found["x"], found["y"]
+        call, operands = super().described()
+        x, y = operands["x"], operands["y"]
         unknown = self.axesInput is not None or x.shape is None or y.shape is None
         if unknown or self.convention is Convention.NUMPY:
-            return call, found
-        found["x"], found["y"], axes = self.arrange(x, y)
-        matrix = x.ndim - len(axes) if self.allDistances else None
-        return call._replace(axis=axes, matrix=matrix), found
+            return call, operands
+        operands["x"], operands["y"], axes = self.arrange(x, y)
+        over = (
+            AllPairs(axes, False, x.ndim - len(axes))
+            if self.allDistances
+            else Axes(axes, call.over.keepdims)
+        )
+        return call._replace(over=over), operands
 
     def unknown_shape(self, shape: Any) -> Any:
         return (None, None) if self.allDistances else super().unknown_shape(shape)
@@ -217,5 +222,5 @@ class EqualsWithEps(Reduce3, name="equals_with_eps", num=4):
             z=z,
         )
 
-    def comparison(self) -> Comparison:
-        return Comparison.of(self.caller, None, 0, self.eps)
+    def keywords(self) -> dict[str, Any]:
+        return {"eps": self.eps}

@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nd4numba import arrays, dispatch, spec
+from nd4numba import arrays, spec
 from nd4numba.arrays import Array
+from nd4numba.core import route
 from nd4numba.dtypes import FLOAT64, DType, checked_dtype, float_type, is_float, promote
 from nd4numba.kernels.elementwise import draws
 from nd4numba.kernels.plans import engine
@@ -91,8 +92,17 @@ class RandomOp(Generator):
 
     def reduced(self, reduction: spec.Spec, x: Any, initial: Any = None) -> Any:
         """Of a whole parameter, in float64."""
-        return dispatch.reduce(
-            reduction, self.caller, x, None, FLOAT64, None, False, True, False, initial
+        return route.reduce(
+            reduction,
+            self.caller,
+            x,
+            None,
+            FLOAT64,
+            None,
+            False,
+            True,
+            False,
+            () if initial is None else (initial,),
         )
 
     def cost(self) -> int:

@@ -1,4 +1,4 @@
-"""The bases of the reductions and scans: descriptors that make a :class:`Call` and dispatch it."""
+"""The bases of the reductions and scans: descriptors that make a :class:`Call` and route it."""
 
 from __future__ import annotations
 
@@ -7,12 +7,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nd4numba import arrays, dispatch
+from nd4numba import arrays
 from nd4numba.arrays import Symbol
-from nd4numba.call import Aligned, Call, Comparison, Convention, describe
+from nd4numba.core import route
+from nd4numba.core.call import Aligned, Call, Convention, describe
+from nd4numba.core.over.axes import Axes
+from nd4numba.core.over.running import Running
 from nd4numba.dtypes import DType, element_dtype, is_integer
+from nd4numba.options.reducers import Indexing, Spread
 from nd4numba.shape import slice_length
-from nd4numba.spec import Spec, Takes
+from nd4numba.spec import Spec
 
 from .axes import AxisOp
 from .base import redefines
@@ -52,17 +56,35 @@ class SliceOp(AxisOp):
     def lost_degrees(self) -> float:
         return 0
 
-    def comparison(self) -> Comparison | None:
-        return None
+    def keywords(self) -> dict[str, Any]:
+        """Among these are those of its spec's options."""
+        return {"initial": self.initial, "fill": self.fill, "ddof": self.lost_degrees()}
 
     def call(self) -> Call:
-        axis = self._dimensions if self.convention is Convention.ND4J else self.dimensions
+        caller, axis = (
+            self.caller,
+            self._dimensions if self.convention is Convention.ND4J else self.dimensions,
+        )
+        axis = () if self.isEmptyReduce else axis
+        over = (
+            Running.of(caller, axis, self.exclusive, self.reverse)
+            if self.spec.scans
+            else Axes.of(caller, axis, self.keepDims)
+        )
+        options, is_weighted = (
+            self.spec.options.among(caller, self.keywords()),
+            self.weights is not None,
+        )
         return describe(
-            self.spec, self.caller, self.convention, () if self.isEmptyReduce else axis,
-            self.keepDims, self.dataType, self.skipna, self.weights is not None,
-            self.lost_degrees(), self.initial, self.fill, self.comparison(), self.exclusive,
-            self.reverse,
-        )  # fmt: skip
+            self.spec,
+            caller,
+            options,
+            over,
+            self.dataType,
+            self.skipna,
+            is_weighted,
+            self.convention,
+        )
 
     def operands(self) -> dict[str, Any]:
         given = {name: vars(self).get(name) for name in self.operand_names}
@@ -70,7 +92,7 @@ class SliceOp(AxisOp):
 
     def getValue(self, name: str) -> Any:
         """A field that this op would ignore is no property of it."""
-        fills = name == "fill" and self.spec.takes is Takes.FILL
+        fills = name == "fill" and self.spec.options is Indexing
         if (
             name in ("keepDims", "exclusive", "reverse", "fill")
             and name not in vars(self)
@@ -81,9 +103,9 @@ class SliceOp(AxisOp):
 
     def described(self) -> tuple[Call, dict[str, Any]]:
         """The call, and the operands to send with it."""
-        found = self.operands()
-        found.pop("axesInput", None)
-        return self.call(), found
+        operands = self.operands()
+        operands.pop("axesInput", None)
+        return self.call(), operands
 
     def resolved(self) -> Self:
         """This op with the value of ``axesInput``, if it has one, as its dimensions."""
@@ -95,10 +117,10 @@ class SliceOp(AxisOp):
         )
 
     def aligned(self) -> Aligned:
-        call, found = self.described()
+        call, operands = self.described()
         if self.axesInput is not None:
-            return Aligned(found, call.common_shape(found), None)
-        return call.align(found)
+            return Aligned(operands, call.common_shape(operands), None)
+        return call.align(operands)
 
     def output_shapes(self) -> list[Any]:
         op = self.resolved()
@@ -115,8 +137,8 @@ class SliceOp(AxisOp):
         return () if whole else None
 
     def input_types(self) -> list[DType]:
-        found = self.operands()
-        return [found[name].dtype for name in (*self.inputs, "weights") if name in found]
+        operands = self.operands()
+        return [operands[name].dtype for name in (*self.inputs, "weights") if name in operands]
 
     def output_types(self, dtypes: Sequence[DType]) -> list[DType]:
         count = len(self.inputs) + (self.weights is not None)
@@ -125,21 +147,21 @@ class SliceOp(AxisOp):
                 f"{self.caller}: expected {count} input dtype(s) and perhaps an integer one for "
                 f"axes, got {dtypes}"
             )
-        return [self.call().output_type(dtypes[:count])]
+        return [self.call().reducer_type(dtypes[:count])]
 
     def check_target_type(self, given: DType, declared: DType) -> None:
         self.call().check_out_type(given, declared)
 
-    def route(self) -> tuple[dispatch.Route, dict[str, Any], dispatch.Outs]:
-        (call, found), outs = self.described(), self.outs()
-        return dispatch.route((call,), found, outs), found, outs
+    def routed(self) -> tuple[route.Route, dict[str, Any], route.Outs]:
+        (call, operands), outs = self.described(), self.outs()
+        return route.route((call,), operands, outs), operands, outs
 
-    def run(self, route: dispatch.Route, found: dict[str, Any], outs: dispatch.Outs) -> list[Any]:
-        return route.run(found, outs)
+    def run(self, chosen: route.Route, operands: dict[str, Any], outs: route.Outs) -> list[Any]:
+        return chosen.run(operands, outs)
 
     def compute(self) -> list[Any]:
         op = self.resolved()
-        return op.run(*op.route())
+        return op.run(*op.routed())
 
 
 class Reduction(SliceOp):
@@ -178,9 +200,9 @@ class Reduction(SliceOp):
         plain = type(x) is np.ndarray and vars(self).keys() <= _PLAIN and self.z is self._own_z
         if not plain or self.isEmptyReduce or not x.ndim or 1 in x.shape or self.output_count > 1:
             return super().exec()
-        result = dispatch.reduce(
+        result = route.reduce(
             self.spec, self.caller, x, self._dimensions, None, None, self.keepDims, True, False,
-            ddof=self.lost_degrees(), convention=self.convention,
+            (self.lost_degrees(),) if self.spec.options is Spread else (), convention=self.convention,
         )  # fmt: skip
         self.z = self._own_z = np.asarray(result)
         return self.z
@@ -198,7 +220,7 @@ class Reduction(SliceOp):
 
     def compute(self) -> list[Any]:
         op = self.resolved()
-        route, found, outs = op.route()
-        if not route.is_trivial:
-            return op.run(route, found, outs)
+        chosen, operands, outs = op.routed()
+        if not chosen.is_trivial:
+            return op.run(chosen, operands, outs)
         return [self.noOp()] if self.output_count == 1 else list(self.noOp())

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nd4numba import arrays
-from nd4numba.call import Convention
+from nd4numba.core.call import Convention
 from nd4numba.dtypes import BOOL, FLOAT64, DType, checked_dtype, is_float, sum_type
 from nd4numba.kernels.conditions import Test
 from nd4numba.kernels.elementwise import scalars

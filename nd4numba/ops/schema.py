@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from nd4numba.call import Convention
+from nd4numba.core.call import Convention
 
 
 def _unchanged(names: str) -> dict[str, str]:

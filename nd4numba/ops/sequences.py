@@ -12,7 +12,7 @@ import numpy as np
 
 from nd4numba import arrays
 from nd4numba.arrays import Symbol
-from nd4numba.call import Convention
+from nd4numba.core.call import Convention
 from nd4numba.dtypes import BOOL, FLOAT64, DType, checked_dtype, is_float
 from nd4numba.foreign import units
 from nd4numba.kernels.elementwise import sequences

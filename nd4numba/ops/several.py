@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from nd4numba import arrays, dispatch
+from nd4numba import arrays
 from nd4numba import spec as specs
 from nd4numba.arrays import Array
-from nd4numba.call import Call
+from nd4numba.core import route
+from nd4numba.core.call import Call
 from nd4numba.dtypes import DType, checked_dtype, real_type
 from nd4numba.shape import slice_length
 
@@ -24,11 +25,11 @@ class Compound(Reduction):
     def parts(self) -> Sequence[Reduction]:
         raise NotImplementedError
 
-    def route(self) -> tuple[dispatch.Route, dict[str, Any], dispatch.Outs]:
+    def routed(self) -> tuple[route.Route, dict[str, Any], route.Outs]:
         parts = self.parts()
-        calls, found = tuple(part.call() for part in parts), parts[0].operands()
-        outs = dispatch.given([part.z for part in parts])
-        return dispatch.route(calls, found, outs), found, outs
+        calls, operands = tuple(part.call() for part in parts), parts[0].operands()
+        outs = route.given([part.z for part in parts])
+        return route.route(calls, operands, outs), operands, outs
 
     def part(self, cls: type[Reduction], out: Any, **fields: Any) -> Reduction:
         op = cls()
@@ -104,8 +105,8 @@ class SufficientStatistics(Compound, name="sufficient_statistics"):
         return [self.part(ShiftedSum, out, y=shift, power=power) for power, out in outs if power]
 
     def count(self) -> Array:
-        found, shape, axes = self.resolved().aligned()
-        if arrays.masks_of(found.values()):
+        operands, shape, axes = self.resolved().aligned()
+        if arrays.masks_of(operands.values()):
             raise TypeError(
                 f"{self.caller}: a mask would need a count for each slice; use Moments instead"
             )
@@ -113,11 +114,11 @@ class SufficientStatistics(Compound, name="sufficient_statistics"):
             arrays.cast(self.caller, "n", slice_length(shape, axes), self.resultType())
         )
 
-    def run(self, route: dispatch.Route, found: dict[str, Any], outs: dispatch.Outs) -> list[Any]:
+    def run(self, chosen: route.Route, operands: dict[str, Any], outs: route.Outs) -> list[Any]:
         count, out = self.count(), self.targets()[0]
-        if isinstance(route, dispatch.Lazy):
-            return [*dispatch.adapter("dask").constants(self, count), *route.run(found, outs)]
+        if isinstance(chosen, route.Lazy):
+            return [*route.adapter("dask").constants(self, count), *chosen.run(operands, outs)]
         if out is not None:
             self.call().check_out(out, (), count.dtype)
-        sums = route.run(found, outs)
+        sums = chosen.run(operands, outs)
         return [arrays.deliver(count, out), *sums]

@@ -13,17 +13,17 @@ from typing import Any
 from numba.extending import overload, typeof_impl
 
 from nd4numba.functions.custom import CustomReduction
-from nd4numba.functions.members import Member
+from nd4numba.functions.named import Reduction
 from nd4numba.kernels.compiler.numba_internals import function_type
 
 _OPTIONS = {"fastmath": False, "forceinline": True, "no_cpython_wrapper": True}
 
 
-def _chooser(member: Member, function: Callable[..., Any]) -> Callable[..., Any]:
+def _chooser(op: Reduction, function: Callable[..., Any]) -> Callable[..., Any]:
     def choose(*arguments: Any, **keywords: Any) -> Any:
         from .calls import implementation
 
-        return implementation(member, function, arguments, keywords)
+        return implementation(op, function, arguments, keywords)
 
     return choose
 

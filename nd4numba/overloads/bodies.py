@@ -174,7 +174,7 @@ def _line(
 @functools.cache
 def order_statistic(
     shapes: Shapes, statistic: Any, fields: tuple[tuple[str, Any], ...], data: DType, skipna: bool,
-    dtypes: tuple[DType, ...], has_members: bool, whole: int,
+    dtypes: tuple[DType, ...], has_extra_axis: bool, whole: int,
 ) -> Any:  # fmt: skip
     """``run(x, q, axes, params)``. ``whole`` is the ``q`` of the largest element."""
     size, outputs, is_float32 = dtypes[0].itemsize, len(dtypes), dtypes[0] == FLOAT32
@@ -192,9 +192,9 @@ def order_statistic(
         return np.float64(q) / whole
 
     @_allocating
-    def fill(layout: Any, x: Any, params: Any, qs: Any, members: int, outs: Any) -> None:
-        scratch = np.empty(scratch_bytes(layout.length, key_size, members * outputs), np.uint8)
-        options = stacked((params, qs, members, outputs, x.itemsize, size, is_float32))
+    def fill(layout: Any, x: Any, params: Any, qs: Any, per_slice: int, outs: Any) -> None:
+        scratch = np.empty(scratch_bytes(layout.length, key_size, per_slice * outputs), np.uint8)
+        options = stacked((params, qs, per_slice, outputs, x.itemsize, size, is_float32))
         call(order_slices(), layout, request(), finalize(), options, stacked(outs), scratch)
 
     # An array with no axes is cheaper than another body, and ``[()]`` makes it a scalar.
@@ -225,4 +225,4 @@ def order_statistic(
         fill(layout, x, params, 0, 1, outs)
         return result(outs[0]), result(outs[1]), result(outs[2])
 
-    return _allocating(for_each_q if has_members else one if outputs == 1 else three)
+    return _allocating(for_each_q if has_extra_axis else one if outputs == 1 else three)

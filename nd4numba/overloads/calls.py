@@ -13,25 +13,28 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
-from nd4numba.call import Call, bind_all
-from nd4numba.dtypes import FLOAT64, INT64, DType
-from nd4numba.functions.members import Member, calls_of, is_member
+from nd4numba.core.call import Call, bind_all
+from nd4numba.core.over.axes import Axes
+from nd4numba.dtypes import DType
+from nd4numba.functions.named import Reduction, calls_of, is_reduction
 from nd4numba.kernels.njit.loader import Routine
+from nd4numba.kernels.njit.records import ORDER_PARAMS
 from nd4numba.kernels.simd.formats import kernel_type
-from nd4numba.spec import Takes
+from nd4numba.options.order import Statistic
+from nd4numba.options.reducers import Totalling
 
 from . import bodies
 from .keywords import array_dtype, axis_count, constant, converter, is_known, stand_in
 
 
 def implementation(
-    member: Member,
+    op: Reduction,
     function: Callable[..., Any],
     arguments: Sequence[Any],
     keywords: Mapping[str, Any],
 ) -> Any:
-    caller = member if isinstance(member, str) else member.__name__
-    if isinstance(member, str) and not is_member(member):
+    caller = op if isinstance(op, str) else op.__name__
+    if isinstance(op, str) and not is_reduction(op):
         raise TypingError(
             f"{caller} does not reduce a slice to a value, so it is not supported in compiled code"
         )
@@ -41,7 +44,7 @@ def implementation(
     except TypeError as error:
         raise TypingError(f"{caller}: {error}") from None
     try:
-        site = CallSite(caller, member, given)
+        site = CallSite(caller, op, given)
         result = site.expression()
     except (TypeError, ValueError, OverflowError) as error:
         raise TypingError(str(error)) from None
@@ -51,10 +54,10 @@ def implementation(
 
 
 class CallSite:
-    def __init__(self, caller: str, member: Member, given: Mapping[str, Any]) -> None:
-        self.caller, self.member, self.namespace = caller, member, {"__name__": __name__}
+    def __init__(self, caller: str, op: Reduction, given: Mapping[str, Any]) -> None:
+        self.caller, self.op, self.namespace = caller, op, {"__name__": __name__}
         self.arrays = {name: given[name] for name in ("x", "y") if name in given}
-        self.found = {n: np.empty(1, array_dtype(caller, n, k)) for n, k in self.arrays.items()}
+        self.samples = {n: np.empty(1, array_dtype(caller, n, k)) for n, k in self.arrays.items()}
         self.values = {name: constant(k) for name, k in given.items() if name not in self.arrays}
         self.axis = self.values.pop("axis", None)
         self.options = {name: stand_in(caller, name, value) for name, value in self.values.items()}
@@ -74,13 +77,16 @@ class CallSite:
         return "({}) if skipna else ({})".format(*either)
 
     def _results(self, options: Mapping[str, Any]) -> str:
-        calls = calls_of(self.caller, self.member, None, options)
-        return ", ".join(self._ordered(c) if c.order else self._reduced(c) for c in calls)
+        over = Axes.of(self.caller, None if self.axis is None else (), options.get("keepdims"))
+        calls = calls_of(self.caller, self.op, over, options)
+        return ", ".join(
+            self._ordered(c) if c.spec.is_order_statistic else self._reduced(c) for c in calls
+        )
 
     def _shapes(self, call: Call) -> bodies.Shapes:
         rank = max(kind.ndim for kind in self.arrays.values())
         return bodies.Shapes(
-            call.caller, rank, axis_count(self.caller, self.axis, rank), call.keepdims
+            call.caller, rank, axis_count(self.caller, self.axis, rank), call.over.keepdims
         )
 
     def _axes(self) -> str:
@@ -95,47 +101,40 @@ class CallSite:
         kind = self.values.get(name or "")
         if name is None or is_known(kind):
             return self.named(default)
-        convert = converter(self.caller, name, kind, default.dtype, self.found["x"].dtype)
+        convert = converter(self.caller, name, kind, default.dtype, self.samples["x"].dtype)
         return f"{self.named(convert)}({name}{part})"
 
     def _parameters(self, call: Call, defaults: Sequence[Any]) -> list[str]:
-        if call.spec.takes is Takes.INITIAL and len(defaults) == 2:
+        if isinstance(call.options, Totalling) and len(defaults) == 2:
             parts = zip(defaults, (".real", ".imag"), strict=True)
             return [self._parameter("initial", default, part) for default, part in parts]
-        ddof = "ddof" if self.options.get("correction") is None else "correction"
-        names: dict[Takes, list[str | None]] = {
-            Takes.INITIAL: ["initial"],
-            Takes.BOUND: ["initial"],
-            Takes.DDOF: [ddof, None],
-            Takes.PAIR_DDOF: [ddof],
-            Takes.FILL: ["fill"],
-            Takes.SWITCHES: ["bias", "fisher"],
-        }
-        return list(map(self._parameter, names.get(call.spec.takes, []), defaults))
+        spelt = {} if self.options.get("correction") is None else {"ddof": "correction"}
+        names = [spelt.get(name or "", name) for name in call.options.parameter_names()]
+        return list(map(self._parameter, names, defaults))
 
     def _reduced(self, call: Call) -> str:
-        dtype = call.output_type(call.input_types(self.found))
-        ((specialization, defaults, _),) = bind_all([call], [dtype], self.found, masked=False)
-        given = tuple(kernel_type(array.dtype) for array in self.found.values())
+        dtype = call.reducer_type(call.input_types(self.samples))
+        ((specialization, defaults, _),) = bind_all([call], [dtype], self.samples, masked=False)
+        given = tuple(kernel_type(array.dtype) for array in self.samples.values())
         routine: Any = Routine(specialization, given, kernel_type(dtype))
         run = bodies.reduction(
             self._shapes(call), tuple(self.arrays.values()), routine, dtype,
-            call.advice_for_empty, call.may_fail(has_where=False),
+            call.advice_for_empty, call.can_fail(has_where=False),
         )  # fmt: skip
         params = "".join(f"{one}, " for one in self._parameters(call, defaults))
         return f"{self.named(run)}(x, {list(self.arrays)[-1]}, {self._axes()}, ({params}))"
 
     def _ordered(self, call: Call) -> str:
-        data: DType = call.common_type(call.input_types(self.found))
-        statistic, fields = call.order.statistic()
-        defaults = {"scale": FLOAT64, "sigma": FLOAT64, "maxiters": INT64}
-        params = [self._parameter(n, d.type(fields.pop(n, 0))) for n, d in defaults.items()]
+        data: DType = call.common_type(call.input_types(self.samples))
+        assert isinstance(call.options, Statistic)
+        statistic, fields = call.options.statistic()
+        params = [self._parameter(n, kind(fields.pop(n, 0))) for n, kind in ORDER_PARAMS.items()]
         fields.pop("q", None)
         q = self.values.get("q", 0.5)
-        members = bool(call.order.members)
+        has_extra_axis, whole = bool(call.options.extra_shape), getattr(call.options, "whole", 1)
         run = bodies.order_statistic(
             self._shapes(call), statistic, tuple(fields.items()), data, call.skipna,
-            tuple(call.order.dtypes(data, None)), members, 100 if "percentile" in self.caller else 1,
+            tuple(call.output_types(self.samples)), has_extra_axis, whole,
         )  # fmt: skip
         qs = self.named(q) if is_known(q) else "q"
         if isinstance(q, types.BaseTuple):  # a loop cannot take one of mixed types

@@ -29,6 +29,7 @@ from nd4numba.ops.scans import Scan
 from nd4numba.ops.sequences import Progression
 from nd4numba.ops.several import Compound, ShiftedSum
 from nd4numba.ops.statistics import DeviationAbout, TotalWeight, VarianceAbout
+from nd4numba.options.reducers import Bounding, Spread
 
 from . import glue, views
 from .glue import Var, cast, graph_of, power, stop_gradient
@@ -379,7 +380,7 @@ def _variance(op: ops.Variance, s: Slices, x: Var, *given: Var) -> Var:
         centred = centred - _mean(s, centred)
     freedom = s.count() - op.lost_degrees()
     squares = s.total(centred * centred * (1 if s.weights is None else s.weights))
-    variance = np.where(freedom > 0, squares / freedom, squares * 0 + op.call().exhausted)
+    variance = np.where(freedom > 0, squares / freedom, squares * 0 + Spread.exhausted(op.call()))
     return (
         np.sqrt(variance) / scale
         if isinstance(op, ops.StandardDeviation | DeviationAbout)
@@ -408,7 +409,7 @@ def _best(s: Slices, x: Var, extremum: Extremum) -> tuple[Var, Var]:
 def _extreme(op: Extreme, s: Slices, x: Var) -> Var:
     _, best = _best(s, x, op.spec.formula)
     (seen,) = op.call().seen_types([x.dtype], op.resultType())
-    start = _roomy(s.graph.lift(op.call().bound(seen, 0 in (x.shape or ()))))
+    start = _roomy(s.graph.lift(Bounding.start(op.call(), seen, 0 in (x.shape or ()))))
     better = (start > best) if op.spec.formula.largest else (start < best)
     return np.where(better | (s.count() == 0), start, best)
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from nd4numba import arrays
-from nd4numba.call import Convention
+from nd4numba.core.call import Convention
 from nd4numba.ops import All
 from nd4numba.ops.elementwise import Elementwise
 from nd4numba.ops.extremes import ArgExtreme, Extreme
 from nd4numba.ops.reduction import Reduction, SliceOp
 from nd4numba.ops.scans import Scan
 from nd4numba.ops.statistics import TotalWeight
+from nd4numba.options.reducers import Bounding, Spread
 
 from . import glue, views
 from .glue import Glue, Var
@@ -55,16 +56,15 @@ def honour(op: Any, masked: list[Var]) -> Var:
     if isinstance(op, Scan):
         return mask.reshape(-1) if op.flattens() else mask
     if isinstance(op, Extreme) and op.initial is None:
-        op.initial = arrays.number(
-            op.caller, "initial", op.call()._replace(skipna=False).bound(op.x.dtype)
-        )
+        start = Bounding.start(op.call()._replace(skipna=False), op.x.dtype, False)
+        op.initial = arrays.number(op.caller, "initial", start)
     if isinstance(op, ArgExtreme) and op.fill is None:
         op.fill = -1
     assert isinstance(op, Reduction)
     if not op.spec.masks_result:
         return None
     along = {"keepDims": op.keepDims, "isEmptyReduce": op.isEmptyReduce}
-    if not op.call().masks_exhausted:
+    if not (op.spec.options is Spread and op.convention is Convention.NUMPY):
         return All(mask, op.dimensions, **along).outputVariable()
     count = TotalWeight(None, op.dimensions, **along)
     count.update(x=_bare(op.x), where=op.where, weights=op.weights, skipna=op.skipna, dataType="f8")

@@ -16,6 +16,7 @@ import numpy as np
 
 from nd4numba import arrays, ops
 from nd4numba.dtypes import FLOAT32, FLOAT64, float_type
+from nd4numba.options.reducers import Spread
 
 from .expansions import scale_for
 from .glue import Var, chain, stop_gradient
@@ -52,7 +53,9 @@ def _variance(s: Slices, g: Var, x: Var) -> Sequence[Var]:
         mean = _counted(s, ops.Mean, x, weights=s.weights)
     ddof = s.op.lost_degrees()
     freedom = s.count() - ddof
-    share = np.where(freedom > 0, g / np.where(freedom > 0, freedom, 1), s.op.call().exhausted)
+    share = np.where(
+        freedom > 0, g / np.where(freedom > 0, freedom, 1), Spread.exhausted(s.op.call())
+    )
     variance = _counted(s, ops.Variance, x, weights=s.weights, ddof=ddof)
     if root:
         share = (

@@ -21,7 +21,7 @@ def _over(operation: Operation, applied: Applied, dims: Dims) -> list[xr.Variabl
     x, axes = applied.x, applied.axes(dims)
     if not axes and operation.leaves_alone and x.ndim:
         return [x.variable]
-    left = (*operation.member_dims, *(dim for dim in x.dims if dim not in dims))
+    left = (*operation.extra_dims, *(dim for dim in x.dims if dim not in dims))
     return [xr.Variable(left, result) for result in applied.plainly(axes)]
 
 
@@ -50,7 +50,7 @@ class Accessor:
         def reduce(applied: Applied) -> list[xr.Variable]:
             results, kept = (
                 _over(operation, applied, dims),
-                (*operation.member_dims, *applied.x.dims),
+                (*operation.extra_dims, *applied.x.dims),
             )
             return [one.set_dims(kept) for one in results] if operation.keepdims else results
 
@@ -211,7 +211,7 @@ class GroupBy:
             if set(groups.dims).isdisjoint(applied.x.dims):
                 results = list(map(groups.repeat, _over(operation, applied, dims)))
             else:
-                results = groups.reduce(applied, dims, operation.member_dims)
+                results = groups.reduce(applied, dims, operation.extra_dims)
             is_array = isinstance(owner, xr.DataArray)
             return [groups.ordered(one, owner.dims if is_array else None) for one in results]
 
@@ -281,7 +281,7 @@ class Rolling:
         window, center = self._windows[dim], self._centers[dim]
         keywords = {"axis": axis, "min_count": self._min_periods(applied), "center": center}
         results = applied.through(nd4numba.rolling, window, **keywords)
-        found = [xr.Variable((*operation.member_dims, *applied.x.dims), one) for one in results]
+        found = [xr.Variable((*operation.extra_dims, *applied.x.dims), one) for one in results]
         if not operation.gives_indices:
             return found
         starts = np.arange(applied.x.sizes[dim]) - (window // 2 if center else window - 1)

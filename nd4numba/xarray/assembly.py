@@ -40,7 +40,7 @@ def assemble(
     A dataset may hold strings or cftime bounds beside its numbers. ``theirs`` gives xarray's own
     results for the variables that it is given the names of.
     """
-    coords = {**coords, **operation.members}
+    coords = {**coords, **operation.extra_coords}
 
     def labelled(x: xr.DataArray) -> list[xr.DataArray]:
         applied, attrs = operation.applied(x), x.attrs if operation.keeps_attrs else None

@@ -42,14 +42,14 @@ class Groups:
                 self._replaced[name] = grouper.group.dims[0]
 
         # An empty group is NaN whatever the op, so only the others are reduced.
-        members = np.bincount(
+        counts = np.bincount(
             codes.values[codes.values >= 0], minlength=math.prod(self.sizes.values())
         )
-        self._is_present = xr.Variable(_GROUP, members > 0)
-        self._places = np.maximum(np.cumsum(members > 0) - 1, 0)
+        self._is_present = xr.Variable(_GROUP, counts > 0)
+        self._places = np.maximum(np.cumsum(counts > 0) - 1, 0)
         self._labels = codes.copy(data=np.append(self._places, -1)[codes.values])
 
-    def reduce(self, applied: Applied, dims: Dims, member_dims: Dims) -> list[xr.Variable]:
+    def reduce(self, applied: Applied, dims: Dims, extra_dims: Dims) -> list[xr.Variable]:
         if lacking := [dim for dim in self.dims if dim not in applied.x.dims]:
             applied = applied.expanded({dim: self._labels.sizes[dim] for dim in lacking})
         x, axes = applied.x, applied.axes(dims)
@@ -58,7 +58,7 @@ class Groups:
         left = [dim for dim in x.dims if dim not in dims]
         left.insert(axes[0], _GROUP)
         results = applied.through(nd4numba.group_reduce, labels, axis=axes, size=size)
-        return [self._unfolded(xr.Variable((*member_dims, *left), one)) for one in results]
+        return [self._unfolded(xr.Variable((*extra_dims, *left), one)) for one in results]
 
     def repeat(self, variable: xr.Variable) -> xr.Variable:
         """The same values for every group."""

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import nd4numba
-from nd4numba.functions.members import is_member
+from nd4numba import spec
+from nd4numba.functions.named import entries_of, is_reduction
 from nd4numba.parameters import described, meanings_of, with_parameters
 
 _Class = TypeVar("_Class", bound=type)
 _Parameter = inspect.Parameter
 
-REDUCTIONS = list(filter(is_member, nd4numba.__all__))
+REDUCTIONS = list(filter(is_reduction, nd4numba.__all__))
 
 _DROPPED = ("out", "overwrite_input", "returned")
 _MEANINGS = {
@@ -45,7 +46,8 @@ def _signature(name: str, has_dim: bool) -> inspect.Signature:
     del own["y" if name == "linear_fit" else "x"], own["axis"]
     if "skipna" in own:
         own["skipna"] = own["skipna"].replace(default=own["skipna"].default or None)
-    added = ["min_count"] * (name.removeprefix("nan") in ("sum", "prod") and has_dim)
+    counts = has_dim and entries_of(name)[0][1].source in (spec.SUM, spec.PROD)
+    added = ["min_count"] if counts else []
     needed = ["self", *(key for key, one in own.items() if one.default is one.empty)]
     keywords = {k: one.default for k, one in own.items() if k not in (*needed, *_DROPPED)}
     keywords |= dict.fromkeys([*added, "keep_attrs"])

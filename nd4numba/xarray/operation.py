@@ -9,19 +9,31 @@ import numpy as np
 import xarray as xr
 
 import nd4numba
+from nd4numba import spec
 from nd4numba.dtypes import BOOL, FLOAT64
-from nd4numba.functions.members import by_name, entries_of
+from nd4numba.functions.named import by_name, entries_of
 
 _SECOND = ("x", "y")
 _OPERANDS = (*_SECOND, "weights", "where", "mean")
 # In a Dataset, xarray leaves a variable as it is if it lacks the dimensions of one of these.
-_LEAVE_ALONE = ("max", "min", "sum", "prod", "mean", "median", "quantile", "cumsum", "cumprod")
+_LEAVE_ALONE = (
+    spec.MAX,
+    spec.MIN,
+    spec.SUM,
+    spec.PROD,
+    spec.MEAN,
+    spec.MEDIAN,
+    spec.QUANTILE,
+    spec.PERCENTILE,
+    spec.CUMSUM,
+    spec.CUMPROD,
+)
 
 
 class Operation:
     def __init__(self, op: Any, owner: Any, options: Mapping[str, Any]) -> None:
         """The ``owner`` is the array or dataset that is being reduced."""
-        ((self.name, self.member),) = by_name("reduce", [op]).items()
+        ((self.name, self.op),) = by_name("reduce", [op]).items()
         self.options = {key: value for key, value in options.items() if value is not None}
         if "maxiters" in options:  # for which None is no default
             self.options["maxiters"] = options["maxiters"]
@@ -36,7 +48,7 @@ class Operation:
             raise ValueError(f"{self.name}: q must be a number or a flat list of them")
         for key in set(_OPERANDS) & self.options.keys():
             self.options[key] = self._checked(key, self.options[key], owner)
-        self.entries = [entry for _, entry in entries_of(self.member)]
+        self.entries = [entry for _, entry in entries_of(self.op)]
 
     def _checked(self, key: str, value: Any, owner: Any) -> Any:
         value = owner[value] if isinstance(value, str) else value
@@ -52,14 +64,14 @@ class Operation:
         return value
 
     @property
-    def members(self) -> dict[str, Any]:
+    def extra_coords(self) -> dict[str, Any]:
         """The coordinate that a quantile adds."""
-        name = "percentile" if "percentile" in self.name else "quantile"
-        return {name: self.options["q"]} if "q" in self.options else {}
+        name = getattr(self._spec.options, "coordinate", None)
+        return {name: self.options["q"]} if name and "q" in self.options else {}
 
     @property
-    def member_dims(self) -> tuple[str, ...]:
-        return tuple(name for name, q in self.members.items() if q.ndim)
+    def extra_dims(self) -> tuple[str, ...]:
+        return tuple(name for name, q in self.extra_coords.items() if q.ndim)
 
     @property
     def gives_indices(self) -> bool:
@@ -67,7 +79,7 @@ class Operation:
 
     @property
     def leaves_alone(self) -> bool:
-        return self.name.removeprefix("nan").replace("percentile", "quantile") in _LEAVE_ALONE
+        return len(self.entries) == 1 and self._spec in _LEAVE_ALONE
 
     @property
     def _spec(self) -> Any:
@@ -110,7 +122,7 @@ class Applied:
         self, operation: Operation, x: xr.DataArray, arrays: list[Any], options: dict[str, Any]
     ) -> None:
         self.x, self.arrays, self.options = x, arrays, options
-        self.operation, self.member = operation, operation.member
+        self.operation, self.op = operation, operation.op
         skips = options.get("skipna") or operation.entries[0].skipna
         self.min_count = operation.min_count if skips else 0
 
@@ -123,7 +135,7 @@ class Applied:
     def plainly(self, axes: Any) -> list[Any]:
         if self.min_count:
             return self._counted(lambda ops, **own: nd4numba.aggregate(self.x, ops, axes, **own))
-        function = getattr(nd4numba, self.member) if isinstance(self.member, str) else self.member
+        function = getattr(nd4numba, self.op) if isinstance(self.op, str) else self.op
         return _listed(function(*self.arrays, axis=axes, **self.options))
 
     def through(self, function: Callable[..., Any], second: Any, **keywords: Any) -> list[Any]:
@@ -131,10 +143,10 @@ class Applied:
         x = self.arrays[0] if len(self.arrays) == 1 else tuple(self.arrays)
         if self.min_count:
             return self._counted(lambda ops, **own: function(x, second, ops, **keywords, **own))
-        return _listed(function(x, second, self.member, **keywords, **self.options))
+        return _listed(function(x, second, self.op, **keywords, **self.options))
 
     def _counted(self, run: Callable[..., Any]) -> list[Any]:
-        results = run([self.member, "count"], **{**self.options, "skipna": True})
+        results = run([self.op, "count"], **{**self.options, "skipna": True})
         dims: list[Hashable] = [f"axis_{axis}" for axis in range(results["count"].ndim)]
         value, count = (xr.Variable(dims, one) for one in results.values())
         return [value.where(count >= self.min_count).data]

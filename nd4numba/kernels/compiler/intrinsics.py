@@ -45,7 +45,7 @@ unbox(ViewsType)(lambda kind, value, context: NativeValue(value))
 @helper
 def span(views: Any, index: int, itemsize: int) -> tuple[int, int]:
     """The address and the number of the bytes from an array's lowest element to its highest."""
-    start, rank, shape, strides = _layout(views, index)
+    start, rank, shape, strides = layout_of(views, index)
     size = itemsize
     for axis in range(rank):
         if shape[axis] > 1:
@@ -59,12 +59,12 @@ def span(views: Any, index: int, itemsize: int) -> tuple[int, int]:
 @helper
 def leading_extent(views: Any) -> int:
     """``len`` of the first array, or 0 if it has no axes."""
-    _, rank, shape, _ = _layout(views, 0)
+    _, rank, shape, _ = layout_of(views, 0)
     return shape[0] if rank else 0
 
 
 @intrinsic
-def _layout(typing: Any, views: Any, index: Any) -> Any:
+def layout_of(typing: Any, views: Any, index: Any) -> Any:
     """The address of an array's first element, its rank, its shape and its strides."""
     words = types.CPointer(types.int64)
     result = types.Tuple([types.int64, types.int32, words, words])

@@ -214,14 +214,22 @@ def address_of(kernel: Any, signature: Any) -> int:
 
 
 @functools.cache
-def _caller(arity: int) -> Any:
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arity)
+def _callable(address: int, arity: int) -> Any:
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arity)(address)
+
+
+def _pointer(array: Any) -> int:
+    """The first way takes a third of the time, but only for plain memory that can be written."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError):
+        return int(array.ctypes.data)
 
 
 def invoke(address: int, *arguments: Any) -> None:
     """Call a microkernel from Python. It gets a pointer for each array."""
-    words = [a.ctypes.data if hasattr(a, "ctypes") else a for a in arguments]
-    _caller(len(words))(address)(*words)
+    words = [a if isinstance(a, int) else _pointer(a) for a in arguments]
+    _callable(address, len(words))(*words)
 
 
 def _link(name: str, body: bytes) -> Code:

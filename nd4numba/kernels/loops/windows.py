@@ -15,12 +15,12 @@ from llvmlite import ir
 from ..records import CURSOR
 from ..reducer import Reducer, Specialization, blank_row
 from ..simd.control import Fields, Record, Variable, Variables, function, loop, narrowed, when
-from ..simd.vector import F64, I32, Value, constant, where
+from ..simd.vector import F64, I32, Value, complex_of, constant, where
 from .loaders import Block, OneRow
 from .microkernels import Accumulators, Kernel, arithmetic_of, code_for
 
 # They follow the reducer's own. ``kept`` is the window, or 0 if no row ever leaves it.
-PARAMS = ("window", "kept", "min_count", "fill", "rows", "first_index")
+PARAMS = ("window", "kept", "min_count", "rows", "first_index", "fill", "imaginary_fill")
 SPARE_SLOTS = 3  # of a bundle: its running start, an identity, and one for rows that are not kept
 
 
@@ -41,7 +41,7 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
     with function(module, "process", 6) as (plan, cursor, bundles, params, _, _), narrowed(lanes):
         block, reducer = Block(specialization, plan, cursor), arithmetic_of(specialization, params)
         own = len(reducer.params) - len(PARAMS)
-        window, kept, min_count, fill, rows, first_index = reducer.params[own:]
+        window, kept, min_count, rows, first_index, fill, imaginary = reducer.params[own:]
         reducer.params = reducer.params[:own]
         gapped = specialization._replace(masked=True)  # rows past the end do not count
         blank = reducer.init(OneRow(gapped, blank_row(specialization, valid=False))).map(
@@ -61,7 +61,10 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
             value = reducer.finalize(accumulator.replace(counted=None)).splat()
             if value.dtype.kind not in "fc":
                 value = value.to(fill.dtype)
-            return where(accumulator.counted >= min_count.to(I32), value, fill.to(value.dtype))
+            is_complex = specialization.output.kind == "c"
+            value = value.to(np.dtype(complex)) if is_complex and value.dtype.kind != "c" else value
+            filler = complex_of(fill.splat(), imaginary.splat()) if is_complex else fill
+            return where(accumulator.counted >= min_count.to(I32), value, filler.to(value.dtype))
 
         bundle = Variable(bundles)
         for lane, _ in block.vectors():

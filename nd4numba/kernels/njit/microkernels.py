@@ -186,12 +186,9 @@ def write_line(routine: Routine, module: ir.Module) -> None:
                 builders[-1].ret_void()
 
 
-def write_along(routine: Routine, module: ir.Module) -> int:
+def write_along(routine: Routine, module: ir.Module) -> None:
     """``along(layout, accumulators, params, later)`` takes in the current run of the first reduced
-    axis, and ``fold(accumulators, params, result)`` ends the slice.
-
-    Returns the size of an accumulator.
-    """
+    axis, and ``fold(accumulators, params, result)`` ends the slice."""
     with function(module, "along", 4) as (address, memory, params, later):
         reducer, at = arithmetic_of(routine.specialization, params), Record(LAYOUT, address)
         fields, dim = accumulator_fields(reducer), at.element("reduced", 0)
@@ -202,16 +199,15 @@ def write_along(routine: Routine, module: ir.Module) -> int:
     with function(module, "fold", 3) as (memory, params, result):
         accumulator = Accumulators(memory, constant(LANES), fields).load(constant(0))
         store(result, _folded(routine, arithmetic_of(routine.specialization, params), accumulator))
-    return sum(dtype.itemsize for dtype in fields.values())
 
 
-def write_across(routine: Routine, lanes: int, module: ir.Module) -> None:
+def write_across(routine: Routine, lanes: int, module: ir.Module) -> int:
     """``across(layout, count, accumulators, params, later)`` takes in the current run of the first
     reduced axis, for ``count`` slices along the first kept one. ``finish(layout, count,
     accumulators, params, out)`` writes their results.
 
     The last vector is moved back to end at the last slice, and has accumulators of its own. Only a
-    narrow one may then start before the first.
+    narrow one may then start before the first. Returns the size of an accumulator.
     """
     with narrowed(lanes), function(module, "across", 5) as (address, count, memory, params, later):
         reducer, at = arithmetic_of(routine.specialization, params), Record(LAYOUT, address)
@@ -241,3 +237,4 @@ def write_across(routine: Routine, lanes: int, module: ir.Module) -> None:
             store(where(is_dense, target, spare), results)
             for one in loop(lane - start, where(is_dense, 0, lanes)):
                 store(target + one * step, load(spare + one * size, bits_type(routine.output)))
+    return sum(dtype.itemsize for dtype in fields.values())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba import from_dtype, int64, void
 
+from ..compiler.intrinsics import VIEWS
 from ..records import LANES, MOST_LOOPS, record
 
 # What ``prepare`` can find wrong.
@@ -36,6 +37,18 @@ ROOM = record(("words", np.int64, 2048))
 STAGED = 512  # elements of a strided slice that are compacted at a time
 STAGE = record(("margin", np.int64, LANES), ("words", np.int64, STAGED))
 
+# What ``run_tiny`` needs: the arguments of ``prepare``, and then a ROUTINE or else the arguments of
+# ``order_slices``.
+TINY = record(
+    *("prepare", "axes", "axis_count", "indexed", "size", "inputs", "outputs", "params"),
+    *("routine", "order_slices", "request", "finalize"),
+)
+SHAPED = record(("words", np.int64, 2 + 2 * MOST_LOOPS))  # an array, as ``prepare`` takes one
+
+# The first of the options of ``order_slices``.
+ORDER_PARAMS = {"scale": np.float64, "sigma": np.float64, "maxiters": np.int64}
+
+RUN_TINY = void(VIEWS, int64)
 PREPARE = void(from_dtype(LAYOUT), *[int64] * 7)
 REDUCE_SLICES = void(from_dtype(LAYOUT), from_dtype(ROUTINE), int64, int64)
 ORDER_SLICES = void(from_dtype(LAYOUT), *[int64] * 5)

@@ -7,12 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.intrinsics import address, call, local, pointer
+from ..compiler.intrinsics import address, call, layout_of, local, pointer, record_at, stacked
 from ..compiler.numba_internals import helper, inlined
 from ..order.gathering import keys_after, row_at
 from ..order.records import FEW, PADDING, REQUEST, ROW_BYTES, TALLY
 from ..records import FIRST_BLOCK, LANES, Record
-from .records import BAD_AXIS, BAD_SHAPES, DIM, NARROW, REPEATED_AXIS, ROOM, STAGE, STAGED
+from .records import (
+    BAD_AXIS,
+    BAD_SHAPES,
+    DIM,
+    LAYOUT,
+    NARROW,
+    REPEATED_AXIS,
+    ROOM,
+    ROUTINE,
+    SHAPED,
+    STAGE,
+    STAGED,
+    TINY,
+)
 
 _WORTH_FOLDING = 64  # elements of a slice; shorter ones go side by side even if that gathers
 _REQUEST_WORDS, _DIM_WORDS = REQUEST.itemsize // 8, DIM.itemsize // 8
@@ -199,6 +212,33 @@ def _side_by_side(layout: Record, routine: Record, room: Record, params: int, ou
 
 
 @inlined
+def _shaped(views: Any, index: int, place: Record) -> int:
+    start, rank, shape, strides = layout_of(views, index)
+    words = pointer(address(place), np.int64)
+    words[0], words[1] = start, rank
+    for axis in range(rank):
+        words[2 + axis], words[2 + rank + axis] = shape[axis], strides[axis]
+    return address(place)
+
+
+def run_tiny(views: Any, place: int) -> None:
+    """A call from Python, by the ``TINY`` at ``place``. The ``views`` are its inputs and outputs."""
+    job, layout, room = record_at(place, TINY), local(LAYOUT), local(ROOM)
+    x, y = _shaped(views, 0, local(SHAPED)), _shaped(views, job.inputs - 1, local(SHAPED))
+    call(job.prepare, layout, x, y, job.axes, job.axis_count, False, job.indexed, job.size)
+    first = layout_of(views, job.inputs)[0]
+    if not job.routine:
+        second = layout_of(views, job.inputs + job.outputs // 2)[0]
+        outs = stacked((first, second, layout_of(views, job.inputs + job.outputs - 1)[0]))
+        call(job.order_slices, layout, job.request, job.finalize, job.params, outs, room)
+        return
+    while True:
+        _side_by_side(layout, record_at(job.routine, ROUTINE), room, job.params, first)
+        if not _advance(layout, layout.kept, 1, layout.kept_count):
+            return
+
+
+@inlined
 def row_bytes(length: int, key_size: int) -> int:
     """Of a slice's keys, and so of the spare room for them."""
     return (ROW_BYTES + (length + FEW) * key_size + PADDING + 63) & -64
@@ -214,7 +254,7 @@ def order_slices(
     layout: Record, template: int, finalize: int, options: int, outs: int, scratch: int
 ) -> None:
     """``template`` is a request that lacks only the ``options``, which are read below in their
-    order. ``outs`` has the address of each output, in which a slice's results lie along its first axis."""
+    order. ``outs`` has the address of each output, along whose first axis a slice's results lie."""
     request, stage, tally = local(REQUEST), local(STAGE), local(TALLY)
     for word in range(_REQUEST_WORDS):
         pointer(address(request), np.int64)[word] = pointer(template, np.int64)[word]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from nd4numba.shape import Shape, broadcast_strides
 
@@ -19,6 +20,12 @@ from ..simd.formats import kernel_type
 from ..simd.vector import BOOL, F64, DType
 from .job import Job
 from .work import Operand, Work
+
+# Planned work. It takes arrays that are laid out as its trip's were, and whatever else its values
+# depend on, such as labels. It returns a fault, if it can have one.
+Step: TypeAlias = Callable[[tuple[Array, ...], Any], Any]
+
+_MOST_VARIANTS = 16
 
 
 class Inputs(NamedTuple):
@@ -37,6 +44,12 @@ class Inputs(NamedTuple):
     def arrays(self) -> tuple[Array, ...]:
         options = (array for array in (self.weights, self.where) if array is not None)
         return (*self.data, *options, *self.masks)
+
+    def replaced(self, arrays: Iterator[Array]) -> Inputs:
+        """With others in the places of its :meth:`arrays`."""
+        data = tuple([next(arrays) for _ in self.data])
+        weights, where = (None if one is None else next(arrays) for one in self[2:4])
+        return Inputs(self.shape, data, weights, where, tuple([next(arrays) for _ in self.masks]))
 
     def viewed(self, view: Callable[[Array], Array]) -> Inputs:
         """The same inputs, each seen through one change of view."""
@@ -72,6 +85,78 @@ class Bound(NamedTuple):
         if "output" in changes:
             changes["output"] = kernel_type(changes["output"])
         return self._replace(specialization=self.specialization._replace(**changes))
+
+
+class Trip(NamedTuple):
+    """One trip through memory, as a planner is given it. Its step must keep none of the arrays."""
+
+    inputs: Inputs  # an order statistic's weights are the second of their ``data``
+    axes: Shape
+    # Each has an axis for each of the inputs'. An order statistic's has one more, first, for the
+    # results of one slice.
+    results: Sequence[Array]
+    ops: Sequence[Bound] = ()
+    roles: Sequence[Mapping[str, Any]] = ()  # for each result, if it is not that of its op
+    any_length: bool = False
+    is_tiny: bool = False  # the step will be given any shape and layout of the same rank
+    is_c_ordered: bool = False  # the results will be so, whatever their shape
+
+    def arrays(self) -> tuple[Array, ...]:
+        return (*self.inputs.arrays(), *self.results)
+
+    def result_roles(self) -> Iterator[tuple[Array, Mapping[str, Any]]]:
+        roles = self.roles or [{"kernel": number} for number in range(len(self.results))]
+        return zip(self.results, roles, strict=True)
+
+    def viewer(self) -> Callable[[Sequence[Array]], Trip]:
+        """A function that makes the same views of the arrays that a step is given."""
+        layouts = [(array.shape, array.strides) for array in self.arrays()]
+        blank = self._replace(
+            inputs=self.inputs.replaced(iter([np.empty(0)] * len(layouts))), results=()
+        )
+
+        def view(arrays: Sequence[Array]) -> Trip:
+            views = (as_strided(a, *layout) for a, layout in zip(arrays, layouts, strict=True))
+            return blank._replace(inputs=blank.inputs.replaced(views), results=list(views))
+
+        return view
+
+
+def by_facts(trip: Trip, facts_of: Step, plan: Callable[[Trip, Any], Step]) -> Step:
+    """A step whose plan depends on some facts about the values. It keeps one for each that it
+    meets."""
+    view, variants = trip.viewer(), dict[Any, Step]()
+
+    def step(arrays: tuple[Array, ...], by: Any) -> Any:
+        if (chosen := variants.get(facts := facts_of(arrays, by))) is None:
+            if len(variants) >= _MOST_VARIANTS:
+                variants.clear()
+            chosen = variants[facts] = plan(view(arrays), facts)
+        return chosen(arrays, by)
+
+    return step
+
+
+def in_turn(steps: Sequence[Step]) -> Step:
+    """It stops at the first fault."""
+
+    def step(arrays: tuple[Array, ...], by: Any) -> Any:
+        for one in steps:
+            if fault := one(arrays, by):
+                return fault
+        return None
+
+    return steps[0] if len(steps) == 1 else step
+
+
+def launching(job: Job, ops: Sequence[Bound]) -> Step:
+    run, params = job.run, pack(ops)
+
+    def step(arrays: tuple[Array, ...], _: Any) -> None:
+        run(params, arrays)
+
+    vars(step)["job"] = job  # for ``Prepared`` to describe
+    return step
 
 
 def bind(
@@ -123,9 +208,10 @@ def nearest_axis(x: Array) -> int | None:
 
 
 def group_result(out: Array, shape: Shape, axes: Shape, **role: Any) -> Operand:
-    """``out`` has a ``Grouping.result_shape``, and does not run backwards."""
-    first = out[(*[slice(None)] * axes[0], slice(1))]
-    return per_slice(first, shape, axes, group_stride=out.strides[axes[0]], **role)
+    """In ``out`` the groups lie along the first of the reduced axes."""
+    first, stride = out[(*[slice(None)] * axes[0], slice(1))], out.strides[axes[0]]
+    offset = (out.shape[axes[0]] - 1) * max(0, -stride)
+    return per_slice(first, shape, axes, group_stride=stride, offset=offset, **role)
 
 
 def job_for(
@@ -154,15 +240,11 @@ def _for_all_pairs(work: Work) -> Job | None:
     return pairs.job_for(work)
 
 
-def reduction_job(
-    ops: Sequence[Bound],
-    inputs: Inputs,
-    axes: Shape,
-    outs: Sequence[Array],
-    any_length: bool = False,
-) -> Job:
-    results = [per_slice(out, inputs.shape, axes, kernel=index) for index, out in enumerate(outs)]
-    return job_for(ops, inputs, axes, results, any_length)
+def reducers(trip: Trip) -> Step:
+    """For the trip's ops, over its axes. The results must not overlap the inputs."""
+    inputs, axes = trip.inputs, trip.axes
+    results = [per_slice(out, inputs.shape, axes, **role) for out, role in trip.result_roles()]
+    return launching(job_for(trip.ops, inputs, axes, results, trip.any_length), trip.ops)
 
 
 def streaming_job(
@@ -183,10 +265,18 @@ def streaming_job(
     return job_for([op], inputs, axes, [output._replace(stage=AFTER_BLOCK), *carry], any_length)
 
 
-def reduce(ops: Sequence[Bound], inputs: Inputs, axes: Shape, outs: Sequence[Array]) -> None:
-    """Run several reducers in one trip through memory. ``outs`` must not overlap the inputs."""
-    if outs[0].size:
-        reduction_job(ops, inputs, axes, outs).run(pack(ops), (*inputs.arrays(), *outs))
+def whole(op: Bound, inputs: Inputs, dtype: DType = BOOL) -> Any:
+    """One reducer's result for all of the inputs. It serves the checks and the planners."""
+    arrays, result = inputs.arrays(), np.empty((), dtype)
+    layouts = [(array.shape, array.strides, array.dtype) for array in arrays]
+    key = (whole, op.specialization, inputs.shape, inputs.where is None, dtype, *layouts)
+    if not (job := memo.recall(key)):
+        axes = tuple(range(len(inputs.shape)))
+        job = memo.remember(
+            key, job_for([op], inputs, axes, [per_slice(result, inputs.shape, axes)])
+        )
+    job.run(pack([op]), (*arrays, result))
+    return result[()]
 
 
 def transform(op: Bound, data: Sequence[Array], out: Array) -> None:

@@ -8,200 +8,131 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nd4numba.shape import Dim, Shape, ceil_div, reduced_shape, slice_length
 
 from ..conditions import Test
-from ..elementwise.scalars import Differs
 from ..loops import scatter
+from ..loops.copying import Copy
 from ..loops.microkernels import Kernel
 from ..loops.microkernels import kernel as kernel_for
 from ..records import BATCH, INNER, LABELS, LANES, REDUCE
 from ..reducer import Specialization
-from ..reductions import counts, extremes
+from ..reductions import counts
 from ..runtime import memo
 from ..runtime.launch import Array
-from ..simd.vector import BOOL, I32, I64, U8
-from . import engine, partials, schedule
+from ..simd.vector import I32, I64, U8, DType
+from . import engine, schedule
 from .access import AccessPattern
-from .engine import Bound, Inputs, group_result
+from .engine import Inputs, Step, Trip, group_result
+from .grouping import FEW, WORTH_GATHERING, Grouping
 from .job import Job, promised_bytes
 from .order_plan import fastest
-from .partials import Partial
 from .schedule import Loop, Plan
 from .tables import RowTables
 from .work import Operand, Ragged, Work
 
-_SAMPLES, _SAMPLE_LENGTH = 16, 512  # of the labels, to judge their runs by
-_WORTH_GATHERING = 128  # elements, that one copy of a run takes in
 _SCATTERED_ROWS = 8192
 _GROUP_BUFFERS_BYTES = 300 << 10  # beyond this the groups' buffers are made smaller
 _MOST_SCATTERED = 1 << 27  # groups, since a place among their buffers is an int32
 
 
-class Runs(NamedTuple):
-    """See ``records.RUNS``."""
-
-    firsts: Array
-    positions: Array
-    elements: Array
-
-    @property
-    def sizes(self) -> Array:
-        return np.diff(self.elements[self.firsts])
+def _is_scattered(grouping: Grouping, slices: int) -> bool:
+    """With enough slices to fill the lanes, even one row is worth gathering."""
+    if slices >= LANES or grouping.labels.size <= FEW or grouping.size >= _MOST_SCATTERED:
+        return False
+    return grouping.run_length() * slices < WORTH_GATHERING
 
 
-class Grouping:
-    """``labels`` have the shape of the reduced axes. A negative one is in no group."""
+def reducers(trip: Trip) -> Step:
+    """The step takes a ``Grouping``, and the groups lie along the first reduced axis of each
+    result. Where there is no index to give, it gives -1."""
+    slices = math.prod(reduced_shape(trip.inputs.shape, trip.axes, False))
 
-    def __init__(self, labels: Array, size: int | None = None) -> None:
-        self.labels, self._size = labels, size
+    def facts(_: Any, grouping: Grouping) -> tuple[Any, ...]:
+        labels, runs = grouping.labels, grouping.run_length()
+        if _is_scattered(grouping, slices):
+            return _scattered, runs > 3, labels.strides, labels.dtype
+        return _gathered, _rounded(grouping.index().typical), runs < 4 * LANES
 
-    @property
-    def size(self) -> int:
-        return self.largest + 1 if self._size is None else self._size
+    return engine.by_facts(trip, facts, lambda trip, known: known[0](trip, *known[1:]))
 
-    def result_shape(self, shape: Shape, axes: Shape) -> Shape:
-        """The groups take the place of the first reduced axis, and the others have length 1."""
-        kept = reduced_shape(shape, axes, True)
-        return (*kept[: axes[0]], self.size, *kept[axes[0] + 1 :])
 
-    @functools.cached_property
-    def run_length(self) -> float:
-        """About how many equal labels follow each other."""
-        count = self.labels.size
-        starts = range(0, count, max(_SAMPLE_LENGTH, count // _SAMPLES))
-        pieces = [self.labels.flat[start : start + _SAMPLE_LENGTH] for start in starts]
-        changes = sum(np.count_nonzero(piece[1:] != piece[:-1]) for piece in pieces)
-        return sum(map(len, pieces)) / (changes + 1)
+def sizes(grouping: Grouping) -> Array:
+    """How many labels each group has."""
+    if grouping.is_quick_to_index():
+        return grouping.sizes()
+    shape, counted = grouping.labels.shape, np.empty(grouping.size, I64)
+    count = engine.bind(counts.Count, [U8], formula=Test.always)
+    results = [counted.reshape(-1, *[1] * (len(shape) - 1))]
+    trip = Trip(Inputs(shape, (np.zeros((), U8),)), tuple(range(len(shape))), results, [count])
+    if grouping.size:
+        reducers(trip)(trip.arrays(), grouping)
+    return counted
 
-    @functools.cached_property
-    def largest(self) -> int:
-        """The largest label, or -1."""
-        labels = self._unsorted_runs[1] if self.run_length >= _WORTH_GATHERING else self.labels
-        dtype = labels.dtype.newbyteorder("=")
-        op = engine.bind(
-            extremes.Extreme,
-            [dtype],
-            [dtype.type(np.iinfo(dtype).min)],
-            formula=extremes.Extremum.MAX,
-        )
-        found = np.empty((), dtype)
-        engine.reduce([op], Inputs(labels.shape, (labels,)), tuple(range(labels.ndim)), [found])
-        return max(int(found), -1) if labels.size else -1
 
-    @functools.cached_property
-    def _unsorted_runs(self) -> tuple[Array, Array]:
-        """Where each starts, and its label."""
-        flat = self.labels.reshape(-1)
-        is_start, seen = np.empty(len(flat), BOOL), [flat.dtype.newbyteorder("=")] * 2
-        is_start[:1] = True
-        engine.transform(
-            engine.bind(Differs, seen, output=BOOL), [flat[1:], flat[:-1]], is_start[1:]
-        )
-        starts = np.flatnonzero(is_start)
-        return starts, flat[starts]
+def present(grouping: Grouping) -> Array:
+    """The groups that have a label."""
+    if grouping.size <= 4 * grouping.labels.size:
+        return np.flatnonzero(sizes(grouping))
+    labels = np.unique(grouping.pieces()[0]).astype(I64)
+    return labels[labels >= 0]
 
-    @functools.cached_property
-    def runs(self) -> Runs:
-        starts, labels = self._unsorted_runs
-        order, lengths = np.flatnonzero(labels >= 0), np.diff(starts, append=self.labels.size)
-        labels = labels[order].astype(I64)
-        firsts = np.append(0, np.cumsum(np.bincount(labels, minlength=self.size)))
-        for shift in range(0, self.size.bit_length() * bool((labels[1:] < labels[:-1]).any()), 16):
-            by_digit = (labels >> shift).astype("u2").argsort(kind="stable")  # a radix sort
-            order, labels = order[by_digit], labels[by_digit]
-        return Runs(firsts, starts[order], np.append(0, np.cumsum(lengths[order])))
 
-    @functools.cached_property
-    def record(self) -> Array:
-        """A ``RUNS``, of which a job's last parameter is the address."""
-        return np.array([array.ctypes.data for array in self.runs], I64)
+def _job(make: Any, trip: Trip, extra: Sequence[Operand], *facts: Any) -> Job:
+    (inputs, axes, *_), specializations = trip, tuple(op.specialization for op in trip.ops)
+    results = [group_result(out, inputs.shape, axes, **role) for out, role in trip.result_roles()]
+    operands = (*inputs.operands(specializations[0].inputs), *extra, *results)
+    key = (
+        make,
+        inputs.shape,
+        axes,
+        specializations,
+        operands,
+        trip.results[0].shape[axes[0]],
+        *facts,
+    )
+    return memo.recall(key) or memo.remember(key, make(*key[1:]))
 
-    @functools.cached_property
-    def sizes(self) -> Array:
-        """How many labels each group has."""
-        if "runs" in vars(self) or self.run_length >= _WORTH_GATHERING:
-            return self.runs.sizes
-        inputs, axes = (
-            Inputs(self.labels.shape, (np.zeros((), U8),)),
-            tuple(range(self.labels.ndim)),
-        )
-        found = np.empty(self.result_shape(inputs.shape, axes), I64)
-        self.reduce([engine.bind(counts.Count, [U8], formula=Test.always)], inputs, axes, [found])
-        return found.reshape(-1)
 
-    def without(self, groups: Sequence[int]) -> Grouping:
-        """The same index, with some groups empty."""
-        (firsts, positions, elements), rest = self.runs, Grouping(self.labels, self.size)
-        counts, is_kept = np.diff(firsts), np.isin(np.arange(self.size), groups, invert=True)
-        runs = np.repeat(is_kept, counts)
-        ends = (np.append(0, np.cumsum(n)) for n in (counts * is_kept, np.diff(elements)[runs]))
-        vars(rest)["runs"] = Runs(next(ends), positions[runs], next(ends))
-        return rest
+def _scattered(trip: Trip, has_runs: bool, strides: Shape, dtype: DType) -> Step:
+    steps = dict(zip(trip.axes, strides, strict=True))
+    along = tuple(steps.get(axis, 0) * (n > 1) for axis, n in enumerate(trip.inputs.shape))
+    seen = I64 if dtype.itemsize == 8 or dtype.kind == "u" else I32
+    labels = Operand(
+        along, dtype, slot=LABELS, seen_as=seen, copy=None if dtype == seen else Copy.CAST
+    )
+    job, params = _job(_scattered_job, trip, [labels], has_runs), engine.pack(trip.ops)
+    inputs = len(trip.inputs.arrays())
+    return lambda arrays, by: job.run(params, (*arrays[:inputs], by.labels, *arrays[inputs:]))
 
-    def is_scattered(self, inputs: Inputs, axes: Shape) -> bool:
-        """With enough slices to fill the lanes, even one row is worth gathering."""
-        slices = math.prod(reduced_shape(inputs.shape, axes, False))
-        is_short = slices < LANES and self.run_length * slices < _WORTH_GATHERING
-        return is_short and self.size < _MOST_SCATTERED
 
-    def reduce(
-        self, ops: Sequence[Bound], inputs: Inputs, axes: Shape, outs: Sequence[Array]
-    ) -> None:
-        """As ``engine.reduce``, into arrays of :meth:`result_shape`. No index is given as -1."""
-        self._run(ops, inputs, axes, [(out, {"kernel": number}) for number, out in enumerate(outs)])
-        for op, out in zip(ops, outs, strict=True):
-            if op.specialization.arithmetic.indexed and not self.is_scattered(inputs, axes):
-                self._place(out, out >= 0, axes[0])
+def _gathered(trip: Trip, typical: int, is_broken: bool) -> Step:
+    job = _job(_gathered_job, trip, [], typical, is_broken)
+    template = np.append(engine.pack(trip.ops).view(I64), 0)  # the index's address comes last
+    view, axis = trip.viewer(), trip.axes[0]
+    indices = [
+        number
+        for number, (_, role) in enumerate(trip.result_roles())
+        if trip.ops[role["kernel"]].specialization.arithmetic.indexed
+        and role.get("field", "index") == "index"
+    ]
 
-    def partials(self, ops: Sequence[Bound], inputs: Inputs, axes: Shape) -> list[Partial]:
-        found = partials.allocated(ops, self.result_shape(inputs.shape, axes))
-        outs = [
-            (a, {"kernel": i, "field": n}) for i, own in enumerate(found) for n, a in own.items()
-        ]
-        self._run(ops, inputs, axes, outs)
-        for op, own in zip(ops, found, strict=True):
-            if op.specialization.arithmetic.indexed and not self.is_scattered(inputs, axes):
-                self._place(own["index"], np.isfinite(own["index"]), axes[0])
-        return found
+    def step(arrays: tuple[Array, ...], grouping: Grouping) -> None:
+        params = template.copy()
+        params[-1] = grouping.index().address
+        job.run(params.view(U8), arrays)
+        for number in indices:  # the kernel has counted from the start of each group
+            result = view(arrays).results[number]
+            chosen = np.nonzero((result >= 0) & (result < math.inf))
+            result[chosen] = grouping.places(chosen[axis], result[chosen].astype(I64))
 
-    def _place(self, indices: Array, is_index: Array, axis: int) -> None:
-        """Turn positions among a group's elements into positions in the array."""
-        firsts, positions, elements = self.runs
-        starts = elements[firsts[:-1]].reshape(-1, *[1] * (indices.ndim - axis - 1))
-        element = (indices + starts)[is_index].astype(I64)
-        run = elements.searchsorted(element, "right") - 1
-        indices[is_index] = positions[run] + element - elements[run]
-
-    def _run(
-        self, ops: Sequence[Bound], inputs: Inputs, axes: Shape, outs: Sequence[tuple[Array, Any]]
-    ) -> None:
-        if not outs[0][0].size:
-            return
-        specializations, arrays = tuple(op.specialization for op in ops), list(inputs.arrays())
-        operands, params = inputs.operands(specializations[0].inputs), engine.pack(ops)
-        results = [group_result(out, inputs.shape, axes, **role) for out, role in outs]
-        if self.is_scattered(inputs, axes):
-            kept = [axis for axis in range(len(inputs.shape)) if axis not in axes]
-            arrays.append(np.expand_dims(self.labels, kept))
-            seen = I64 if self.labels.itemsize == 8 or self.labels.dtype.kind == "u" else I32
-            operands.append(engine.streamed(arrays[-1], inputs.shape, LABELS, seen))
-            make, facts = _scattered_job, (self.size, self.run_length > 3)
-        else:
-            sizes = self.runs.sizes.astype(float)
-            typical = math.ceil(sizes @ sizes / max(sizes.sum(), 1))  # that an element is in
-            make, facts = _gathered_job, (self.size, _rounded(typical), self.run_length < 4 * LANES)  # type: ignore[assignment]
-            params = np.append(params, np.array([self.record.ctypes.data], I64).view(U8))
-        key = (make, inputs.shape, axes, specializations, (*operands, *results), *facts)
-        job = memo.recall(key) or memo.remember(key, make(*key[1:]))
-        job.run(params, (*arrays, *(out for out, _ in outs)))
+    return step
 
 
 def _rounded(length: int) -> int:
@@ -211,8 +142,8 @@ def _rounded(length: int) -> int:
 
 
 def _gathered_job(
-    shape: Shape, axes: Shape, specializations: Sequence[Specialization], operands: Sequence[Operand],
-    size: int, typical: int, is_broken: bool,
+    shape: Shape, axes: Shape, specializations: Sequence[Specialization],
+    operands: Sequence[Operand], size: int, typical: int, is_broken: bool,
 ) -> Job:  # fmt: skip
     kernels = list(map(kernel_for, specializations))
     return Job.of(
@@ -252,8 +183,8 @@ def _with_group_buffers(kernel: Kernel, depth: int, has_runs: bool) -> Kernel:
 
 
 def _scattered_job(
-    shape: Shape, axes: Shape, specializations: Sequence[Specialization], operands: Sequence[Operand],
-    size: int, has_runs: bool,
+    shape: Shape, axes: Shape, specializations: Sequence[Specialization],
+    operands: Sequence[Operand], size: int, has_runs: bool,
 ) -> Job:  # fmt: skip
     length, depth = slice_length(shape, axes), 0 if has_runs else scatter.MOST_PACKED
     while (

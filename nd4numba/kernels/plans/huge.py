@@ -313,7 +313,7 @@ def _pass(
     axes = tuple(range(kept, len(inputs.shape)))
     job = order_job(kernel, specialization, inputs, axes, [Output(words.T, 0, I64)])
     request = job.request(**fields)
-    job.answer(request, inputs, [words])
+    job.run(request.view(U8), (*inputs.arrays(), words))
     return words, request
 
 

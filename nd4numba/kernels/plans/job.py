@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Sequence
+from typing import Self
 
 import numba
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from ..parallel import COMBINE, FINALIZE, PROCESS
 from ..records import CURSOR
-from ..runtime.launch import Launcher
+from ..runtime.launch import Array, Launcher
 from . import schedule
 from .schedule import Plan
 from .tables import Tables
@@ -50,6 +54,16 @@ class Job(Launcher):
         super().__init__(
             tables, workers, PROCESS | COMBINE | FINALIZE if worth_sharing else PROCESS
         )
+
+    def within(self, wholes: Sequence[Array], parts: Sequence[Array]) -> Self:
+        """This job was planned for some ``parts`` of arrays. The new one is given the whole arrays,
+        and finds the parts in them."""
+        pairs = zip(wholes, parts, strict=True)
+        shifts = [byte_bounds(part)[0] - byte_bounds(whole)[0] for whole, part in pairs]
+        (plan, operands, kernels), moved = self.records, copy.copy(self)
+        moved.records = plan, (operands := operands.copy()), kernels
+        operands["offset"] += np.array([*shifts, 0])[operands["array"]]  # the index has no array
+        return moved
 
     def __str__(self) -> str:
         return f"{self.tables.plan}\nworkers  {self.workers}, with {self.workspace_bytes} bytes"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from ..runtime import memo
 from ..runtime.launch import Array
 from ..simd.formats import kernel_type
 from ..simd.maths import highest
-from ..simd.vector import U8, DType
+from ..simd.vector import I64, U8, DType
 from . import order_plan
 from .engine import Inputs, group_result, per_slice
 from .job import Job
@@ -29,11 +30,17 @@ from .schedule import Plan
 from .tables import CopyLoop, RowTables, Tables, odd_lines
 from .work import ExtraAxis, Operand, Ragged, Work
 
+_FAULT = (REQUEST.names or ()).index("fault")
+
 
 class Output(NamedTuple):
-    array: Array  # a slice's results lie along its first axis; the others are the kept axes
+    array: Array  # a slice's results lie along its first axis; the others are the inputs'
     first: int  # among the words of a slice's results
     dtype: DType  # of those words
+
+
+def outputs_of(results: Sequence[Array], dtype: DType) -> list[Output]:
+    return [Output(result, first, dtype) for first, result in enumerate(results)]
 
 
 def specialize(seen: Sequence[DType], masked: bool, indexed: bool = False) -> Specialization:
@@ -59,11 +66,6 @@ def addresses(kernel: OrderKernel, specialization: Specialization) -> dict[str, 
     elif kernel.in_lanes:
         found["finalize"] = microkernels.address("quantile_lanes", specialization, True)
     return found
-
-
-def copied(request: Array) -> Array:
-    """NumPy copies a record field by field, which takes ten times as long."""
-    return request.view(U8).copy().view(REQUEST)
 
 
 def key_fields(dtype: DType, key: DType) -> dict[str, int]:
@@ -98,13 +100,33 @@ class OrderJob(Job):
 
     def request(self, **fields: Any) -> Array:
         """An array among the ``fields`` is passed by its address, so the caller must keep it."""
-        request = copied(self._template)
+        request = self._template.view(U8).copy().view(REQUEST)  # ten times as quick as by fields
         for name, value in fields.items():
             request[name] = value.ctypes.data if isinstance(value, np.ndarray) else value
         return request
 
-    def answer(self, request: Array, inputs: Inputs, results: Sequence[Array]) -> None:
-        self.run(request.view(U8), (*inputs.arrays(), *results))
+
+@dataclasses.dataclass(frozen=True)
+class Launch:
+    """An order job's step. For groups, it takes a ``Grouping``."""
+
+    job: OrderJob
+    words: Array  # its request
+    fields: Mapping[str, Any]  # of which the request may have only the addresses
+
+    @classmethod
+    def of(cls, job: OrderJob, fields: Mapping[str, Any]) -> Launch:
+        return cls(job, job.request(**fields).view(I64), fields)
+
+    def within(self, wholes: Sequence[Array], parts: Sequence[Array]) -> Launch:
+        return Launch(self.job.within(wholes, parts), self.words, self.fields)
+
+    def __call__(self, arrays: tuple[Array, ...], by: Any) -> int:
+        words = self.words.copy()
+        if self.job.tables.plan.work.groups:
+            words[-1] = by.index().address
+        self.job.run(words.view(U8), arrays)
+        return words.item(_FAULT)
 
 
 def order_job(
@@ -115,7 +137,7 @@ def order_job(
     outputs: Sequence[Output],
     groups: Ragged | None = None,
 ) -> OrderJob:
-    """With ``groups``, the outputs' other axes are those of ``Grouping.result_shape``."""
+    """With ``groups``, the groups lie along the first reduced axis of the outputs."""
     operands, describe = (
         inputs.operands(specialization.inputs),
         group_result if groups else per_slice,

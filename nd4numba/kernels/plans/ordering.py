@@ -1,7 +1,4 @@
-"""The way in to the order kernels. Each function plans for a layout, and returns a ``Launch``.
-
-A result is given with each slice's values along its first axis, and then the kept axes.
-"""
+"""The way in to the order kernels: each function plans a trip, and returns its step."""
 
 from __future__ import annotations
 
@@ -24,14 +21,10 @@ from ..runtime.launch import Array
 from ..simd import formats
 from ..simd.vector import F64, I64, U64, DType
 from . import huge, order_plan
-from .engine import Inputs, nearest_axis
+from .engine import Inputs, Step, Trip, nearest_axis
 from .huge import HugeSlice
-from .order_job import Output, addresses, copied, order_job, remembered_job, specialize
-from .windows import Window, pieces
-from .work import Ragged
+from .order_job import Launch, Output, addresses, order_job, outputs_of, specialize
 
-# It takes arrays of the layouts that were planned for, and returns a request's ``fault``.
-Launch: TypeAlias = Callable[[Inputs, Sequence[Array]], int]
 Fields: TypeAlias = dict[str, Any]  # of a request
 
 _MIDDLE = np.array([0.5])
@@ -55,77 +48,67 @@ def counted(
     return {"low": low, "high": high, "is_finite": is_finite, "propagates": not (skipna or finite)}
 
 
-def launch_of(
-    kernel: OrderKernel, specialization: Specialization, inputs: Inputs, axes: Shape,
-    outputs: Sequence[Output], fields: Fields,
+def _launch(
+    kernel: OrderKernel, specialization: Specialization, trip: Trip, outputs: Sequence[Output],
+    fields: Fields,
 ) -> Launch:  # fmt: skip
-    groups = None
-    if grouping := fields.pop("grouping", None):
-        groups, fields["runs"] = Ragged(max(kernel.length, 1), grouping.size), grouping.record
-    job = order_job(kernel, specialization, inputs, axes, outputs, groups)
-    template = job.request(**fields)
-
-    def launch(inputs: Inputs, results: Sequence[Array], kept: Fields = fields) -> int:
-        request = copied(template)
-        job.answer(request, inputs, results)
-        return int(request["fault"][0])
-
-    return launch
-
-
-def outputs_of(results: Sequence[Array], dtype: DType) -> list[Output]:
-    return [Output(result, first, dtype) for first, result in enumerate(results)]
-
-
-def _length(inputs: Inputs, axes: Shape, fields: Fields) -> int:
-    """Of the longest slice or group."""
-    grouping = fields.get("grouping")
-    return int(grouping.runs.sizes.max()) if grouping else slice_length(inputs.shape, axes)
-
-
-def _is_huge(inputs: Inputs, axes: Shape, fields: Fields, bytes_each: int) -> bool:
-    slices = math.prod(reduced_shape(inputs.shape, axes, False))
-    size, is_strided = (
-        _length(inputs, axes, {}) * bytes_each,
-        nearest_axis(inputs.data[0]) not in axes,
+    groups = fields.pop("groups", None)
+    return Launch.of(
+        order_job(kernel, specialization, trip.inputs, trip.axes, outputs, groups), fields
     )
-    is_plain = not fields.get("grouping") and "min_count" not in fields
-    return is_plain and order_plan.is_huge(size, slices, _input_bytes(inputs), is_strided)
+
+
+def _length(trip: Trip, fields: Fields) -> int:
+    """Of the longest slice or group."""
+    return (
+        fields["groups"].length
+        if "groups" in fields
+        else slice_length(trip.inputs.shape, trip.axes)
+    )
+
+
+def _is_huge(trip: Trip, fields: Fields, bytes_each: int) -> bool:
+    if "groups" in fields or "min_count" in fields:
+        return False
+    inputs, axes = trip.inputs, trip.axes
+    slices, size = (
+        math.prod(reduced_shape(inputs.shape, axes, False)),
+        _length(trip, {}) * bytes_each,
+    )
+    is_strided = nearest_axis(inputs.data[0]) not in axes
+    return order_plan.is_huge(size, slices, _input_bytes(inputs), is_strided)
 
 
 def longest_group(inputs: Inputs) -> int:
     """That workers have room for. A longer one must be taken on its own, as a huge slice."""
     size = keys.key_type(formats.kernel_type(inputs.data[0].dtype)).itemsize
-    return order_plan.promised_bytes(_input_bytes(inputs)) // (
-        5 * size + 40 * (len(inputs.data) - 1)
-    )
+    bytes_each = 5 * size + 40 * (len(inputs.data) - 1)
+    return order_plan.promised_bytes(_input_bytes(inputs)) // bytes_each
 
 
 def _input_bytes(inputs: Inputs) -> int:
     return math.prod(inputs.shape) * inputs.data[0].itemsize
 
 
-def statistic(
-    function: Any, inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool,
-    **fields: Any,
-) -> Launch:  # fmt: skip
-    """For one of those in ``order/statistics.py``. The ``fields`` may include a ``grouping``."""
-    length = _length(inputs, axes, fields)
+def statistic(function: Any, trip: Trip, skipna: bool, fields: Fields) -> Step:
+    """For one of those in ``order/statistics.py``. Besides those of a request, the ``fields`` may
+    have ``groups``, a ``Ragged``."""
+    inputs, length, words = trip.inputs, _length(trip, fields), sum(map(len, trip.results))
+    if len(inputs.data) > 1:
+        return _weighted_quantiles(trip, skipna, fields)
     specialization = specialize([inputs.data[0].dtype], inputs.masked)
-    dtype, words = specialization.inputs[0], sum(map(len, results))
+    dtype, word = specialization.inputs[0], word_type(specialization, fields.get("is_exact", False))
     strides = [operand.strides for operand in inputs.operands(specialization.inputs)]
-    in_lanes = order_plan.suits_lanes(
-        inputs.shape, axes, strides, length, keys.key_type(dtype, True).itemsize
-    )
-    key, word = (
-        keys.key_type(dtype, in_lanes),
-        word_type(specialization, fields.get("is_exact", False)),
-    )
+    key_size = keys.key_type(dtype, True).itemsize
+    in_lanes = order_plan.suits_lanes(inputs.shape, trip.axes, strides, length, key_size)
+    key = keys.key_type(dtype, in_lanes)
     fields |= counted(specialization, key, skipna, function is statistics.sigma_clipped_stats)
     fields["aims"] = words <= 3 and function is not statistics.median_abs_deviation
-    if _is_huge(inputs, axes, fields, key.itemsize):
+    if _is_huge(trip, fields, key.itemsize):
         answer = functools.partial(_huge_statistic, function)
-        return functools.partial(_slice_by_slice, answer, specialization, axes, fields, word)
+        return functools.partial(
+            _slice_by_slice, answer, specialization, fields, word, trip.viewer()
+        )
     kernel = catalog.gathered(function, length, words, in_lanes)
     # Its results pass through float64, which holds any key of up to four bytes, or any float.
     fits = keys.kind(dtype) <= FLOAT64 or key.itemsize <= 4
@@ -134,25 +117,20 @@ def statistic(
             fields["fill"] = np.float64(fields["fill"]).view(I64)
         kernel, word = catalog.quantiles_in_lanes(length, words), F64
         fields["places"] = lanes.places(fields["method"], fields["q"].tolist(), length)
-    return launch_of(kernel, specialization, inputs, axes, outputs_of(results, word), fields)
+    return _launch(kernel, specialization, trip, outputs_of(trip.results, word), fields)
 
 
-def weighted_quantiles(
-    inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool, **fields: Any
-) -> Launch:
-    """The weights are the second of the inputs' ``data``."""
-    specialization = specialize([inputs.data[0].dtype, F64], inputs.masked)
-    key, word = (
-        keys.key_type(specialization.inputs[0]),
-        word_type(specialization, fields["is_exact"]),
-    )
+def _weighted_quantiles(trip: Trip, skipna: bool, fields: Fields) -> Step:
+    specialization = specialize([trip.inputs.data[0].dtype, F64], trip.inputs.masked)
+    key = keys.key_type(specialization.inputs[0])
+    word = word_type(specialization, fields["is_exact"])
     fields |= counted(specialization, key, skipna)
-    if _is_huge(inputs, axes, fields, key.itemsize * 3 // 2 + 8):
+    if _is_huge(trip, fields, key.itemsize * 3 // 2 + 8):
         return functools.partial(
-            _slice_by_slice, _huge_weighted, specialization, axes, fields, word
+            _slice_by_slice, _huge_weighted, specialization, fields, word, trip.viewer()
         )
-    kernel = catalog.weighted_quantiles(_length(inputs, axes, fields), len(fields["q"]))
-    return launch_of(kernel, specialization, inputs, axes, outputs_of(results, word), fields)
+    kernel = catalog.weighted_quantiles(_length(trip, fields), len(fields["q"]))
+    return _launch(kernel, specialization, trip, outputs_of(trip.results, word), fields)
 
 
 def _huge_statistic(function: Any, row: HugeSlice, results: Results) -> None:
@@ -172,9 +150,11 @@ def _huge_weighted(row: HugeSlice, results: Results) -> None:
 
 
 def _slice_by_slice(
-    answer: Callable[[HugeSlice, Results], None], specialization: Specialization, axes: Shape,
-    fields: Fields, word: DType, inputs: Inputs, results: Sequence[Array],
+    answer: Callable[[HugeSlice, Results], None], specialization: Specialization, fields: Fields,
+    word: DType, view: Callable[[Sequence[Array]], Trip], arrays: tuple[Array, ...], by: None,
 ) -> int:  # fmt: skip
+    inputs, axes, results, *_ = view(arrays)
+    results = [result.squeeze(tuple(1 + axis for axis in axes)) for result in results]
     words, fault = np.empty(sum(map(len, results)), I64), 0
     for row, targets in _huge_slices(specialization, axes, fields, inputs, results):
         with np.errstate(all="ignore"):
@@ -212,25 +192,6 @@ def _huge_slices(
             yield row, [result[outer][index] for result in results]
 
 
-def slide(
-    function: Any, inputs: Inputs, out: Array, window: Window, skipna: bool, **fields: Any
-) -> None:
-    """A statistic with one result, over a long moving window."""
-    specialization = specialize([inputs.data[0].dtype], inputs.masked)
-    word = word_type(specialization, fields.get("is_exact", False))
-    fields |= counted(specialization, keys.key_type(specialization.inputs[0]), skipna)
-    for piece in pieces(inputs, out, window, max(3 * window.length, 512)):
-        shape, operands = piece.inputs.shape, piece.operands(specialization.inputs, word)
-        kernel, axes = catalog.sliding(function, shape[-1]), (len(shape) - 1,)
-        job = remembered_job(shape, axes, kernel, specialization, operands, piece.ragged)
-        own = {
-            "window": window.length,
-            "rows": piece.rows,
-            "skipped": shape[-1] - piece.out.shape[-1],
-        }
-        job.answer(job.request(**fields, **own), piece.inputs, [piece.out])
-
-
 def compile_passes(dtype: DType, masked: bool) -> None:
     """For a warm-up, which has no huge slice to try."""
     specialization = specialize([dtype], masked)
@@ -239,17 +200,13 @@ def compile_passes(dtype: DType, masked: bool) -> None:
         addresses(kernel, specialization)
 
 
-def top(
-    inputs: Inputs, axes: Shape, results: Sequence[Array], skipna: bool, largest: bool
-) -> Launch:
+def top(trip: Trip, skipna: bool, largest: bool) -> Step:
     """Values and indices. Where a slice has too few elements, the last indices are -1."""
-    specialization = specialize([inputs.data[0].dtype], inputs.masked, indexed=True)
-    (values, indices), key = results, keys.key_type(specialization.inputs[0])
+    specialization = specialize([trip.inputs.data[0].dtype], trip.inputs.masked, indexed=True)
+    (values, indices), key = trip.results, keys.key_type(specialization.inputs[0])
     low, high = keys.key_range(specialization.inputs[0] if skipna else key, key)
     fields = {"low": low, "high": high} if largest else {"low": ~high, "high": ~low, "flip": -1}
-    outputs = [
-        Output(values, 0, word_type(specialization, True)),
-        Output(indices, len(values), I64),
-    ]
+    word = word_type(specialization, True)
+    outputs = [Output(values, 0, word), Output(indices, len(values), I64)]
     fields |= {"is_exact": True, "aims": True}
-    return launch_of(catalog.best(len(values)), specialization, inputs, axes, outputs, fields)
+    return _launch(catalog.best(len(values)), specialization, trip, outputs, fields)

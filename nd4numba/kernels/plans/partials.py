@@ -1,81 +1,88 @@
-"""Partial results as values: accumulators held in NumPy arrays, for Dask and for long scans."""
+"""Accumulators as values: for Dask, for streams and for long scans."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nd4numba.shape import Shape, reduced_shape, round_up
+from nd4numba.shape import Shape, reduced_shape
 
 from ..compiler import llvm
 from ..loops.microkernels import kernel
 from ..records import LANES
 from ..runtime.launch import Array
-from .engine import Bound, Inputs, job_for, pack, per_slice
-
-Partial = dict[str, Array]  # an array for each field of a reducer's accumulator
-
-
-def allocated(ops: Sequence[Bound], shape: Shape) -> list[Partial]:
-    return [
-        {name: np.empty(shape, dtype) for name, dtype in kernel(op.specialization).fields.items()}
-        for op in ops
-    ]
+from ..simd.vector import U8, DType
+from .engine import Bound, Inputs, Trip, pack, reducers
 
 
-def reduce(ops: Sequence[Bound], inputs: Inputs, axes: Shape) -> list[Partial]:
-    """Like ``engine.reduce`` with the axes kept, but stop before ``finalize``."""
-    shape = reduced_shape(inputs.shape, axes, True)
-    partials = allocated(ops, shape)
-    if math.prod(shape):
-        fields = [
-            per_slice(array, inputs.shape, axes, kernel=index, field=name)
-            for index, partial in enumerate(partials)
-            for name, array in partial.items()
-        ]
-        arrays = (array for partial in partials for array in partial.values())
-        job_for(ops, inputs, axes, fields).run(pack(ops), (*inputs.arrays(), *arrays))
-    return partials
+class Partial(NamedTuple):
+    """A reducer's accumulators as microkernels read them: the fields end to end, each padded to
+    whole vectors."""
+
+    fields: Mapping[str, DType]
+    shape: Shape
+    capacity: int
+    memory: Array
+
+    @classmethod
+    def blank(cls, fields: Mapping[str, DType], shape: Shape) -> Partial:
+        capacity = math.prod(shape) + LANES - 1 & -LANES
+        size = sum([dtype.itemsize for dtype in fields.values()])
+        return cls(fields, shape, capacity, np.zeros(capacity * size, U8))
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Array]) -> Partial:
+        """A copy of an array for each field."""
+        fields = {name: array.dtype for name, array in arrays.items()}
+        partial = cls.blank(fields, next(iter(arrays.values())).shape)
+        for name, view in partial.arrays().items():
+            view[...] = arrays[name]
+        return partial
+
+    def arrays(self) -> dict[str, Array]:
+        """A view of each field."""
+        (fields, shape, capacity, memory), views, start = self, dict[str, Array](), 0
+        for name, dtype in fields.items():
+            views[name] = np.ndarray(shape, dtype, memory, start)
+            start += capacity * dtype.itemsize
+        return views
 
 
-def _laid_out(partial: Partial, shape: Shape) -> tuple[Array, Partial, int]:
-    """Copy a partial into the form that microkernels read: its fields end to end, each padded."""
-    size = math.prod(shape)
-    capacity = round_up(size, LANES)
-    memory = np.zeros(capacity * sum(field.itemsize for field in partial.values()), np.uint8)
-    views, start = {}, 0
-    for name, field in partial.items():
-        views[name] = memory[start : start + size * field.itemsize].view(field.dtype).reshape(shape)
-        views[name][...] = field
-        start += capacity * field.itemsize
-    return memory, views, capacity
+def blanks(ops: Sequence[Bound], shape: Shape) -> list[Partial]:
+    return [Partial.blank(kernel(op.specialization).fields, shape) for op in ops]
 
 
-def _invoke(op: Bound, microkernel: str, *arguments: Array | int) -> None:
+def into(trip: Trip, partials: Sequence[Partial]) -> Trip:
+    """The trip that stops before ``finalize``, and writes each field of these."""
+    views = [partial.arrays() for partial in partials]
+    roles = [{"kernel": n, "field": name} for n, fields in enumerate(views) for name in fields]
+    return trip._replace(results=[v for fields in views for v in fields.values()], roles=roles)
+
+
+def total(op: Bound, inputs: Inputs, axes: Shape) -> Partial:
+    """Of each slice, with the reduced axes kept."""
+    (partial,) = blanks([op], reduced_shape(inputs.shape, axes, True))
+    if partial.capacity:
+        trip = into(Trip(inputs, axes, (), [op]), [partial])
+        reducers(trip)(trip.arrays(), None)
+    return partial
+
+
+def _invoke(op: Bound, microkernel: str, *arguments: Any) -> None:
     llvm.invoke(kernel(op.specialization).addresses[microkernel], *arguments)
 
 
-def shape_of(partial: Partial) -> Shape:
-    return next(iter(partial.values())).shape
-
-
 def combine(op: Bound, a: Partial, b: Partial) -> Partial:
-    shape = shape_of(a)
-    (left, combined, capacity), (right, _, _) = _laid_out(a, shape), _laid_out(b, shape)
-    _invoke(op, "combine", left, right, capacity, 0, 0, 0, math.prod(shape), False, 0)
-    return combined
+    memory = a.memory.copy()
+    _invoke(op, "combine", memory, b.memory, a.capacity, 0, 0, 0, a.capacity, False, 0)
+    return Partial(a.fields, a.shape, a.capacity, memory)
 
 
 def finalize(op: Bound, partial: Partial) -> Array:
     """The result, not yet rounded to the output's dtype."""
-    shape = shape_of(partial)
-    memory, _, capacity = _laid_out(partial, shape)
-    result = np.empty(capacity, kernel(op.specialization).result)
-    _invoke(op, "finalize", memory, capacity, math.prod(shape), pack([op]), result)
-    return result[: math.prod(shape)].reshape(shape)
-
-
-def sliced(partial: Partial, index: tuple[int | slice, ...]) -> Partial:
-    return {name: field[index] for name, field in partial.items()}
+    result, size = np.empty(partial.capacity, kernel(op.specialization).result), partial.capacity
+    _invoke(op, "finalize", partial.memory, size, size, pack([op]), result)
+    return result[: math.prod(partial.shape)].reshape(partial.shape)

@@ -1,4 +1,4 @@
-"""The addresses that a user's compiled code needs. Each function compiles or loads its own."""
+"""The addresses that the kernels of ``njit/`` need. Each function compiles or loads its own."""
 
 from __future__ import annotations
 
@@ -36,18 +36,32 @@ def traversal_address(name: str) -> int:
     return llvm.address_of(getattr(traversal, name), _TRAVERSALS[name])
 
 
+def _strips(routine: Routine, lanes: int) -> tuple[int, int]:
+    code = routine_code(routine, microkernels.write_across, lanes)
+    return code.addresses["across"], code.addresses["finish"]
+
+
+def _capacity(routine: Routine) -> int:
+    size = routine_code(routine, microkernels.write_across, records.NARROW).facts
+    if not (capacity := records.ROOM.itemsize // size & -LANES):
+        raise TypeError(f"an accumulator of {size} bytes is too large for compiled code")
+    return capacity
+
+
 @functools.cache
 def routine_address(routine: Routine) -> int:
     """That of a ``ROUTINE``."""
-    along, accumulator_size = routine_code(routine, microkernels.write_along)
-    if not (capacity := records.ROOM.itemsize // accumulator_size & -LANES):
-        raise TypeError(
-            f"an accumulator of {accumulator_size} bytes is too large for compiled code"
-        )
-    widths = (routine_code(routine, microkernels.write_across, n) for n in (LANES, records.NARROW))
-    strips = ((code.addresses["across"], code.addresses["finish"]) for code in widths)
-    fields = (line_address(routine), along["along"], along["fold"], capacity, *strips)
-    return _kept(np.array([fields], records.ROUTINE))
+    along = routine_code(routine, microkernels.write_along).addresses
+    lines = line_address(routine), along["along"], along["fold"]
+    strips = _strips(routine, LANES), _strips(routine, records.NARROW)
+    return _kept(np.array([(*lines, _capacity(routine), *strips)], records.ROUTINE))
+
+
+@functools.cache
+def narrow_routine(routine: Routine) -> int:
+    """That of one with only its narrow strips, which are the quickest part to compile."""
+    strips = _strips(routine, records.NARROW)
+    return _kept(np.array([(0, 0, 0, _capacity(routine), strips, strips)], records.ROUTINE))
 
 
 def _order_addresses(statistic: Any, dtype: DType) -> dict[str, int]:

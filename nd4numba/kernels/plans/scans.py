@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,10 @@ def scan(
     out: Array,
     dtype: DType,
     exclusive: bool,
-    carry: Partial | None = None,
+    carry: Mapping[str, Array] | None = None,
 ) -> None:
-    """Write a reducer's running result along ``axes``, in C order, starting from ``carry``."""
+    """Write a reducer's running result along ``axes``, in C order, starting from the fields of
+    the accumulators in ``carry``."""
     shape = inputs.shape
     if not out.size:
         return
@@ -70,16 +72,19 @@ def scan(
 
     within, segments = tuple(other + (other >= axis) for other in axes), inputs.viewed(head)
     if carry is None:
-        (carry,) = partials.reduce([op], inputs.viewed(lambda a: a[(*before, slice(0))]), axes)
-    (totals,) = partials.reduce([op], segments, within)
+        carry = partials.total(op, inputs.viewed(lambda a: a[(*before, slice(0))]), axes).arrays()
+    totals = partials.total(op, segments, within).arrays()
     running = {n: np.concatenate([np.expand_dims(carry[n], axis), totals[n]], axis) for n in carry}
+
+    def cut(index: int | slice) -> dict[str, Array]:
+        return {name: field[(*before, index)] for name, field in running.items()}
+
     stride = 1
     while stride <= count:  # combine each with all before it, in doubling strides
-        later = partials.sliced(running, (*before, slice(stride, None)))
-        earlier = partials.sliced(running, (*before, slice(-stride)))
-        for name, field in partials.combine(op, earlier, later).items():
+        earlier, later = cut(slice(-stride)), cut(slice(stride, None))
+        both = partials.combine(op, Partial.of(earlier), Partial.of(later))
+        for name, field in both.arrays().items():
             later[name][...] = field
         stride *= 2
-    starts, last = (partials.sliced(running, (*before, at)) for at in (slice(count), count))
-    scan(op, segments, within, head(out), dtype, exclusive, starts)
-    scan(op, inputs.viewed(rest), axes, rest(out), dtype, exclusive, last)
+    scan(op, segments, within, head(out), dtype, exclusive, cut(slice(count)))
+    scan(op, inputs.viewed(rest), axes, rest(out), dtype, exclusive, cut(count))

@@ -161,7 +161,7 @@ class Tables:
     def _describe_operand(self, record: Any, index: int, operand: Operand) -> None:
         plan = self.plan
         record["stage"], record["itemsize"] = operand.stage, operand.dtype.itemsize
-        record["array"], record["offset"] = index, plan.offsets[index]
+        record["array"], record["offset"] = index, plan.offsets[index] + operand.offset
         record["strides"][: len(self._loops)] = [loop.dim.strides[index] for loop in self._loops]
         if operand.slot is None:
             self._describe_result(record, index, operand)

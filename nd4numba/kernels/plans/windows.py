@@ -23,10 +23,10 @@ from ..reductions.scaled import Scaled
 from ..runtime import memo
 from ..runtime.launch import Array
 from ..simd.formats import kernel_type
-from ..simd.vector import BOOL, F64, DType
+from ..simd.vector import F64, DType
 from . import engine, schedule
 from .access import AccessPattern
-from .engine import Bound, Inputs
+from .engine import Bound, Inputs, Step, Trip
 from .job import Job, promised_bytes
 from .order_plan import OrderPlan, fastest, in_vectors
 from .schedule import Loop
@@ -44,7 +44,8 @@ class Window(NamedTuple):
     before: int  # how many elements of a window come before its own
     after: int
     min_count: int
-    fill: Any  # a NumPy scalar of eight bytes: the result where fewer count
+    # The result where fewer count: its real and imaginary parts, as NumPy scalars of eight bytes.
+    fill: tuple[Any, Any]
 
     @property
     def length(self) -> int:
@@ -61,6 +62,9 @@ class Piece(NamedTuple):
     @property
     def rows(self) -> int:
         return self.inputs.data[0].shape[-1]
+
+    def arrays(self) -> tuple[Array, ...]:
+        return (*self.inputs.arrays(), self.out)
 
     def operands(self, seen: tuple[DType, ...], written: DType) -> tuple[Operand, ...]:
         shape, each = self.inputs.shape, self.out.shape[-1]
@@ -102,55 +106,50 @@ def pieces(inputs: Inputs, out: Array, window: Window, each: int) -> Iterator[Pi
             yield Piece(own, segments(out, first, first + each), start)
 
 
-def reduce(op: Bound, inputs: Inputs, out: Array, window: Window, start: int) -> None:
-    """``out`` has the inputs' shape, and does not overlap them. Indices count from ``start``."""
-    length = inputs.shape[window.axis]
-    slices = out.size // length
-    # A segment reads a window more than it writes, which is worth it only to fill the lanes.
+def reducer(trip: Trip, window: Window, output: DType) -> Step:
+    """The kernel writes the dtype ``output``. The step takes where indices count from, or None."""
+    (op,), count = trip.ops, len(trip.inputs.data)
+    specialization = op.specialization._replace(mode=Mode.WINDOW, output=kernel_type(output))
+    is_scaled = issubclass(specialization.arithmetic, Scaled) and F64 in specialization.inputs
+    extreme, is_indexed = engine.bind(SomeExtreme, [F64]), specialization.arithmetic.indexed
+
+    def facts(arrays: tuple[Array, ...], start: int | None) -> tuple[bool, int]:
+        """A gap or a zero has a scale of its own, and scales that differ make ``combine`` slow. So
+        it pays to see first whether the data needs any."""
+        is_moderate = is_scaled and not any(
+            engine.whole(extreme, Inputs(x.shape, (x,))) for x in arrays[:count]
+        )
+        return is_moderate, start if start and is_indexed else 0
+
+    def plan(trip: Trip, known: tuple[bool, int]) -> Step:
+        moderated = Bound(specialization._replace(moderate=known[0]), op.params)
+        cut = pieces(trip.inputs, trip.results[0], window, _segment_length(trip, window))
+        return engine.in_turn([_step(moderated, trip, piece, window, known[1]) for piece in cut])
+
+    return engine.by_facts(trip, facts, plan) if is_scaled or is_indexed else plan(trip, (False, 0))
+
+
+def _segment_length(trip: Trip, window: Window) -> int:
+    """A segment reads a window more than it writes, which is worth it only to fill the lanes."""
+    length = trip.inputs.shape[window.axis]
+    slices = trip.results[0].size // length
     most = min(ceil_div(_ENOUGH_SLICES, slices), length // max(8 * window.length, 512))
     fewest = min(ceil_div(2 * LANES, slices), length // max(window.length, 64))
     count = max(most, fewest, 1)
     count -= count % LANES if count > LANES else 0
-    specialization = op.specialization._replace(mode=Mode.WINDOW, output=kernel_type(out.dtype))
-    specialization = specialization._replace(moderate=_is_moderate(specialization, inputs))
-    for piece in pieces(
-        inputs, out, window, max(1, (length - window.length) // count) if count > 1 else length
-    ):
-        kept = window.length if window.length < piece.inputs.shape[-1] else 0
-        given = [
-            window.length,
-            kept,
-            window.min_count,
-            window.fill,
-            piece.rows,
-            start + piece.first_index,
-        ]
-        params = (*op.params, *(v if v is window.fill else np.int64(v) for v in given))
-        own = specialization._replace(params=tuple(value.dtype for value in params))
-        assert own.output is not None
-        key = (
-            _job,
-            piece.inputs.shape,
-            own,
-            piece.operands(own.inputs, own.output),
-            piece.ragged,
-            kept,
-        )
-        job = memo.recall(key) or memo.remember(key, _job(*key[1:]))
-        job.run(engine.pack([Bound(own, params)]), (*piece.inputs.arrays(), piece.out))
+    return max(1, (length - window.length) // count) if count > 1 else length
 
 
-def _is_moderate(specialization: Specialization, inputs: Inputs) -> bool:
-    """A gap or a zero has a scale of its own, and scales that differ make ``combine`` slow. So it
-    pays to look at the data first."""
-    if not issubclass(specialization.arithmetic, Scaled) or F64 not in specialization.inputs:
-        return False
-    op, found = engine.bind(SomeExtreme, [F64]), np.empty((), BOOL)
-    for x in inputs.data:
-        engine.reduce([op], Inputs(x.shape, (x,)), tuple(range(x.ndim)), [found])
-        if found:
-            return False
-    return True
+def _step(op: Bound, trip: Trip, piece: Piece, window: Window, start: int) -> Step:
+    kept = window.length if window.length < piece.inputs.shape[-1] else 0
+    numbers = window.length, kept, window.min_count, piece.rows, start + piece.first_index
+    params = (*op.params, *map(np.int64, numbers), *window.fill)
+    specialization = op.specialization._replace(params=tuple(value.dtype for value in params))
+    assert specialization.output is not None
+    operands = piece.operands(specialization.inputs, specialization.output)
+    key = (_job, piece.inputs.shape, specialization, operands, piece.ragged, kept)
+    job = memo.recall(key) or memo.remember(key, _job(*key[1:]))
+    return engine.launching(job.within(trip.arrays(), piece.arrays()), [op._replace(params=params)])
 
 
 def _job(
@@ -165,7 +164,8 @@ def _job(
         d.kind != "c" for d in specialization.inputs
     )
     kernel = windows.window_kernel(specialization, 1) if is_narrow else kernel
-    size = ceil_div(kernel.accumulator_size * (kept + windows.SPARE_SLOTS), LANES**is_narrow)
+    size = kernel.accumulator_size * (kept + windows.SPARE_SLOTS)
+    size = ceil_div(size, LANES) if is_narrow else size
     kernel = kernel._replace(fields={"slots": np.dtype((np.void, size))})
     work = Work(shape, (len(shape) - 1,), [kernel], operands, cost=4, ragged=ragged)
     offsets, others, (along,) = work.fused(work.lead, flip=False, sort=False)

@@ -41,6 +41,7 @@ class Operand(NamedTuple):
     field: str | None = None
     extra_axis: ExtraAxis | None = None
     group_stride: int = 0  # from one group's result to the next's
+    offset: int = 0  # of the first group's results, from the lowest address of all
     rows: tuple[int, int] | None = None  # of a window's job, the first that it has, and the end
 
 

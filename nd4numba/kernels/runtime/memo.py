@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
+import itertools
+import random
 from typing import Any, TypeVar
 
-MOST_ENTRIES = 512
+MOST_ENTRIES = 1024
 
 _Value = TypeVar("_Value")
+_chance = random.Random(0)
 
-entries: collections.OrderedDict[tuple[Any, ...], Any] = collections.OrderedDict()
+entries: dict[tuple[Any, ...], Any] = {}
 recall = entries.get
 
 
 def remember(key: tuple[Any, ...], value: _Value) -> _Value:
-    """Keep a value, in place of the oldest if need be. Threads that race only repeat work."""
+    """Keep a value. Threads that race only repeat work.
+
+    A full memo drops an entry at random. If it dropped the oldest, a loop over a few more layouts
+    than it holds would never find one.
+    """
+    if len(entries) >= MOST_ENTRIES:
+        with contextlib.suppress(KeyError, RuntimeError, StopIteration):
+            del entries[next(itertools.islice(entries, _chance.randrange(MOST_ENTRIES), None))]
     entries[key] = value
-    if len(entries) > MOST_ENTRIES:
-        with contextlib.suppress(KeyError):
-            entries.popitem(last=False)
     return value

@@ -1,0 +1,142 @@
+"""What the route asks of a way of choosing elements."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from nd4numba.arrays import NO_VALUE, Array
+from nd4numba.dtypes import BOOL, DType
+from nd4numba.kernels.conditions import Test
+from nd4numba.kernels.plans import engine
+from nd4numba.kernels.plans.engine import Bound, Inputs, Step, Trip
+from nd4numba.kernels.reductions import counts
+from nd4numba.options.base import Number
+from nd4numba.shape import Shape, axis_number
+
+if TYPE_CHECKING:
+    from ..call import Aligned, Call
+
+Finder = Callable[[Sequence[Array], Any], Array]  # from a step's inputs, and what it goes by
+
+
+class Chunking(enum.Enum):
+    """What a chunk of a lazy result needs of the input."""
+
+    MERGE = enum.auto()  # partial results of the chunks along the reduced axes
+    BY_GROUP = enum.auto()  # the same, of only those chunks that hold its groups
+    HALO = enum.auto()  # its own chunk, and the ``reach`` of its neighbours
+    CARRY = enum.auto()  # its own chunk, and the accumulators of those before it
+
+
+class Over:
+    """A subclass is a frozen dataclass, and holds no arrays. Those that it depends on, such as
+    labels, are given to each run, as what it goes ``by``."""
+
+    chunking: ClassVar[Chunking]
+    shares_a_trip: ClassVar[bool] = True  # several reducers can read the input together
+    works_in_place: ClassVar[bool] = False  # ``out`` may be the very input
+    rereads_results: ClassVar[bool] = False  # so an index must not be written in a narrow dtype
+    masks_results: ClassVar[bool] = True  # for masked input
+
+    axis: int | Shape | None
+    fill: Number | None = None  # for results that have too few elements
+    keepdims: bool = True
+    reach: tuple[int, int] = (0, 0)  # how many elements before its own a result needs, and after
+
+    @property
+    def is_whole_array(self) -> bool:
+        return False
+
+    @property
+    def answers_failures(self) -> bool:
+        """Whether it has a result for a slice with nothing to choose from."""
+        return self.fill is not None
+
+    def can_stretch(self) -> bool:
+        """Whether a plan for a small array can serve any length, and tiny ones need none."""
+        return False
+
+    # Shapes and dtypes
+
+    def check(self, call: Call, aligned: Aligned) -> None:
+        """Refuse a shape that it cannot work on."""
+
+    def full_shape(self, shape: Shape, axes: Shape) -> Shape:
+        """Of a result that has an axis for each of the input's."""
+        return shape
+
+    def shown(self, rank: int, axes: Shape) -> Shape:
+        """Those of the axes that the user gets."""
+        return tuple(range(rank))
+
+    def reshaped(self, call: Call, shape: Shape) -> Shape:
+        """The final shape, if it joins some of those."""
+        return shape
+
+    def result_type(self, call: Call, plain: DType, out: Any, has_gaps: bool) -> DType:
+        """From that of the plain reduction."""
+        return plain
+
+    # Plans
+
+    def is_trivial(self, aligned: Aligned) -> bool:
+        """Whether each result comes of one element alone."""
+        return False
+
+    def reducers(self, trip: Trip) -> Step:
+        """For the trip's ops. The route's own checks use it too."""
+        raise NotImplementedError
+
+    def plan(self, call: Call, trip: Trip, declared: DType, working: DType) -> Step:
+        """For ``call`` and any that share its trip. The dtypes are of its first result."""
+        raise NotImplementedError
+
+    def finder(self, op: Bound, inputs: Inputs, axes: Shape) -> Finder:
+        """A function that runs a reducer whose results are bools."""
+        shape = self.full_shape(inputs.shape, axes)
+        trip = Trip(inputs, axes, [np.empty(shape, BOOL)], [op])
+        step = self.reducers(trip) if trip.results[0].size else lambda arrays, by: None
+
+        def find(arrays: Sequence[Array], by: Any) -> Array:
+            step((*arrays, result := np.empty(shape, BOOL)), by)
+            return result
+
+        return find
+
+    def emptied(self, inputs: Inputs, axes: Shape) -> Finder:
+        """A function from the inputs' masks to where they hide every element of a result."""
+        first, *others = inputs.masks
+        op = engine.bind(counts.NoneOf, [BOOL], formula=Test.zero, masked=bool(others))
+        return self.finder(op, Inputs(inputs.shape, (first,), masks=tuple(others)), axes)
+
+    # Results that have no elements, whatever the values are
+
+    def fills_in(self, call: Call, dtype: DType) -> bool:
+        """Whether :meth:`fill_in` has anything to do for input that is not masked."""
+        return False
+
+    def can_fail(self, call: Call, dtype: DType) -> bool:
+        """Whether it may then raise."""
+        return False
+
+    def absent(self, rank: int, axes: Shape, by: Any) -> Any:
+        """Which they are, in a shape that broadcasts to the full one."""
+        return False
+
+    def fill_in(
+        self, call: Call, result: Array, dtype: DType, rank: int, mask: Any, by: Any
+    ) -> Any:
+        """Give them their values in a result of the declared ``dtype``. Returns its new mask."""
+        return mask
+
+
+def frozen_axis(caller: str, axis: Any) -> int | Shape | None:
+    """So that two are equal only if they mean the same. ``(True,)`` would pass for ``(1,)``."""
+    if axis is None or axis is NO_VALUE or type(axis) is int:
+        return None if axis is NO_VALUE else axis
+    given = axis if isinstance(axis, tuple | list | range) else (axis,)
+    return tuple([axis_number(caller, one) for one in given])

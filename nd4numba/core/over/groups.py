@@ -1,0 +1,208 @@
+"""One result for each group of the elements that share a label."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from nd4numba import arrays
+from nd4numba.arrays import NO_VALUE, Array
+from nd4numba.dtypes import DType, is_integer
+from nd4numba.kernels.plans import engine, groups, ordering
+from nd4numba.kernels.plans.engine import Step, Trip
+from nd4numba.kernels.plans.grouping import FEW, Grouping
+from nd4numba.kernels.plans.work import Ragged
+from nd4numba.options.base import Number, OrderOptions
+from nd4numba.shape import Shape, reduced_shape
+
+from .base import Chunking, Over, frozen_axis
+
+if TYPE_CHECKING:
+    from ..call import Aligned, Call
+
+_FEW_GROUPS = 1 << 16
+
+
+def labels_of(caller: str, given: Any) -> Any:
+    """As integers. A masked one is in no group."""
+    labels = arrays.operand(f"{caller}: labels", given)
+    if labels.dtype.kind not in "iu" and labels.size:
+        raise TypeError(
+            f"{caller}: labels must be integers, not {labels.dtype}; number them with "
+            "np.unique(labels, return_inverse=True)"
+        )
+    if isinstance(labels, np.ma.MaskedArray) or labels.dtype.kind not in "iu":
+        return np.ma.filled(labels.astype(np.int64), -1)
+    return labels
+
+
+def grouping_of(caller: str, labels: Array, size: int | None) -> Grouping:
+    grouping = Grouping(labels, size or 0)
+    largest = grouping.largest()
+    if size is None:
+        grouping.size = largest + 1
+    elif largest >= size:
+        raise ValueError(f"{caller}: the label {largest} is not below size={size}")
+    return grouping
+
+
+@dataclasses.dataclass(frozen=True)
+class Groups(Over):
+    """A run goes ``by`` a ``Grouping``. The groups take the place of the first reduced axis."""
+
+    chunking, rereads_results = Chunking.BY_GROUP, True
+
+    axis: int | Shape | None
+    labels_shape: Shape
+    size: int
+    keepdims: bool
+    fill: Number | None
+
+    @classmethod
+    def of(cls, caller: str, axis: Any, keepdims: Any, shape: Shape, size: int, fill: Any) -> Self:
+        value = None if fill is None else Number.of(arrays.scalar(caller, "fill", fill))
+        keeps = keepdims is not NO_VALUE and bool(keepdims)
+        return cls(frozen_axis(caller, axis), shape, size, keeps, value)
+
+    def check(self, call: Call, aligned: Aligned) -> None:
+        (operands, shape, axes), caller = aligned, call.caller
+        if not axes:
+            raise ValueError(f"{caller}: there is no axis to group along, in shape {shape}")
+        if self.labels_shape != (expected := tuple(shape[axis] for axis in axes)):
+            raise ValueError(
+                f"{caller}: labels have shape {self.labels_shape}, but the reduced axes {axes} of "
+                f"x have {expected}; axis= says which axes the labels lie along"
+            )
+        call.check_slices((1,), (0,), "where" in operands)
+        # One stray label must not take the machine's memory: a result, and what indexes each group.
+        is_lazy = any(map(arrays.is_chunked, operands.values()))
+        slices = 1 if is_lazy else math.prod(reduced_shape(shape, axes, False))
+        if (needed := 8 * self.size * (slices + 3)) > arrays.machine_bytes():
+            raise MemoryError(
+                f"{caller}: {self.size:,} groups need {needed / 2**30:,.1f} GiB, which is more than "
+                f"this machine has; labels go up to {self.size - 1:,}, so number them from 0"
+            )
+
+    def full_shape(self, shape: Shape, axes: Shape) -> Shape:
+        kept = reduced_shape(shape, axes, True)
+        return (*kept[: axes[0]], self.size, *kept[axes[0] + 1 :])
+
+    def shown(self, rank: int, axes: Shape) -> Shape:
+        return tuple([axis for axis in range(rank) if self.keepdims or axis not in axes[1:]])
+
+    def reducers(self, trip: Trip) -> Step:
+        return self._of_present_groups(groups.reducers, trip)
+
+    def plan(self, call: Call, trip: Trip, declared: DType, working: DType) -> Step:
+        if not isinstance(call.options, OrderOptions):
+            return self.reducers(trip)
+        return self._of_present_groups(
+            functools.partial(_statistic, call.options, call.skipna), trip
+        )
+
+    def _of_present_groups(self, plan: Callable[[Trip], Step], trip: Trip) -> Step:
+        """If nearly every group is empty, only the others are reduced, and one that is."""
+        if self.size <= max(4 * math.prod(self.labels_shape) + 1, _FEW_GROUPS):
+            return plan(trip)
+        view, axis = trip.viewer(), trip.axes[0] - len(trip.inputs.shape)
+
+        def step(given: tuple[Array, ...], grouping: Grouping) -> Any:
+            whole, present = view(given), groups.present(grouping)
+            few = [result.take(np.append(present, 0), axis) for result in whole.results]
+            part = whole._replace(results=few)
+            fault = plan(part)(part.arrays(), grouping.among(present))
+            for result, compact in zip(whole.results, few, strict=True):
+                spread(compact, present, result, axis)
+            return fault
+
+        return step
+
+    def _has_value(self, call: Call, dtype: DType) -> bool:
+        """Whether the kernels give an empty group its result."""
+        is_nan = call.skipna and not is_integer(dtype)
+        return is_nan or (call.answers_empty_slices and not call.options.needs_an_element(dtype))
+
+    def fills_in(self, call: Call, dtype: DType) -> bool:
+        return self.fill is not None or not self._has_value(call, dtype)
+
+    def can_fail(self, call: Call, dtype: DType) -> bool:
+        return self.fill is None and is_integer(dtype) and not self._has_value(call, dtype)
+
+    def absent(self, rank: int, axes: Shape, by: Any) -> Array:
+        is_empty = np.ones(self.size, bool)
+        is_empty[_present(by)] = False
+        return is_empty.reshape([-1 if axis == axes[0] else 1 for axis in range(rank)])
+
+    def result_type(self, call: Call, plain: DType, out: Any, has_gaps: bool) -> DType:
+        if self.fill is not None:
+            arrays.fill_value(call.caller, self.fill.value, plain)
+        return plain
+
+    def fill_in(
+        self, call: Call, result: Array, dtype: DType, rank: int, mask: Any, by: Any
+    ) -> Any:
+        if mask is None and not self.fill and len(_present(by)) == self.size:
+            return None
+        absent = self.absent(rank, call.axes(rank), by)
+        is_empty = call.beside(absent, result)
+        if self.fill is not None:
+            is_empty = result < 0 if call.spec.reducer.indexed else is_empty
+            fill = arrays.fill_value(call.caller, self.fill.value, dtype)
+            np.copyto(result, fill, "unsafe", is_empty)
+            return None if mask is None else mask & ~is_empty
+        if self.can_fail(call, dtype) and mask is None and result.size:
+            raise ValueError(
+                f"{call.caller}: group {by.first + absent.argmax()} is empty, and so has no "
+                "result; pass fill="
+            )
+        if not (is_integer(dtype) or self._has_value(call, dtype)):
+            np.copyto(result, arrays.fill_value(call.caller, None, dtype), "unsafe", is_empty)
+        return None if mask is None else mask | is_empty
+
+
+def _present(by: Any) -> Array:
+    """A Dask task has no labels by the end, and knows which groups they had."""
+    return groups.present(by) if isinstance(by, Grouping) else by.present
+
+
+def spread(compact: Array, present: Array, whole: Array, axis: int) -> None:
+    """``compact`` has the results of the groups that are ``present``, and then of an empty one."""
+    source, target = np.moveaxis(compact, axis, 0), np.moveaxis(whole, axis, 0)
+    if len(present) < len(target):
+        target[...] = source[-1:]
+    target[present] = source[:-1]
+
+
+def _statistic(options: OrderOptions, skipna: bool, trip: Trip) -> Step:
+    """A group that is too large for a worker is taken as a huge slice, with the rest left out."""
+    most, view = ordering.longest_group(trip.inputs), trip.viewer()
+    is_tiny = math.prod(trip.inputs.shape) <= FEW  # so one plan may as well serve any labels
+
+    def longest(_: Any, by: Grouping) -> tuple[int, int]:
+        return max(by.labels.size if is_tiny else by.index().longest, 1), by.size
+
+    def plan(trip: Trip, known: tuple[int, int]) -> Step:
+        return options.plan(trip, skipna, groups=Ragged(*known))
+
+    gathered = engine.by_facts(trip, longest, plan)
+
+    def step(given: tuple[Array, ...], grouping: Grouping) -> Any:
+        if grouping.index().longest <= most:
+            return gathered(given, grouping)
+        huge, (inputs, axes, results, *_) = np.flatnonzero(grouping.sizes() > most), view(given)
+        fault = gathered(given, grouping.without(huge))
+        kept = [axis for axis in range(len(inputs.shape)) if axis not in axes]
+        for group in huge:
+            where = np.expand_dims(grouping.labels == group, kept)
+            where = where if inputs.where is None else where & inputs.where
+            place = (*[slice(None)] * (1 + axes[0]), slice(group, group + 1))
+            alone = Trip(inputs._replace(where=where), axes, [result[place] for result in results])
+            fault |= options.plan(alone, skipna)(alone.arrays(), None)
+        return fault
+
+    return step

@@ -1,0 +1,152 @@
+"""Results that need more than one chunk at once. The pieces are joined, and run as in memory."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import functools
+import itertools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+
+from nd4numba import arrays
+from nd4numba.core.call import Aligned, Call
+from nd4numba.shape import Shape, slice_length
+
+from .chunks import (
+    block_key,
+    chunk_grid,
+    chunked,
+    fitted,
+    in_memory,
+    meta_of,
+    separated,
+    taken_in,
+)
+
+JOINED_BYTES = 128 << 20  # of a chunk that is made of whole slices
+
+Piece = tuple[int, slice]  # the number of a chunk along an axis, and some of its rows
+
+
+def _worker_bytes() -> float:
+    """The memory of the smallest worker of the cluster, or else of this machine."""
+    if "distributed" in sys.modules:
+        with contextlib.suppress(ValueError):  # there is no client
+            workers = sys.modules["distributed"].get_client().scheduler_info()["workers"].values()
+            if limits := [worker["memory_limit"] for worker in workers if worker["memory_limit"]]:
+                return min(limits)
+    return arrays.machine_bytes()
+
+
+def in_whole_slices(caller: str, parts: Sequence[Any], axes: Shape) -> list[Any]:
+    """The operands, with one chunk along each of the ``axes``."""
+    grid = chunk_grid(parts)
+    if all(len(grid[axis]) == 1 for axis in axes):
+        return list(parts)
+    size = sum(slice_length(part.shape, axes) * part.itemsize for part in parts)
+    if 2 * size > (room := _worker_bytes()):  # its chunks are held while they are joined
+        raise ValueError(
+            f"{caller}: one slice takes {size / 2**30:,.2f} GiB, and a worker with "
+            f"{room / 2**30:,.2f} GiB cannot join its chunks; reduce fewer axes, or estimate "
+            "quantiles from a histogram, which merges partial results"
+        )
+    shape, limit = tuple(map(sum, grid)), min(JOINED_BYTES, room // 16)
+    wanted = tuple(-1 if axis in axes or 0 in shape else "auto" for axis in range(len(grid)))
+    grid = da.core.normalize_chunks(wanted, shape, limit, parts[0].dtype, grid)
+    return [fitted(part, grid) for part in parts]
+
+
+def _of_chunk(call: Call, names: Sequence[str], *blocks: Any) -> tuple[Any, ...]:
+    return tuple(in_memory(call, taken_in(call.caller, names, blocks)))
+
+
+def whole_slices(call: Call, aligned: Aligned) -> list[Any]:
+    operands, shape, axes = aligned
+    dtypes, parts = (
+        call.output_types(operands),
+        chunked(call.caller, list(operands.values()), len(shape), True),
+    )
+    parts = in_whole_slices(call.caller, parts, axes)
+    chunks = tuple((1,) if axis in axes else sizes for axis, sizes in enumerate(chunk_grid(parts)))
+    task, meta = functools.partial(_of_chunk, call, list(operands)), meta_of(len(shape), object)
+    together = da.map_blocks(task, *parts, chunks=chunks, meta=meta, token=call.spec.name)
+    return separated(together, call, dtypes, parts)
+
+
+def _on_pieces(task: Any, caller: str, axis: int, rows: Sequence[slice], *operands: Any) -> Any:
+    """An operand is a list of chunks, or one alone if it is broadcast along the axis."""
+
+    def join(chunks: Any) -> Any:
+        if not isinstance(chunks, list):
+            return chunks
+        pairs = zip(chunks, rows, strict=True)
+        pieces = [
+            arrays.operand(caller, chunk)[(*[slice(None)] * axis, own)] for chunk, own in pairs
+        ]
+        concatenate: Any = np.ma.concatenate if arrays.is_masked(pieces) else np.concatenate
+        return pieces[0] if len(pieces) == 1 else concatenate(pieces, axis)
+
+    return task(*map(join, operands))
+
+
+def from_pieces(
+    call: Call, parts: Sequence[Any], axis: int, chunks: Sequence[Shape],
+    tasks: Sequence[tuple[Any, Sequence[Piece]]],
+) -> Any:  # fmt: skip
+    """An array of objects with these ``chunks``. Each along the ``axis`` has a task, which is given
+    its pieces of each operand, joined."""
+    name, layer = f"{call.spec.name}-{tokenize(call, tasks, parts)}", dict[Any, Any]()
+    for block in np.ndindex(*map(len, chunks)):
+        task, pieces = tasks[block[axis]]
+        blocks = [(*block[:axis], number, *block[axis + 1 :]) for number, _ in pieces]
+        keys = [
+            [block_key(x, b) for b in blocks] if x.shape[axis] != 1 else block_key(x, block)
+            for x in parts
+        ]
+        rows = [rows for _, rows in pieces]
+        layer[(name, *block)] = (
+            functools.partial(_on_pieces, task, call.caller, axis, rows),
+            *keys,
+        )
+    graph = HighLevelGraph.from_collections(name, layer, parts)
+    return da.Array(graph, name, tuple(chunks), meta=meta_of(len(chunks), object))
+
+
+def _inner(
+    call: Call, names: Sequence[str], first: int, rows: slice, *blocks: Any
+) -> tuple[Any, ...]:
+    """The ``blocks`` start at the position ``first``, and these ``rows`` of them are wanted."""
+    (axis,), results = (
+        call.axes(blocks[0].ndim),
+        in_memory(call, taken_in(call.caller, names, blocks), first),
+    )
+    return tuple(
+        result[(..., rows, *[slice(None)] * (blocks[0].ndim - axis - 1))] for result in results
+    )
+
+
+def with_halo(call: Call, aligned: Aligned) -> list[Any]:
+    """Each chunk takes the rows that it reaches from any of its neighbours."""
+    (operands, shape, (axis,)), (before, after) = aligned, call.over.reach
+    dtypes, parts = (
+        call.output_types(operands),
+        chunked(call.caller, list(operands.values()), len(shape), True),
+    )
+    grid, tasks = chunk_grid(parts), []
+    edges = list(itertools.accumulate(grid[axis], initial=0))
+    for start, end in itertools.pairwise(edges):
+        first, last = max(0, start - before), min(edges[-1], end + after)
+        reached = range(bisect.bisect(edges, first) - 1, bisect.bisect_left(edges, last)) or [0]
+        pieces = [(n, slice(max(0, first - edges[n]), last - edges[n])) for n in reached]
+        task = functools.partial(
+            _inner, call, list(operands), first, slice(start - first, end - first)
+        )
+        tasks.append((task, pieces))
+    return separated(from_pieces(call, parts, axis, grid, tasks), call, dtypes, parts)

@@ -1,1 +1,0 @@
-"""Order statistics above the kernels: their options, and their route in memory."""
