@@ -40,6 +40,7 @@ Array = NDArray[Any]
 
 NO_VALUE: Any = np._NoValue  # NumPy's "not given"
 PYTHON_NUMBERS = (bool, int, float, complex)
+_BARE = {np.ndarray, type(None), *PYTHON_NUMBERS}  # with no unit and no labels
 
 
 class Symbol:
@@ -104,7 +105,8 @@ def operands(
     With ``joins``, ``x`` and ``y`` broadcast against each other.
     """
     found = {key: value for key, value in given.items() if value is not None}
-    if len(found) > 1 or numbers:
+    others = numbers.values() if numbers else ()
+    if (len(found) > 1 or numbers) and not _BARE.issuperset(map(type, (*found.values(), *others))):
         measured = {key: found[key] for key in found if key not in ("weights", "where")}
         units.check(name, {**measured, **(numbers or {})})
         found = labels.lined_up(name, found, joins)

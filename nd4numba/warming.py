@@ -103,7 +103,7 @@ def _class_steps(cls: type[Op], x: Any, everything: bool) -> Iterator[Step]:
     masked = (
         everything and not issubclass(cls, RandomOp) and cls.opName() != "sufficient_statistics"
     )
-    for data in (x, np.ma.MaskedArray(x, np.eye(*x.shape, dtype=bool)))[: 1 + masked]:
+    for data in (x, np.ma.MaskedArray(x, np.eye(len(x), 2, dtype=bool)))[: 1 + masked]:
         for op in examples(cls, data):
             yield op.exec
             if isinstance(op, Reduction):

@@ -31,7 +31,7 @@ def _any_negative(inputs: Inputs, skipna: bool = False) -> bool:
     dtypes = [element_dtype("", array.dtype) for array in inputs.data]
     params, flags = [dtypes[0].type(0), np.float64(0)], {"masked": inputs.masked, "skipna": skipna}
     op = engine.bind(counts.Some, dtypes, params, formula=Test.lessThan, **flags)
-    return bool(engine.whole(op, inputs))
+    return engine.whole(op, inputs)(*inputs.arrays())
 
 
 def check_weights(call: Call, operands: Mapping[str, Any]) -> None:
@@ -93,7 +93,10 @@ def masks(
         for result, dtype in zip(results, dtypes, strict=True)
     ]
     if call.can_fail(has_where):
-        indices, hidden = results[-1], (np.asarray(finished[-1]),) if np.any(finished[-1]) else ()
+        indices, hidden = (
+            results[-1],
+            (np.asarray(finished[-1]),) if finished[-1] is not None and finished[-1].any() else (),
+        )
         if _any_negative(Inputs(indices.shape, (indices,), masks=hidden)):
             raise ValueError(f"{call.caller}: {call.options.failure(call)}")
     return [one if one is None or one is np.ma.nomask else np.array(one) for one in finished]

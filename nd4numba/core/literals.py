@@ -27,7 +27,7 @@ def key_of(values: Iterable[Any]) -> tuple[Any, ...] | None:
         if (kind := type(value)) in EXACT:
             key.append(value)
         elif kind is bool or kind is float:  # True is 1, and so is 1.0; -0.0 is 0.0
-            key.append((kind, repr(value)))
+            key.append((kind, value or repr(value)))
         elif (kind is tuple or kind is list) and len(value) <= _LONGEST:
             if (items := key_of(value)) is None:
                 return None

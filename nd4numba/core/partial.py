@@ -6,7 +6,6 @@ Dask's tasks and an ``Accumulator`` both hold a :class:`PartialResult`.
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from nd4numba import arrays
 from nd4numba.arrays import Array, data_of
 from nd4numba.dtypes import DType, element_dtype, is_time, promote
 from nd4numba.kernels.plans import partials
-from nd4numba.kernels.plans.engine import Bound, Step, Trip
+from nd4numba.kernels.plans.engine import Bound, Trip, launching
 from nd4numba.kernels.plans.partials import Partial
 from nd4numba.kernels.runtime.memo import recall, remember
 from nd4numba.shape import slice_length
@@ -145,8 +144,15 @@ class Accumulating:
         self.forms = [(blank.fields, blank.capacity, blank.memory.size) for blank in blanks]
         self.full_shape = blanks[0].shape
         trip = partials.into(Trip(inputs, self.axes, (), ops), blanks)
-        trip = envelope.stretch(trip) if envelope else trip
-        self.step: Step | None = over.reducers(trip) if math.prod(blanks[0].shape) else None
+        self.step = (
+            over.reducers(envelope.stretch(trip) if envelope else trip)
+            if blanks[0].capacity
+            else None
+        )
+        self.finds_fields = hasattr(self.step, "job")  # which saves making a view of each
+        if job := getattr(self.step, "job", None):
+            wholes = [*inputs.arrays(), *(blank.memory for blank in blanks for _ in blank.fields)]
+            self.step = launching(job.within(wholes, trip.arrays()), ops)
 
     @classmethod
     def of(
@@ -171,9 +177,14 @@ class Accumulating:
             masks = arrays.masks_of(given)
             emptied = self.find_emptied(masks, by) if self.find_emptied else emptied
             given = [*map(data_of, given), *masks]
-        made = [Partial(fields, self.full_shape, capacity, np.zeros(size, np.uint8)) for fields, capacity, size in self.forms]
-        for partial in made:
-            given += partial.arrays().values()
+        made = []
+        for fields, capacity, size in self.forms:
+            made.append(
+                partial := Partial(fields, self.full_shape, capacity, np.zeros(size, np.uint8))
+            )
+            given += (
+                [partial.memory] * len(fields) if self.finds_fields else partial.arrays().values()
+            )
         if self.step:
             self.step(tuple(given), by)
         return PartialResult(kernels, made, emptied, self.is_masked, length)

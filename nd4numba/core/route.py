@@ -108,7 +108,7 @@ def reduce(
     ``reverse``.
 
     Describing a call takes as long as a small reduction. So the memo also knows a step by the bare
-    arguments, where these are a plain array and values that cannot be misread as keys.
+    arguments, where these are plain arrays and values that cannot be misread as keys.
     """
     asked: Any = values
     for value in values:
@@ -116,7 +116,11 @@ def reduce(
             asked = key_of(values)
             break
     axes = axis if axis is None or type(axis) is int else key_of((axis,)) or NO_VALUE
-    is_bare = where is True and weights is y is None and asked is not None and axes is not NO_VALUE
+    is_bare = where is True and weights is None and asked is not None and axes is not NO_VALUE
+    if y is not None:
+        is_bare = (
+            is_bare and out is None and _layout(y) == _layout(x) and type(x) is type(y) is ndarray
+        )
     bare: Any = None
     is_matrix = False
     if type(x) is not ndarray:
@@ -139,7 +143,7 @@ def reduce(
                 step((x, out), None)
                 return out
             result = empty(shape := shape_for(shape), result_type)
-            step((x, result), None)
+            step((x, result) if y is None else (x, y, result), None)
             return result if shape else result[()]
 
     weights, out = None if weights is NO_VALUE else weights, None if out is NO_VALUE else out

@@ -80,7 +80,10 @@ def envelope_of(calls: Sequence[Call], operands: Operands) -> Envelope | None:
         return None
     if x.size <= TINY and type(over) is Axes and _are_tiny(calls, operands):
         return Envelope(0, x.ndim, x.ndim < 3 or x.flags.c_contiguous)
-    return None if any(call.spec.is_order_statistic for call in calls) else any_length(operands)
+    for call in calls:
+        if call.spec.is_order_statistic:
+            return None
+    return any_length(operands)
 
 
 def _are_tiny(calls: Sequence[Call], operands: Operands) -> bool:

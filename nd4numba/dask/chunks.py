@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.core import flatten
+from dask.highlevelgraph import HighLevelGraph
 
 from nd4numba import arrays
 from nd4numba.arrays import Array
@@ -123,25 +123,62 @@ def scalar_if_0d(result: Any) -> Any:
     return result if result.ndim else result[()]
 
 
-def separated(
-    together: Any, call: Call, dtypes: Sequence[DType], parts: Sequence[Any], pick: Any = None
-) -> list[Any]:
-    """A call's outputs, from an array of objects with the chunks of its full shape. Each is a tuple
-    of the outputs' chunks, or else what ``pick`` makes the one output's chunk of."""
-    axes, every = call.result_axes(together.ndim), tuple(range(together.ndim))
-    extra = {axis: call.options.extra_shape[axis] for axis in axes if axis < 0}
-    masked = parts if call.spec.masks_result and call.over.masks_results else ()
-    return [
-        da.blockwise(
-            functools.partial(_picked, pick or operator.itemgetter(number)),
-            axes, together, every, new_axes=extra, meta=meta_of(len(axes), dtype, masked),
-            token="finalize", align_arrays=False,
+class Output(NamedTuple):
+    """One of a call's. ``pick`` makes its chunk of what a task has returned."""
+
+    call: Call
+    dtype: DType
+    pick: Callable[[Any], Any]
+
+    def meta(self, rank: int, parts: Sequence[Any]) -> Array:
+        call = self.call
+        is_masked = call.spec.masks_result and call.over.masks_results
+        return meta_of(len(call.result_axes(rank)), self.dtype, parts if is_masked else ())
+
+    def chunk(self, block: Any) -> Any:
+        """``blockwise`` wraps a block in a list for each axis that is dropped."""
+        (held,) = flatten([block])
+        return scalar_if_0d(self.pick(held))
+
+
+def outputs_of(call: Call, operands: Operands) -> list[Output]:
+    """For tasks that return a tuple of them."""
+    dtypes = call.output_types(operands)
+    return [Output(call, dtype, operator.itemgetter(n)) for n, dtype in enumerate(dtypes)]
+
+
+def separated(together: Any, outputs: Sequence[Output], parts: Sequence[Any]) -> list[Any]:
+    """From an array of objects, which has the chunks of the outputs' full shape."""
+    results, rank = [], together.ndim
+    for output in outputs:
+        axes = output.call.result_axes(rank)
+        extra = {axis: output.call.options.extra_shape[axis] for axis in axes if axis < 0}
+        keywords = {"new_axes": extra, "meta": output.meta(rank, parts), "token": "finalize"}
+        results.append(da.blockwise(output.chunk, axes, together, tuple(range(rank)), **keywords))
+    return results
+
+
+def assembled(
+    name: str, layer: dict[Any, Any], chunks: Sequence[Shape], outputs: Sequence[Output],
+    parts: Sequence[Any],
+) -> list[Any]:  # fmt: skip
+    """The same, from a ``layer`` with a task for each of those chunks. One output alone is made by
+    those very tasks, since Dask takes longer to run two than we take over a small chunk."""
+    meta = meta_of(len(chunks), object)
+    if len(outputs) == 1:
+        (output,), tasks = (
+            outputs,
+            {b: layer.pop((name, *b)) for b in np.ndindex(*map(len, chunks))},
         )
-        for number, dtype in enumerate(dtypes)
-    ]  # fmt: skip
-
-
-def _picked(pick: Callable[[Any], Any], block: Any) -> Any:
-    """``blockwise`` wraps a block in a list for each axis that is dropped."""
-    (held,) = flatten([block])
-    return scalar_if_0d(pick(held))
+        call, meta = output.call, output.meta(len(chunks), parts)
+        extra, axes = call.options.extra_shape, call.result_axes(len(chunks))
+        for block, task in tasks.items():
+            layer[(name, *(block[axis] if axis >= 0 else 0 for axis in axes))] = (
+                output.chunk,
+                task,
+            )
+        chunks = call.laid_out(chunks, [(extent,) for extent in extra])
+    made = da.Array(
+        HighLevelGraph.from_collections(name, layer, parts), name, tuple(chunks), meta=meta
+    )
+    return [made] if len(outputs) == 1 else separated(made, outputs, parts)

@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
 
 from nd4numba import arrays
 from nd4numba.arrays import Array
@@ -31,17 +30,17 @@ from nd4numba.shape import Shape
 
 from . import joined, merge
 from .chunks import (
+    assembled,
     block_key,
     chunk_grid,
     chunked,
     in_memory,
-    meta_of,
-    separated,
+    outputs_of,
     taken_in,
 )
 
 _MOST_READS = 4  # of a chunk, on average, by the ranges that it holds groups of
-_JOINED_AT_ONCE = 8
+_JOINED_AT_ONCE = 4
 
 
 class Range(NamedTuple):
@@ -81,16 +80,20 @@ def ranges(labels: Any, grid: Sequence[Shape], size: int) -> list[Range]:
     return [one if one.holders else one._replace(holders=blocks[:1]) for one in made]
 
 
+def _size(call: Call) -> int:
+    assert isinstance(call.over, Groups)
+    return call.over.size
+
+
 def _with_labels(call: Call, aligned: Aligned, by: Any) -> list[Any]:
     """The operands, and then the labels, with an axis for each of theirs."""
-    (operands, shape, axes), over = aligned, call.over
-    assert isinstance(over, Groups)
+    operands, shape, axes = aligned
     index = tuple(slice(None) if axis in axes else None for axis in range(len(shape)))
     if arrays.is_chunked(by):
         return chunked(call.caller, [*operands.values(), by[index]], len(shape))
     parts = chunked(call.caller, list(operands.values()), len(shape), True)
     labels = np.maximum(by.labels, -1 if by.labels.dtype.kind == "i" else 0)
-    labels = labels.astype(np.min_scalar_type(-over.size - 1))[index]
+    labels = labels.astype(np.min_scalar_type(-_size(call) - 1))[index]
     chunks = [sizes if axis in axes else (1,) for axis, sizes in enumerate(chunk_grid(parts))]
     return [*parts, da.from_array(labels, tuple(chunks))]
 
@@ -155,20 +158,17 @@ class _Reducers:
     size: int
 
     def chunk(self, block_id: Shape, first: int, end: int, *blocks: Any) -> _Held:
-        grouping = threads.alone(_grouping, self.calls[0], blocks[-1], self.size)
-        present = threads.alone(groups.present, grouping)
+        grouping = _grouping(self.calls[0], blocks[-1], self.size)
+        present = groups.present(grouping)
         held = present = present[slice(*present.searchsorted([first, end]))]
         if end - first == self.size <= 2 * len(present):  # then the labels can stay as they are
             held = np.arange(self.size)
         has_labels = np.zeros(len(held) + 1, bool)
-        has_labels[held.searchsorted(present) if held is present else present] = True
+        has_labels[slice(-1) if held is present else present] = True
         calls = tuple([_for(call, len(held) + 1, grouping.labels.shape) for call in self.calls])
-        partial = merge.partial_result(
-            calls, self.declared, blocks[:-1], self.grid, block_id, grouping.among(held)
-        )
-        return _Held(
-            partial, held - first, has_labels, calls[0].axes(len(block_id))[0], first, end - first
-        )
+        by, axis = grouping.among(held), calls[0].axes(len(block_id))[0]
+        partial = merge.partial_result(calls, self.declared, blocks[:-1], self.grid, block_id, by)
+        return _Held(partial, held - first, has_labels, axis, first, end - first)
 
     def join(self, *parts: _Held) -> _Held:
         total, *others = parts
@@ -182,19 +182,17 @@ class _Reducers:
 
 
 def reducers(calls: Sequence[Call], aligned: Aligned, by: Any) -> list[Any]:
-    (operands, shape, axes), lead = aligned, leading(calls)
+    (operands, _, axes), lead = aligned, leading(calls)
     declared, parts = Kernels.declared(calls, operands), _with_labels(lead, aligned, by)
-    grid, size = chunk_grid(parts), lead.over.full_shape(shape, axes)[axes[0]]
+    grid, size = chunk_grid(parts), _size(lead)
     made = ranges(getattr(by, "labels", by), [grid[axis] for axis in axes], size)
     steps, chunks = _Reducers(calls, declared, grid, size), _result_chunks(grid, axes, made)
     name, layer = f"{lead.spec.name}-{tokenize(steps, parts)}", dict[Any, Any]()
     for block in np.ndindex(*map(len, chunks)):
         (first, end, holders), tasks = made[block[axes[0]]], list[Any]()
         for holder in holders:
-            source = tuple(
-                dict(zip(axes, holder, strict=True)).get(*one) for one in enumerate(block)
-            )
-            task = functools.partial(steps.chunk, source, first, end)
+            source = tuple(holder[axes.index(a)] if a in axes else n for a, n in enumerate(block))
+            task = functools.partial(threads.alone, steps.chunk, source, first, end)
             tasks.append((task, *(block_key(x, source) for x in parts)))
         while len(tasks) > 1:
             keys = [(f"partial-{name}", len(layer) + number) for number in range(len(tasks))]
@@ -202,50 +200,38 @@ def reducers(calls: Sequence[Call], aligned: Aligned, by: Any) -> list[Any]:
             starts = range(0, len(keys), _JOINED_AT_ONCE)
             tasks = [(steps.join, *keys[start : start + _JOINED_AT_ONCE]) for start in starts]
         layer[(name, *block)] = tasks[0]
-    graph = HighLevelGraph.from_collections(name, layer, parts)
-    together = da.Array(graph, name, chunks, meta=meta_of(len(shape), object))
-    return merge.finalized(together, calls, declared, parts[:-1])
+    return assembled(name, layer, chunks, merge.finalized(calls, declared), parts)
 
 
-def _of_range(
-    call: Call, names: Sequence[str], size: int, first: int, end: int, *blocks: Any
-) -> Any:
+def _of_range(call: Call, names: Sequence[str], size: int, wanted: range, *blocks: Any) -> Any:
     labels = threads.alone(_grouping, call, blocks[-1], size).labels
-    if end - first < size:
-        labels = np.where(labels < end, labels.astype(np.int64) - first, -1)
-    operands, grouping = (
-        taken_in(call.caller, names, blocks[:-1]),
-        Grouping(labels, end - first, first),
-    )
-    return tuple(in_memory(_for(call, end - first, labels.shape), operands, grouping))
+    if len(wanted) < size:
+        labels = np.where(labels < wanted.stop, labels.astype(np.int64) - wanted.start, -1)
+    call, by = _for(call, len(wanted), labels.shape), Grouping(labels, len(wanted), wanted.start)
+    return tuple(in_memory(call, taken_in(call.caller, names, blocks[:-1]), by))
 
 
 def statistic(call: Call, aligned: Aligned, by: Any) -> list[Any]:
     """Each range joins its rows of its holders. If those would be too many, slices are joined."""
-    (operands, shape, axes), dtypes = aligned, call.output_types(aligned.operands)
+    (operands, shape, axes), labels = aligned, getattr(by, "labels", by)
     parts = joined.in_whole_slices(call.caller, _with_labels(call, aligned, by), axes[1:])
-    grid, size, labels = (
-        chunk_grid(parts),
-        call.over.full_shape(shape, axes)[axes[0]],
-        getattr(by, "labels", by),
-    )
-    made, pieces = ranges(labels, [grid[axis] for axis in axes], size), [[(0, slice(None))]]
+    grid, size = [chunk_grid(parts)[axis] for axis in axes], _size(call)
+    made, pieces, is_too_large = ranges(labels, grid, size), [], True
     if len(made) > 1:
-        chunks = _label_chunks(labels, [grid[axis] for axis in axes])
+        chunks = _label_chunks(labels, grid)
         pieces = [[(block[0], _rows(chunks[block], one)) for block in one.holders] for one in made]
-        most = max(sum(rows.stop - rows.start for _, rows in own) for own in pieces)
-        row_bytes = math.prod(parts[0].chunksize) // parts[0].chunksize[axes[0]] * parts[0].itemsize
-    if len(made) == 1 or (most > 2 * max(grid[axes[0]]) and most * row_bytes > joined.JOINED_BYTES):
+        share = max(sum(rows.stop - rows.start for _, rows in some) for some in pieces) / max(
+            grid[0]
+        )
+        chunk_bytes = math.prod(parts[0].chunksize) * parts[0].itemsize
+        is_too_large = share > 2 and share * chunk_bytes > joined.JOINED_BYTES
+    if is_too_large:
         parts = joined.in_whole_slices(call.caller, parts, axes)
-        made, pieces = [Range(0, size, [])], [[(0, slice(None))]]
+        made, pieces = [Range(0, size, [])], [[(0, slice(0, shape[axes[0]]))]]
     task = functools.partial(_of_range, call, list(operands), size)
-    tasks = [
-        (functools.partial(task, *one[:2]), own) for one, own in zip(made, pieces, strict=True)
-    ]
-    together = joined.from_pieces(
-        call, parts, axes[0], _result_chunks(chunk_grid(parts), axes, made), tasks
-    )
-    return separated(together, call, dtypes, parts[:-1])
+    tasks = [functools.partial(task, range(one.first, one.end)) for one in made]
+    outputs, cut = outputs_of(call, operands), _result_chunks(chunk_grid(parts), axes, made)
+    return joined.from_pieces(outputs, parts, axes[0], cut, list(zip(tasks, pieces, strict=True)))
 
 
 def _rows(labels: Array, wanted: Range) -> slice:

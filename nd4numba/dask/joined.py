@@ -13,19 +13,21 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
 
 from nd4numba import arrays
 from nd4numba.core.call import Aligned, Call
 from nd4numba.shape import Shape, slice_length
 
 from .chunks import (
+    Output,
+    assembled,
     block_key,
     chunk_grid,
     chunked,
     fitted,
     in_memory,
     meta_of,
+    outputs_of,
     separated,
     taken_in,
 )
@@ -68,16 +70,13 @@ def _of_chunk(call: Call, names: Sequence[str], *blocks: Any) -> tuple[Any, ...]
 
 
 def whole_slices(call: Call, aligned: Aligned) -> list[Any]:
-    operands, shape, axes = aligned
-    dtypes, parts = (
-        call.output_types(operands),
-        chunked(call.caller, list(operands.values()), len(shape), True),
-    )
+    (operands, shape, axes), outputs = aligned, outputs_of(call, aligned.operands)
+    parts = chunked(call.caller, list(operands.values()), len(shape), True)
     parts = in_whole_slices(call.caller, parts, axes)
     chunks = tuple((1,) if axis in axes else sizes for axis, sizes in enumerate(chunk_grid(parts)))
     task, meta = functools.partial(_of_chunk, call, list(operands)), meta_of(len(shape), object)
     together = da.map_blocks(task, *parts, chunks=chunks, meta=meta, token=call.spec.name)
-    return separated(together, call, dtypes, parts)
+    return separated(together, outputs, parts)
 
 
 def _on_pieces(task: Any, caller: str, axis: int, rows: Sequence[slice], *operands: Any) -> Any:
@@ -97,11 +96,12 @@ def _on_pieces(task: Any, caller: str, axis: int, rows: Sequence[slice], *operan
 
 
 def from_pieces(
-    call: Call, parts: Sequence[Any], axis: int, chunks: Sequence[Shape],
+    outputs: Sequence[Output], parts: Sequence[Any], axis: int, chunks: Sequence[Shape],
     tasks: Sequence[tuple[Any, Sequence[Piece]]],
-) -> Any:  # fmt: skip
-    """An array of objects with these ``chunks``. Each along the ``axis`` has a task, which is given
-    its pieces of each operand, joined."""
+) -> list[Any]:  # fmt: skip
+    """Each of the result's ``chunks`` along the ``axis`` has a task, which is given its pieces of
+    each operand, joined."""
+    call = outputs[0].call
     name, layer = f"{call.spec.name}-{tokenize(call, tasks, parts)}", dict[Any, Any]()
     for block in np.ndindex(*map(len, chunks)):
         task, pieces = tasks[block[axis]]
@@ -110,43 +110,28 @@ def from_pieces(
             [block_key(x, b) for b in blocks] if x.shape[axis] != 1 else block_key(x, block)
             for x in parts
         ]
-        rows = [rows for _, rows in pieces]
-        layer[(name, *block)] = (
-            functools.partial(_on_pieces, task, call.caller, axis, rows),
-            *keys,
-        )
-    graph = HighLevelGraph.from_collections(name, layer, parts)
-    return da.Array(graph, name, tuple(chunks), meta=meta_of(len(chunks), object))
+        run = functools.partial(_on_pieces, task, call.caller, axis, [rows for _, rows in pieces])
+        layer[(name, *block)] = (run, *keys)
+    return assembled(name, layer, chunks, outputs, parts)
 
 
-def _inner(
-    call: Call, names: Sequence[str], first: int, rows: slice, *blocks: Any
-) -> tuple[Any, ...]:
+def _inner(call: Call, names: Sequence[str], first: int, rows: slice, *blocks: Any) -> Any:
     """The ``blocks`` start at the position ``first``, and these ``rows`` of them are wanted."""
-    (axis,), results = (
-        call.axes(blocks[0].ndim),
-        in_memory(call, taken_in(call.caller, names, blocks), first),
-    )
-    return tuple(
-        result[(..., rows, *[slice(None)] * (blocks[0].ndim - axis - 1))] for result in results
-    )
+    results = in_memory(call, taken_in(call.caller, names, blocks), first)
+    inner_axes = blocks[0].ndim - call.axes(blocks[0].ndim)[0] - 1
+    return tuple(result[(..., rows, *[slice(None)] * inner_axes)] for result in results)
 
 
 def with_halo(call: Call, aligned: Aligned) -> list[Any]:
     """Each chunk takes the rows that it reaches from any of its neighbours."""
     (operands, shape, (axis,)), (before, after) = aligned, call.over.reach
-    dtypes, parts = (
-        call.output_types(operands),
-        chunked(call.caller, list(operands.values()), len(shape), True),
-    )
+    parts = chunked(call.caller, list(operands.values()), len(shape), True)
     grid, tasks = chunk_grid(parts), []
     edges = list(itertools.accumulate(grid[axis], initial=0))
     for start, end in itertools.pairwise(edges):
         first, last = max(0, start - before), min(edges[-1], end + after)
         reached = range(bisect.bisect(edges, first) - 1, bisect.bisect_left(edges, last)) or [0]
         pieces = [(n, slice(max(0, first - edges[n]), last - edges[n])) for n in reached]
-        task = functools.partial(
-            _inner, call, list(operands), first, slice(start - first, end - first)
-        )
-        tasks.append((task, pieces))
-    return separated(from_pieces(call, parts, axis, grid, tasks), call, dtypes, parts)
+        rows = slice(start - first, end - first)
+        tasks.append((functools.partial(_inner, call, list(operands), first, rows), pieces))
+    return from_pieces(outputs_of(call, operands), parts, axis, grid, tasks)

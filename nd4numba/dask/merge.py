@@ -23,11 +23,13 @@ from nd4numba.options.order import Top
 from nd4numba.shape import Shape
 
 from .chunks import (
+    Output,
     chunk_grid,
     chunked,
     in_memory,
     index_in_whole,
     meta_of,
+    outputs_of,
     separated,
     taken_in,
 )
@@ -79,11 +81,10 @@ def _merged(steps: Any, name: str, parts: Sequence[Any], axes: Shape) -> Any:
     )
 
 
-def finalized(together: Any, calls: Sequence[Call], declared: Kernels, parts: Any) -> list[Any]:
-    """From an array of objects that have a ``result`` for each call."""
-    picks = (functools.partial(_result, call, number) for number, call in enumerate(calls))
-    each = zip(calls, declared.results, picks, strict=True)
-    return [separated(together, call, [dtype], parts, pick)[0] for call, dtype, pick in each]
+def finalized(calls: Sequence[Call], declared: Kernels) -> list[Output]:
+    """For tasks that return something with a ``result`` for each call."""
+    pairs = enumerate(zip(calls, declared.results, strict=True))
+    return [Output(call, dtype, functools.partial(_result, call, n)) for n, (call, dtype) in pairs]
 
 
 def _result(call: Call, number: int, partial: Any) -> Any:
@@ -95,7 +96,9 @@ def reducers(calls: Sequence[Call], aligned: Aligned, _: None) -> list[Any]:
     is_indexed = any(call.spec.reducer.indexed for call in calls)
     parts = chunked(calls[0].caller, list(operands.values()), len(shape), is_indexed)
     steps = _Reducers(tuple(calls), declared, chunk_grid(parts))
-    return finalized(_merged(steps, calls[0].spec.name, parts, axes), calls, declared, parts)
+    return separated(
+        _merged(steps, calls[0].spec.name, parts, axes), finalized(calls, declared), parts
+    )
 
 
 def _count(call: Call, names: Sequence[str], *blocks: Any) -> Any:
@@ -173,4 +176,4 @@ def top(call: Call, aligned: Aligned) -> list[Any]:
     together = _merged(ranking, "topk", parts, axes).map_blocks(
         ranking.finalize, meta=meta_of(len(shape), object)
     )
-    return separated(together, call, call.output_types(operands), parts)
+    return separated(together, outputs_of(call, operands), parts)

@@ -12,7 +12,8 @@ from nd4numba.arrays import NO_VALUE, Array, Symbol
 from nd4numba.core import literals, route
 from nd4numba.core.call import Call, Operands, describe
 from nd4numba.core.over.axes import Axes
-from nd4numba.dtypes import FLOAT64, DType, element_dtype, is_complex, is_time, limits
+from nd4numba.core.sharing import TINY
+from nd4numba.dtypes import FLOAT64, NATIVE, DType, element_dtype, is_complex, is_time, limits
 from nd4numba.foreign import units
 from nd4numba.options import bins as edges_of
 from nd4numba.options.order import Histogram
@@ -57,25 +58,18 @@ def histogram(
     (array([[3, 0],
            [0, 3]]), array([1., 3., 5.]))
     """
-    is_plain = type(x) is np.ndarray and type(bins) is int and range is None
-    if not is_plain:
+    if type(x) is not np.ndarray or type(bins) not in (int, np.ndarray) or range is not None:
         units.check(_NAME, {"x": x, "bins": bins, "range": range})
     if weights is not None:
         weights = placed_weights(_NAME, x, weights, axis)
-    given = {
-        "x": arrays.required(_NAME, x),
-        "weights": weights,
-        "where": None if where is True else where,
-    }
-    operands = arrays.operands(_NAME, given)
-    edges, covers = _edges(operands, bins, range, skipna)
-    weights, out = operands.get("weights"), None if out is NO_VALUE else out
-    calls = literals.parsed(
-        _calls, max(0, len(edges) - 1), covers, axis, keepdims, weights is not None
-    )
+    operands = route.take_in(_ANY_HISTOGRAM, x, None, weights, where, None, None)
+    (edges, covers), weights = _edges(operands, bins, range, skipna), operands.get("weights")
+    is_weighted, out = weights is not None, None if out is NO_VALUE else out
+    calls = literals.parsed(_calls, max(0, len(edges) - 1), covers, axis, keepdims, is_weighted)
 
     def count(out: Any, **changed: Any) -> Any:
-        return route.run(calls, operands | changed, (out,), edges)[0]
+        chosen = route.route(calls, operands | changed, outs := None if out is None else (out,))
+        return chosen.run(operands | changed, outs, edges)[0]
 
     if weights is not None and is_complex(weights.dtype):
         counts = count(None, weights=weights.real) + 1j * count(None, weights=weights.imag)
@@ -99,33 +93,40 @@ def _calls(bins: int, covers: bool, axis: Axis, keepdims: Any, is_weighted: bool
     return (describe(spec.HISTOGRAM, _NAME, Histogram(bins, covers), over, weighted=is_weighted),)
 
 
+(_ANY_HISTOGRAM,) = _calls(1, False, None, False, False)
+
+
 def _edges(operands: Operands, bins: Any, span: Any, skipna: bool) -> tuple[Any, bool]:
     """The edges, and whether they came from the data."""
-    dtype = element_dtype(_NAME, operands["x"].dtype)
-    if is_complex(dtype) or any(isinstance(array, Symbol) for array in operands.values()):
-        return np.arange(2), False  # the route will say why these are refused
-    if is_time(dtype) or (not isinstance(bins, str | int) and np.ndim(bins)):
+    x = operands["x"]
+    is_alone = type(x) is np.ndarray and len(operands) == 1
+    dtype = x.dtype if x.dtype in NATIVE else element_dtype(_NAME, x.dtype)
+    if is_complex(dtype) or (
+        not is_alone and any(isinstance(a, Symbol) for a in operands.values())
+    ):
+        return np.arange(2), False  # the route will say why it is refused
+    if is_time(dtype) or (type(bins) not in (int, str) and np.ndim(bins)):
         return edges_of.given_edges(_NAME, bins, dtype), False
     if isinstance(bins, str):
         return edges_of.numpy_edges(_NAME, _counted(operands, skipna), bins, span), span is None
     bins = arrays.whole_number(_NAME, "bins", bins, least=1)
     if span is not None:
-        return edges_of.equal_edges(_NAME, span, dtype, bins, False), False
-
+        return edges_of.over_range(_NAME, span, dtype, bins), False
+    if is_alone and 0 < x.size <= TINY and not skipna:  # two trips are quicker to start than one
+        least = route.reduce(spec.MIN, _NAME, x, None, None, None, False, True, False)
+        most = route.reduce(spec.MAX, _NAME, x, None, None, None, False, True, False)
+        return edges_of.between(_NAME, least, most, bins), True
     least, most = _extremes(operands, dtype, skipna)
     if isinstance(least, np.ndarray):
         return _spanning(least, most, bins), True
-    like = edges_of.numpy_edges(_NAME, np.empty(0, dtype), 1, None)
-    return route.adapter("dask").of_scalars(
-        _spanning, (least, most, bins), bins + 1, like.dtype
-    ), True
+    like = edges_of.numpy_edges(_NAME, np.empty(0, dtype), 1, None).dtype
+    return route.adapter("dask").of_scalars(_spanning, (least, most, bins), bins + 1, like), True
 
 
 def _spanning(least: Any, most: Any, bins: int) -> Array:
-    ends = arrays.data_of(least).item(), arrays.data_of(most).item()
-    if ends[0] > ends[1] or (np.ma.isMaskedArray(least) and np.ma.is_masked(least)):
+    if np.ma.is_masked(least) or least > most:
         return edges_of.numpy_edges(_NAME, np.empty(0, least.dtype), bins, None)
-    return edges_of.equal_edges(_NAME, ends, least.dtype, bins, True)
+    return edges_of.between(_NAME, arrays.data_of(least)[()], arrays.data_of(most)[()], bins)
 
 
 @functools.cache

@@ -37,7 +37,9 @@ class AxisOp(Op):
             given = (given,)
         elif not isinstance(given, tuple | list | range):
             given = () if given is None else np.ravel(given).tolist()
-        given = tuple([axis if type(axis) is int else axis_number(self.caller, axis) for axis in given])
+        given = tuple(
+            [axis if type(axis) is int else axis_number(self.caller, axis) for axis in given]
+        )
         raw = None if given in ((), (_WHOLE_ARRAY,)) else given
         rank = self.rank() if raw else None
         for axis in raw or ():

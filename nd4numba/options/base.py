@@ -46,7 +46,9 @@ class Options:
     @classmethod
     def among(cls, caller: str, keywords: Mapping[str, Any]) -> Self:
         """From those of the ``keywords`` that are its own."""
-        return cls.of(caller, **{key: keywords[key] for key in _keywords(cls.of) if key in keywords})
+        return cls.of(
+            caller, **{key: keywords[key] for key in _keywords(cls.of) if key in keywords}
+        )
 
     def fitted(self, call: Call) -> Self:
         """Checked against the rest of the call, and completed from it."""

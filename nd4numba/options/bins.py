@@ -23,6 +23,7 @@ from nd4numba.dtypes import (
 
 _WIDE = 2.0**53  # below this, float64 holds every integer
 _FINE = 2.0**-20  # bins this narrow, beside their edges, may be too many to tell apart
+_EDGE_TYPES = {np.dtype(code).type: FLOAT64 for code in "bBhHiIlLd"} | {np.float32: FLOAT32}
 
 
 def given_edges(caller: str, bins: Any, data: DType) -> Array:
@@ -34,7 +35,8 @@ def given_edges(caller: str, bins: Any, data: DType) -> Array:
         edges = arrays.real_numbers(caller, "bins", bins).copy()
     if edges.ndim != 1:
         raise ValueError(f"{caller}: bins must be a number or have one axis, not {edges.ndim}")
-    if not ((edges == edges).all() and (edges[:-1] <= edges[1:]).all()):
+    later = edges[1:] if len(edges) > 1 else edges
+    if np.count_nonzero(edges[: len(later)] <= later) < len(later):
         raise ValueError(f"{caller}: bins must increase monotonically, with no NaN")
     return edges
 
@@ -49,24 +51,36 @@ def numpy_edges(caller: str, values: Any, bins: Any, span: Any) -> Array:
         raise type(error)(f"{caller}: bins={bins!r}, range={span!r}: {error}{advice}") from None
 
 
-def equal_edges(caller: str, ends: Any, dtype: DType, bins: int, are_elements: bool) -> Array:
-    """NumPy's edges for so many equal bins, for data of ``dtype``. The ``ends`` are a user's
-    ``range``, or else elements as Python numbers. The usual case takes a tenth of NumPy's time."""
-    is_pair = type(ends) is tuple and len(ends) == 2 and {*map(type, ends)} <= {int, float}
-    least, most = (
-        ends if is_pair and (dtype in (FLOAT32, FLOAT64) or dtype.kind in "iu") else (0, 0)
-    )
-    if not (
-        -_WIDE < least < most < _WIDE and most - least > bins * _FINE * max(-least, most, _FINE)
-    ):
-        values = np.array(ends if are_elements else (), dtype)
-        return numpy_edges(caller, values, bins, None if are_elements else ends)
-    kind = np.float32 if dtype == FLOAT32 and are_elements else float
-    edges = np.arange(bins + 1, dtype=kind)
-    edges *= (kind(most) - kind(least)) / bins
+def _spaced(least: float, most: float, bins: int, dtype: DType) -> Array | None:
+    """``np.linspace``, in a tenth of its time, unless the edges could be too close or too large."""
+    size = -least if -least > most else most
+    if not (least < most and size < _WIDE and most - least > bins * _FINE * (size + _FINE)):
+        return None
+    edges = np.arange(bins + 1.0, dtype=dtype)
+    edges *= (most - least) / bins if dtype is FLOAT64 else (dtype.type(most) - least) / bins
     edges += least
-    edges[-1] = most
-    return edges.astype(FLOAT32, copy=False) if dtype == FLOAT32 else edges
+    edges[bins] = most
+    return edges
+
+
+def between(caller: str, least: Any, most: Any, bins: int) -> Array:
+    """NumPy's edges for data with these extremes, which are NumPy scalars."""
+    dtype = _EDGE_TYPES.get(type(least))
+    edges = None if dtype is None else _spaced(float(least), float(most), bins, dtype)
+    return numpy_edges(caller, np.array([least, most]), bins, None) if edges is None else edges
+
+
+def over_range(caller: str, span: Any, data: DType, bins: int) -> Array:
+    """NumPy's edges for a user's ``range``."""
+    is_pair = type(span) is tuple and len(span) == 2 and {int, float}.issuperset(map(type, span))
+    dtype = _EDGE_TYPES.get(data.type)
+    if (
+        is_pair
+        and dtype is not None
+        and (edges := _spaced(span[0], span[1], bins, FLOAT64)) is not None
+    ):
+        return edges.astype(dtype, copy=False)
+    return numpy_edges(caller, np.empty(0, data), bins, span)
 
 
 def as_elements(edges: Array, dtype: DType, covers: bool) -> Array:

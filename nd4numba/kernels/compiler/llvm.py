@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
+import numpy as np
 from llvmlite import ir
 
 from . import cache
@@ -214,11 +215,12 @@ def address_of(kernel: Any, signature: Any) -> int:
 
 
 @functools.cache
-def _callable(address: int, arity: int) -> Any:
+def function_at(address: int, arity: int) -> Any:
+    """A microkernel, to be called from Python."""
     return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arity)(address)
 
 
-def _pointer(array: Any) -> int:
+def pointer_to(array: Any) -> int:
     """The first way takes a third of the time, but only for plain memory that can be written."""
     try:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))
@@ -228,8 +230,8 @@ def _pointer(array: Any) -> int:
 
 def invoke(address: int, *arguments: Any) -> None:
     """Call a microkernel from Python. It gets a pointer for each array."""
-    words = [a if isinstance(a, int) else _pointer(a) for a in arguments]
-    _callable(address, len(words))(*words)
+    words = [pointer_to(a) if isinstance(a, np.ndarray) else a for a in arguments]
+    function_at(address, len(words))(*words)
 
 
 def _link(name: str, body: bytes) -> Code:

@@ -96,16 +96,17 @@ kernels: dict[Specialization, Kernel] = {}  # all that this process has used
 
 
 def kernel(specialization: Specialization) -> Kernel:
-    if specialization not in kernels:
-        write = functools.partial(write_kernel, specialization)
-        addresses, (fields, result) = code_for(specialization, "", write)
-        kernels[specialization] = Kernel(
-            specialization,
-            addresses,
-            {name: np.dtype(dtype) for name, dtype in fields.items()},
-            result and np.dtype(result),
-            getattr(specialization.arithmetic(specialization, ()), "depth", 1),
-        )
+    if made := kernels.get(specialization):
+        return made
+    write = functools.partial(write_kernel, specialization)
+    addresses, (fields, result) = code_for(specialization, "", write)
+    kernels[specialization] = Kernel(
+        specialization,
+        addresses,
+        {name: np.dtype(dtype) for name, dtype in fields.items()},
+        result and np.dtype(result),
+        getattr(specialization.arithmetic(specialization, ()), "depth", 1),
+    )
     return kernels[specialization]
 
 

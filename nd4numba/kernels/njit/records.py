@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numba import from_dtype, int64, void
 
@@ -46,7 +48,7 @@ TINY = record(
 SHAPED = record(("words", np.int64, 2 + 2 * MOST_LOOPS))  # an array, as ``prepare`` takes one
 
 # The first of the options of ``order_slices``.
-ORDER_PARAMS = {"scale": np.float64, "sigma": np.float64, "maxiters": np.int64}
+ORDER_PARAMS: dict[str, Any] = {"scale": np.float64, "sigma": np.float64, "maxiters": np.int64}
 
 RUN_TINY = void(VIEWS, int64)
 PREPARE = void(from_dtype(LAYOUT), *[int64] * 7)

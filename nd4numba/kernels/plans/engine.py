@@ -155,7 +155,7 @@ def launching(job: Job, ops: Sequence[Bound]) -> Step:
     def step(arrays: tuple[Array, ...], _: Any) -> None:
         run(params, arrays)
 
-    vars(step)["job"] = job  # for ``Prepared`` to describe
+    vars(step)["job"] = job  # for those who describe it, or move it
     return step
 
 
@@ -265,18 +265,20 @@ def streaming_job(
     return job_for([op], inputs, axes, [output._replace(stage=AFTER_BLOCK), *carry], any_length)
 
 
-def whole(op: Bound, inputs: Inputs, dtype: DType = BOOL) -> Any:
-    """One reducer's result for all of the inputs. It serves the checks and the planners."""
-    arrays, result = inputs.arrays(), np.empty((), dtype)
-    layouts = [(array.shape, array.strides, array.dtype) for array in arrays]
-    key = (whole, op.specialization, inputs.shape, inputs.where is None, dtype, *layouts)
-    if not (job := memo.recall(key)):
-        axes = tuple(range(len(inputs.shape)))
-        job = memo.remember(
-            key, job_for([op], inputs, axes, [per_slice(result, inputs.shape, axes)])
-        )
-    job.run(pack([op]), (*arrays, result))
-    return result[()]
+def whole(op: Bound, inputs: Inputs, dtype: DType = BOOL) -> Callable[..., Any]:
+    """A function from arrays like the ``inputs`` to one reducer's result for all of them. It serves
+    the checks and the planners."""
+    layouts = [(array.shape, array.strides, array.dtype) for array in inputs.arrays()]
+    key = (whole, op, inputs.shape, inputs.where is None, dtype, *layouts)
+    if known := memo.recall(key):
+        return known
+    step = reducers(Trip(inputs, tuple(range(len(inputs.shape))), [np.empty((), dtype)], [op]))
+
+    def find(*arrays: Array) -> Any:
+        step((*arrays, result := np.empty((), dtype)), None)
+        return result.item()
+
+    return memo.remember(key, find)
 
 
 def transform(op: Bound, data: Sequence[Array], out: Array) -> None:

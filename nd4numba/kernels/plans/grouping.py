@@ -16,10 +16,11 @@ from ..simd.vector import BOOL, I64
 from . import engine
 from .engine import Inputs
 
-FEW = 512  # labels that are indexed one by one; also the length of a sample of more
+FEW = 512  # labels, that are always gathered; also the length of a sample of more
+_ONE_BY_ONE = 4096  # labels, that are indexed sooner than their runs are found
 WORTH_GATHERING = 128  # elements, that one copy of a run takes in
 _SAMPLES = 16
-_POSITIONS = np.arange(FEW + 1)
+_POSITIONS = np.arange(_ONE_BY_ONE + 1)
 
 
 class Index(NamedTuple):
@@ -63,23 +64,23 @@ class Grouping:
         return self._run_length
 
     def is_quick_to_index(self) -> bool:
-        is_done = self._index is not None or self.labels.size <= FEW
+        is_done = self._index is not None or self.labels.size <= _ONE_BY_ONE
         return is_done or self.run_length() >= WORTH_GATHERING
 
     def largest(self) -> int:
         """The largest label, or -1."""
         labels = self.pieces()[0] if self.is_quick_to_index() else self.labels
-        if labels.size <= FEW:
+        if labels.size <= _ONE_BY_ONE:
             return max(labels.item(labels.argmax()), -1) if labels.size else -1
         dtype = labels.dtype.newbyteorder("=")
         op = engine.bind(Extreme, [dtype], [dtype.type(np.iinfo(dtype).min)], formula=Extremum.MAX)
-        return max(int(engine.whole(op, Inputs(labels.shape, (labels,)), dtype)), -1)
+        return max(engine.whole(op, Inputs(labels.shape, (labels,)), dtype)(labels), -1)
 
     def pieces(self) -> tuple[Array, Array]:
         """The labels of some runs; and where each starts, and the last ends."""
         if self._pieces is None:
             flat = self.labels.reshape(-1)
-            self._pieces = (flat, _POSITIONS) if len(flat) <= FEW else _runs(flat)
+            self._pieces = (flat, _POSITIONS) if len(flat) <= _ONE_BY_ONE else _runs(flat)
         return self._pieces
 
     def index(self) -> Index:
@@ -98,9 +99,12 @@ class Grouping:
     def places(self, groups: Array, numbers: Array) -> Array:
         """The positions in the array of the elements with these ``numbers`` in their ``groups``."""
         arrays = self.index().memory[sorting.HEAD_WORDS + self.size :]
-        firsts, positions, elements = np.split(
-            arrays, np.cumsum([self.size + 2, len(self.pieces()[0])])
+        firsts, rest, count = (
+            arrays[: self.size + 2],
+            arrays[self.size + 2 :],
+            len(self.pieces()[0]),
         )
+        positions, elements = rest[:count], rest[count:]
         element = elements[firsts[groups]] + numbers
         run = elements[: firsts[self.size] + 1].searchsorted(element, "right") - 1
         return positions[run] + element - elements[run]
@@ -113,10 +117,10 @@ class Grouping:
 
     def among(self, groups: Array) -> Grouping:
         """With only these ``groups``, which are sorted, numbered from 0; and then an empty one."""
-        if len(groups) == self.size or not len(groups):
-            return Grouping(
-                self.labels if len(groups) else np.full_like(self.labels, -1, "i1"), len(groups) + 1
-            )
+        if len(groups) == self.size:
+            return Grouping(self.labels, self.size + 1)
+        if not len(groups):
+            return Grouping(np.full(self.labels.shape, -1), 1)
         places = groups.searchsorted(self.labels)
         labels = np.where(groups.take(places, mode="clip") == self.labels, places, -1)
         return Grouping(labels, len(groups) + 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -71,18 +71,16 @@ def total(op: Bound, inputs: Inputs, axes: Shape) -> Partial:
     return partial
 
 
-def _invoke(op: Bound, microkernel: str, *arguments: Any) -> None:
-    llvm.invoke(kernel(op.specialization).addresses[microkernel], *arguments)
-
-
 def combine(op: Bound, a: Partial, b: Partial) -> Partial:
-    memory = a.memory.copy()
-    _invoke(op, "combine", memory, b.memory, a.capacity, 0, 0, 0, a.capacity, False, 0)
-    return Partial(a.fields, a.shape, a.capacity, memory)
+    (fields, shape, capacity, _), memory = a, a.memory.copy()
+    run = llvm.function_at(kernel(op.specialization).addresses["combine"], 9)
+    run(llvm.pointer_to(memory), llvm.pointer_to(b.memory), capacity, 0, 0, 0, capacity, False, 0)
+    return Partial(fields, shape, capacity, memory)
 
 
 def finalize(op: Bound, partial: Partial) -> Array:
     """The result, not yet rounded to the output's dtype."""
-    result, size = np.empty(partial.capacity, kernel(op.specialization).result), partial.capacity
-    _invoke(op, "finalize", partial.memory, size, size, pack([op]), result)
+    made, size = kernel(op.specialization), partial.capacity
+    result = np.empty(size, made.result)
+    llvm.invoke(made.addresses["finalize"], partial.memory, size, size, pack([op]), result)
     return result[: math.prod(partial.shape)].reshape(partial.shape)

@@ -7,6 +7,7 @@ first window, so a long series fills the lanes and the threads as many short one
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -108,17 +109,16 @@ def pieces(inputs: Inputs, out: Array, window: Window, each: int) -> Iterator[Pi
 
 def reducer(trip: Trip, window: Window, output: DType) -> Step:
     """The kernel writes the dtype ``output``. The step takes where indices count from, or None."""
-    (op,), count = trip.ops, len(trip.inputs.data)
+    (op,) = trip.ops
     specialization = op.specialization._replace(mode=Mode.WINDOW, output=kernel_type(output))
     is_scaled = issubclass(specialization.arithmetic, Scaled) and F64 in specialization.inputs
     extreme, is_indexed = engine.bind(SomeExtreme, [F64]), specialization.arithmetic.indexed
+    looks = [engine.whole(extreme, Inputs(x.shape, (x,))) for x in trip.inputs.data if is_scaled]
 
     def facts(arrays: tuple[Array, ...], start: int | None) -> tuple[bool, int]:
         """A gap or a zero has a scale of its own, and scales that differ make ``combine`` slow. So
         it pays to see first whether the data needs any."""
-        is_moderate = is_scaled and not any(
-            engine.whole(extreme, Inputs(x.shape, (x,))) for x in arrays[:count]
-        )
+        is_moderate = is_scaled and not any(map(operator.call, looks, arrays))
         return is_moderate, start if start and is_indexed else 0
 
     def plan(trip: Trip, known: tuple[bool, int]) -> Step:
