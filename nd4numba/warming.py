@@ -220,6 +220,12 @@ def _copy_steps(dtypes: Sequence[DType], everything: bool) -> Iterator[Step]:
         yield functools.partial(copy_kernel, BOOL, BOOL, mode)
 
 
+def _aggregates(name: str) -> bool:
+    """Whether it is usually one of a list: a reducer of one array."""
+    entry = FUNCTIONS[name]
+    return is_reduction(name) and not entry.is_order_statistic and "y" not in entry.parameters
+
+
 def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
     """Names of functions, and classes. Naming an op's function or its class covers both."""
     if ops is None:
@@ -243,7 +249,7 @@ def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
     functions = [
         name
         for name, entry in FUNCTIONS.items()
-        if (entry.op or entry.source) in named or (takes_any and is_reduction(name))
+        if (entry.op or entry.source) in named or (takes_any and _aggregates(name))
     ]
     return functions, [cls for cls in named if not isinstance(cls, Spec)]
 

@@ -20,23 +20,52 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+pytest.register_assert_rewrite("support")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--other-width",
+        action="store_true",
+        help="write kernels as for AVX-512 on a CPU with AVX2, and the reverse",
+    )
+
+
+def pytest_configure(config):
+    """LLVM splits or joins the vectors to suit this CPU, so the code runs, with the other CPU's
+    order of additions, tiles and register loads. It has no tiny route, which would bypass those."""
+    if config.getoption("--other-width"):
+        from nd4numba.core import sharing
+        from nd4numba.kernels.compiler import cache, llvm
+
+        is_wide, load = llvm.has_mask_registers(), cache.load
+        llvm.has_mask_registers, sharing.TINY = lambda: not is_wide, 0
+        # The cache's key does not see the change. Numba's own kernels do not depend on it.
+        cache.load = lambda name: load(name) if len(name.split()) == 2 and "." in name else None
+        cache.save = lambda name, body: ""
 
 
 def pytest_collection_modifyitems(items):
-    """Compiling is most of a run. The warm-up's test goes first, and hands on its kernels."""
-    items.sort(key=lambda item: item.name != "test_after_the_warm_up_nothing_compiles")
+    """Compiling is most of a run. The warm-up's test goes first, and hands on its kernels. Beside
+    it go the tests that could not use them."""
+
+    def turn(item):
+        is_first = item.name == "test_after_the_warm_up_nothing_compiles"
+        return not is_first, item.path.name not in ("test_cache.py", "test_machine_code.py")
+
+    items.sort(key=turn)
 
 
 @pytest.fixture(params=["cached", "large"])
 def any_size(request):
-    """Plans for arrays beyond the cache, tried on small ones too."""
+    """Plans for arrays beyond the cache, tried on small and tiny ones too."""
     from nd4numba.kernels.plans import work
     from nd4numba.kernels.runtime import memo
 
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "large":
             patch.setattr(work, "BEYOND_CACHE", 0)
-            patch.setattr("nd4numba.dispatch._LARGEST_ELASTIC", 0)
+            patch.setattr("nd4numba.core.sharing.LARGEST_STRETCHED", 0)
             memo.entries.clear()
         yield
     memo.entries.clear()

@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 from astropy.io import fits
 from safetensors.numpy import save_file
-from stock import BFLOAT16, ROOT, python
+from support.stock import BFLOAT16, ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from google.protobuf import text_format
-from stock import BFLOAT16, ROOT
+from support.stock import BFLOAT16, ROOT
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.tensorflow_stub.dtypes import as_dtype
 

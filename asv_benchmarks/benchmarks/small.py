@@ -26,7 +26,12 @@ def _unseen(name):
             for order in itertools.permutations(range(3))
         ]
         rows = data(300, "float64")
-        views += [rows[: a * b].reshape(a, b) for a in range(2, 100) for b in range(2, 100) if 60 <= a * b <= 140]
+        views += [
+            rows[: a * b].reshape(a, b)
+            for a in range(2, 100)
+            for b in range(2, 100)
+            if 60 <= a * b <= 140
+        ]
         function, cycle = getattr(nd, name), itertools.cycle([v for v in views if v.size >= 60])
         return lambda: function(next(cycle), 0)
 

@@ -62,7 +62,7 @@ class Prepared:
         self.calls, self.lead, self.over = calls, leading(calls), calls[0].over
         aligned = self.lead.align(operands)
         self.rank, self.has_where = len(aligned.shape), "where" in operands
-        self.envelope, self.is_trivial = envelope, self.over.is_trivial(aligned)
+        self.envelope, self.is_trivial = envelope, self.over.is_trivial(*aligned[1:])
         self.follows_x = (
             operands["x"].shape == aligned.shape
         )  # new results lie in memory as it does

@@ -6,6 +6,7 @@ A reducer's fields keep their meaning whatever the dtype, so most need only a ca
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,17 @@ def widened(old: PartialResult, kernels: Kernels, caller: str) -> PartialResult:
             fields = _in_unit(fields, before, source, kernels.read["x"])
         with np.errstate(all="ignore"):
             new = {name: _field(name, fields, before, now) for name in now}
+        for name in (
+            now.keys() - fields.keys() if hasattr(reducer := _reducer(after), "powers") else ()
+        ):
+            if name.endswith("_scale"):  # it is 1, unless there were only zeros, which have no size
+                held = [
+                    n
+                    for n, p in reducer.powers().items()
+                    if getattr(p, name.removesuffix("_scale"))
+                ]
+                is_zero = np.all([new[n] == 0 for n in held if n in fields], 0)
+                new[name] = np.where(is_zero, now[name], 1.0)
         changed.append(Partial.of({n: np.where(is_empty, now[n], new[n]) for n in now}))
     return PartialResult(kernels, changed, old.emptied, old.masked, old.length)
 
@@ -48,6 +60,10 @@ def _are_alike(before: Bound, after: Bound) -> bool:
     """Complex numbers have reducers of their own, and a user's fields may mean anything."""
     was, now = before.specialization, after.specialization
     return was.arithmetic.is_stored and is_complex(was.inputs[0]) == is_complex(now.inputs[0])
+
+
+def _reducer(op: Bound) -> Any:
+    return op.specialization.arithmetic(op.specialization, ())
 
 
 def _identity(op: Bound) -> Fields:
@@ -61,8 +77,6 @@ def _identity(op: Bound) -> Fields:
 def _field(name: str, fields: Fields, op: Bound, identity: Fields) -> Array:
     """A sum may be split differently: into ``rest`` for 64-bit integers, and ``_low`` for floats."""
     dtype, whole = identity[name].dtype, name.removesuffix("_low")
-    if name.endswith("_scale") and name not in fields:
-        return np.ones((), dtype)
     if name == "factor" and "product" in fields:
         fields = {"factor": fields["product"]}
     if whole not in fields:
@@ -83,7 +97,7 @@ def _field(name: str, fields: Fields, op: Bound, identity: Fields) -> Array:
 
 def _in_unit(fields: Fields, op: Bound, source: DType, target: DType) -> dict[str, Array]:
     """Dates and durations are counts of their unit."""
-    offset = getattr(op.specialization.arithmetic(op.specialization, ()), "offset", 0)
+    offset = getattr(_reducer(op), "offset", 0)
     origin, one = np.array([0, 1]).view(source).astype(target).view(INT64)
     changed = dict(fields)
     for name in fields.keys() & {"best", "least", "most", "sum"}:

@@ -46,8 +46,8 @@ class Axes(Over):
     def shown(self, rank: int, axes: Shape) -> Shape:
         return tuple([axis for axis in range(rank) if self.keepdims or axis not in axes])
 
-    def is_trivial(self, aligned: Aligned) -> bool:
-        return slice_length(aligned.shape, aligned.axes) == 1
+    def is_trivial(self, shape: Shape, axes: Shape) -> bool:
+        return slice_length(shape, axes) == 1
 
     def reducers(self, trip: Trip) -> Step:
         return engine.reducers(trip)
@@ -60,7 +60,7 @@ class Axes(Over):
         if trip.is_tiny:
             return tiny.reducer(trip)
         return (
-            _no_op(trip) if slice_length(trip.inputs.shape, trip.axes) == 1 else self.reducers(trip)
+            _no_op(trip) if self.is_trivial(trip.inputs.shape, trip.axes) else self.reducers(trip)
         )
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from nd4numba import arrays
 from nd4numba.arrays import NO_VALUE, Array
 from nd4numba.dtypes import BOOL, DType
 from nd4numba.kernels.conditions import Test
@@ -83,7 +84,7 @@ class Over:
 
     # Plans
 
-    def is_trivial(self, aligned: Aligned) -> bool:
+    def is_trivial(self, shape: Shape, axes: Shape) -> bool:
         """Whether each result comes of one element alone."""
         return False
 
@@ -99,16 +100,23 @@ class Over:
         """A function that runs a reducer whose results are bools."""
         shape = self.full_shape(inputs.shape, axes)
         trip = Trip(inputs, axes, [np.empty(shape, BOOL)], [op])
-        step = self.reducers(trip) if trip.results[0].size else lambda arrays, by: None
+        step = self.reducers(trip) if trip.results[0].size else lambda given, by: None
 
-        def find(arrays: Sequence[Array], by: Any) -> Array:
-            step((*arrays, result := np.empty(shape, BOOL)), by)
+        def find(given: Sequence[Array], by: Any) -> Array:
+            step((*given, result := np.empty(shape, BOOL)), by)
             return result
 
         return find
 
+    def masks_each_element(self, shape: Shape, axes: Shape) -> bool:
+        """Whether a result is masked just where its own element is."""
+        return self.is_trivial(shape, axes)
+
     def emptied(self, inputs: Inputs, axes: Shape) -> Finder:
         """A function from the inputs' masks to where they hide every element of a result."""
+        shape, aligned = inputs.shape, [mask.shape for mask in inputs.masks]
+        if self.masks_each_element(shape, axes):
+            return lambda masks, _: arrays.joined(map(np.reshape, masks, aligned), shape)
         first, *others = inputs.masks
         op = engine.bind(counts.NoneOf, [BOOL], formula=Test.zero, masked=bool(others))
         return self.finder(op, Inputs(inputs.shape, (first,), masks=tuple(others)), axes)

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from nd4numba import arrays
 from nd4numba.arrays import Array
 from nd4numba.dtypes import DType
 from nd4numba.kernels.plans import engine, scans
 from nd4numba.kernels.plans.engine import Inputs, Step, Trip
 from nd4numba.shape import Shape, known_size
 
-from .base import Chunking, Finder, Over, frozen_axis
+from .base import Chunking, Over, frozen_axis
 
 if TYPE_CHECKING:
     from ..call import Call
@@ -61,6 +60,5 @@ class Running(Over):
         job = engine.streaming_job(op, inputs, trip.axes, out, (), trip.any_length)
         return engine.launching(job, [op])
 
-    def emptied(self, inputs: Inputs, axes: Shape) -> Finder:
-        shape, aligned = inputs.shape, [mask.shape for mask in inputs.masks]
-        return lambda masks, _: arrays.joined(map(np.reshape, masks, aligned), shape)
+    def masks_each_element(self, shape: Shape, axes: Shape) -> bool:
+        return True

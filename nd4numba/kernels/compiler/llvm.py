@@ -19,10 +19,12 @@ import numpy as np
 from llvmlite import ir
 
 from . import cache
-from .numba_internals import compile_kernel, compiler_lock, target
+from .numba_internals import compile_kernel, compiler_lock, compiling, target
 
 # Writes functions into a module, and returns what callers must know of them, as JSON data.
 Writer = Callable[[ir.Module], Any]
+
+_PREFIX = "nd4_unnamed"  # of a module's functions, until its code is known
 
 
 class Code(NamedTuple):
@@ -33,6 +35,8 @@ class Code(NamedTuple):
 compiled: list[str] = []  # what this process had to compile, for the warm-up's report
 bodies: dict[str, bytes] = {}  # so that a warm-up can store what was loaded before it was asked
 _loaded: dict[str, Code] = {}
+_objects: dict[str, bytes] = {}  # by their symbols' prefix, which is a hash of their IR
+_linked: set[str] = set()
 _entries: dict[str, Any] = {}
 _included: dict[str, str] = {}  # in the module that is being written
 
@@ -87,20 +91,16 @@ def _engine() -> llvm.ExecutionEngine:
     return engine
 
 
-def _prefix(name: str) -> str:
-    return "nd4_" + hashlib.sha256(name.encode()).hexdigest()[:16]
-
-
-def _optimize(name: str, write: Writer) -> tuple[llvm.ModuleRef, list[str], Any]:
-    machine = _target_machine()
-    source = ir.Module(_prefix(name))
+def _optimized(write: Writer) -> tuple[llvm.ModuleRef, list[str], Any]:
+    """A module, the names of its functions, and what its writer says of them."""
+    machine, source = _target_machine(), ir.Module(_PREFIX)
     source.triple, source.data_layout = machine.triple, str(machine.target_data)
     _included.clear()
     facts = write(source)
     module = llvm.parse_assembly(str(source))
     passes = llvm.create_new_module_pass_manager()
-    for function, text in _included.items():
-        module.link_in(llvm.parse_assembly(text))
+    for function, included in _included.items():
+        module.link_in(llvm.parse_assembly(included))
         module.get_function(function).linkage = "internal"
     module.verify()
     if _included:
@@ -113,7 +113,7 @@ def _optimize(name: str, write: Writer) -> tuple[llvm.ModuleRef, list[str], Any]
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    names = [f.name.removeprefix(source.name + "_") for f in source.functions if f.blocks]
+    names = [f.name.removeprefix(f"{_PREFIX}_") for f in source.functions if f.blocks]
     return module, names, facts
 
 
@@ -161,10 +161,10 @@ def inspected(module: llvm.ModuleRef, name: str) -> Body:
     )
 
 
-def assembly(name: str, write: Writer) -> str:
+def assembly(write: Writer) -> str:
     """The machine code of a kernel as text, for reading and for tests."""
-    with compiler_lock:
-        module = _optimize(name, write)[0]
+    with compiling():
+        module = _optimized(write)[0]
         return str(_target_for(module).emit_assembly(module))
 
 
@@ -183,13 +183,20 @@ def code(name: str, write: Writer, persistent: bool = True) -> Code:
     """Find a kernel in memory, or on disk, or compile it. ``name`` must say all that it does."""
 
     def make() -> bytes:
-        module, names, facts = _optimize(name, write)
-        return json.dumps([names, facts]).encode() + b"\n" + _target_for(module).emit_object(module)
+        """Many kernels are the same code under another name, and are compiled once."""
+        with compiling():
+            module, names, facts = _optimized(write)
+            prefix = "nd4_" + hashlib.sha256(str(module).encode()).hexdigest()[:24]
+            if prefix not in _objects:
+                for part in names:
+                    module.get_function(f"{_PREFIX}_{part}").name = f"{prefix}_{part}"
+                _objects[prefix] = _target_for(module).emit_object(module)
+        return json.dumps([prefix, names, facts]).encode() + b"\n" + _objects[prefix]
 
     if name not in _loaded:
         with compiler_lock:
             if name not in _loaded:
-                _loaded[name] = _link(name, _body(name, make) if persistent else make())
+                _loaded[name] = _link(_body(name, make) if persistent else make())
     return _loaded[name]
 
 
@@ -234,12 +241,11 @@ def invoke(address: int, *arguments: Any) -> None:
     function_at(address, len(words))(*words)
 
 
-def _link(name: str, body: bytes) -> Code:
+def _link(body: bytes) -> Code:
     header, _, object_code = body.partition(b"\n")
-    names, facts = json.loads(header)
-    engine = _engine()
-    engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
-    engine.finalize_object()
-    return Code(
-        {part: engine.get_function_address(f"{_prefix(name)}_{part}") for part in names}, facts
-    )
+    (prefix, names, facts), engine = json.loads(header), _engine()
+    if prefix not in _linked:
+        engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
+        engine.finalize_object()
+        _linked.add(prefix)
+    return Code({part: engine.get_function_address(f"{prefix}_{part}") for part in names}, facts)

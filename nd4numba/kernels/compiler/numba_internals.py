@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import importlib
 import itertools
 import os
 import pickle
@@ -24,7 +23,6 @@ from numba.core import bytecode, cgutils, codegen, compiler, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 from numba.core.typing.templates import builtin_registry, make_overload_template
 from numba.extending import intrinsic, is_jitted, overload, register_jitable
 from numba.np import numpy_support
@@ -34,13 +32,13 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 compiler_lock = global_compiler_lock
 as_dtype = numpy_support.as_dtype
 
-# A fork while another thread compiles, or merely frees an LLVM object, would leave a lock held for
-# good in the child. Hooks run last first, so the compiler's lock is taken before llvmlite's.
+# A fork while another thread compiles would leave the lock held for good in the child.
 if hasattr(os, "register_at_fork"):
-    for _lock in (llvm.ffi.lib._lock._lock, compiler_lock):
-        os.register_at_fork(
-            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-        )
+    os.register_at_fork(
+        before=compiler_lock.acquire,
+        after_in_parent=compiler_lock.release,
+        after_in_child=compiler_lock.release,
+    )
 
 
 def target() -> tuple[str, str, str]:
@@ -242,29 +240,21 @@ def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Numba makes so many objects that collecting them as it goes slows a cold start."""
-    was_enabled = gc.isenabled()
-    try:
-        gc.disable()
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def compiling() -> Iterator[None]:
+    """Hold the compiler's lock, and collect garbage only at the end.
 
-
-def _load_basics(context: Any) -> None:
-    """Stands in for loading all that Numba supports, SciPy's BLAS included, which takes a second.
-    Our kernels use only numbers, tuples, ranges and arrays. The next function that anyone
-    else compiles loads the rest."""
-    rtsys.initialize(context)
-    for name in ("builtins", "iterators", "numbers", "rangeobj", "slicing", "tupleobj"):
-        importlib.import_module(f"numba.cpython.{name}")
-    importlib.import_module("numba.np.arrayobj")
-    maths = importlib.import_module("numba.cpython.mathimpl").registry
-    # Numba files each new intrinsic in the first registry that it was ever given.
-    for registry in (*context._registries, maths):
-        context.install_registry(registry)
+    Compiling makes so many objects that collecting them as it goes takes a tenth of its time. And
+    freeing one of LLVM's takes llvmlite's lock, which no thread may hold during a fork.
+    """
+    with compiler_lock:
+        was_enabled = gc.isenabled()
+        try:
+            gc.disable()
+            yield
+        finally:
+            if was_enabled:
+                gc.collect(0)
+                gc.enable()
 
 
 def compile_kernel(
@@ -278,11 +268,9 @@ def compile_kernel(
     # Numba names symbols by a per-process counter, and a cached name must never meet its twin.
     numbers = itertools.count(secrets.randbits(60))
     with (
-        compiler_lock,
-        _collector_paused(),
+        compiling(),
         _replaced(numba.config, "OPT", type(numba.config.OPT)(1)),  # its time is in microkernels
         _replaced(numba.config, "LOOP_VECTORIZE", False),
-        _replaced(type(cpu_target.target_context), "load_additional_registries", _load_basics),
         _replaced(bytecode.FunctionIdentity, "_unique_ids", numbers),
         _replaced(numba.config, "DISABLE_JIT", False),  # the tile loop cannot run as Python
     ):

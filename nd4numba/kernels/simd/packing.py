@@ -38,7 +38,7 @@ def append(address: Value, value: Value, chosen: Value) -> Value:
         name = f"llvm.x86.avx512.mask.compress.v{value.lanes}i{8 * size}"
         packed = call(name, value.raw.type, [value.raw, value.raw, chosen.raw])
         store(address, Value(packed, value.dtype))
-    elif llvm.has_feature("avx2"):
+    elif llvm.has_feature("avx2") and value.lanes * size == 32:
         order = load(_table(value.lanes) + bits * 8, U8, 8).to(I32)
         words = builders[-1].bitcast(value.raw, llvm_type(I32, 8))
         store(address, Value(call("llvm.x86.avx2.permd", words.type, [words, order.raw]), I32))

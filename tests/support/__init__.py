@@ -1,0 +1,1 @@
+"""What the tests share: references, awkward arrays, and ways to make small arrays act large."""
