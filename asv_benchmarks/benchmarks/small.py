@@ -15,24 +15,16 @@ def _repeated(name, *arguments, **keywords):
 
 
 def _unseen(name):
-    """Each call meets a layout that the memo cannot hold: there are several times too many."""
+    """The calls go round some thousands of layouts, which is more than the memo holds."""
 
     def make(x):
-        block = data((12, 12, 12), "float64")
-        shapes = itertools.product(range(2, 13), repeat=3)
+        memory = data(1000, "float64")
+        shapes = [(a, b) for a in range(2, 70) for b in range(2, 70) if 60 <= a * b <= 140]
         views = [
-            block[:a, :b, :c].transpose(order)[:: 1 if a % 2 else -1, 0]
-            for a, b, c in shapes
-            for order in itertools.permutations(range(3))
+            memory[: a * (b + gap)].reshape(a, -1)[::step, :b]
+            for (a, b), gap, step in itertools.product(shapes, range(6), (1, -1))
         ]
-        rows = data(300, "float64")
-        views += [
-            rows[: a * b].reshape(a, b)
-            for a in range(2, 100)
-            for b in range(2, 100)
-            if 60 <= a * b <= 140
-        ]
-        function, cycle = getattr(nd, name), itertools.cycle([v for v in views if v.size >= 60])
+        function, cycle = getattr(nd, name), itertools.cycle(views)
         return lambda: function(next(cycle), 0)
 
     return make

@@ -1,4 +1,4 @@
-"""What asv tracks: time, memory, error and start-up. Peers are raced by ``race.py`` instead."""
+"""What asv tracks: time, memory, error and start-up. Peers are raced by ``race/`` instead."""
 
 import math
 import tracemalloc
@@ -11,11 +11,13 @@ from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.ops import REGISTRY
 from nd4numba.warming import examples
 
-from . import custom, inside
+from . import custom, njit
 from .calls import SMALL_CALLS, TRIVIAL_OPS, small_call, trivial
+from .chunked import CHUNKED
 from .grouped import GROUPS, WINDOWS
 from .layouts import DTYPES, KINDS, LAYOUTS, OPS, data, memory
 from .orders import CASES, STATISTICS
+from .small import FAMILIES, family
 
 # asv's own hash does not see shared helpers. Raise this when a benchmark's meaning changes.
 VERSION = "1"
@@ -133,7 +135,7 @@ class Inside(Timed):
     param_names = ("op", "length")
 
     def prepare(self, name, length):
-        x, loop = inside.stack((length,), "float64"), inside.each_row(getattr(nd, name))
+        x, loop = njit.stack((length,), "float64"), njit.each_row(getattr(nd, name))
         return lambda: loop(x)
 
 
@@ -155,6 +157,29 @@ class SmallCalls(Timed):
             return small_call(name)[0]
         except ImportError as error:
             raise NotImplementedError("it needs PyTorch") from error
+
+
+class SmallFamilies(Timed):
+    params = (list(FAMILIES),)
+    param_names = ("call",)
+
+    def prepare(self, name):
+        return family(name)[0]
+
+
+class ChunkedGroups(Timed):
+    params = (list(CHUNKED), [2, 8])
+    param_names = ("case", "years")
+
+    def prepare(self, name, years):
+        try:
+            x, labels = CHUNKED[name](years)
+        except ImportError as error:
+            raise NotImplementedError("it needs Dask") from error
+        return lambda: nd.group_reduce(x, labels, "mean", 0).compute()
+
+    def peakmem_call(self, *params):
+        self.call()
 
 
 class Trivial(Timed):

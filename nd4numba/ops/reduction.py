@@ -9,7 +9,7 @@ import numpy as np
 
 from nd4numba import arrays
 from nd4numba.arrays import Symbol
-from nd4numba.core import route
+from nd4numba.core import route as routes
 from nd4numba.core.call import Aligned, Call, Convention, describe
 from nd4numba.core.over.axes import Axes
 from nd4numba.core.over.running import Running
@@ -152,16 +152,16 @@ class SliceOp(AxisOp):
     def check_target_type(self, given: DType, declared: DType) -> None:
         self.call().check_out_type(given, declared)
 
-    def routed(self) -> tuple[route.Route, dict[str, Any], route.Outs]:
+    def route(self) -> tuple[routes.Route, dict[str, Any], routes.Outs]:
         (call, operands), outs = self.described(), self.outs()
-        return route.route((call,), operands, outs), operands, outs
+        return routes.route((call,), operands, outs), operands, outs
 
-    def run(self, chosen: route.Route, operands: dict[str, Any], outs: route.Outs) -> list[Any]:
+    def run(self, chosen: routes.Route, operands: dict[str, Any], outs: routes.Outs) -> list[Any]:
         return chosen.run(operands, outs)
 
     def compute(self) -> list[Any]:
         op = self.resolved()
-        return op.run(*op.routed())
+        return op.run(*op.route())
 
 
 class Reduction(SliceOp):
@@ -200,7 +200,7 @@ class Reduction(SliceOp):
         plain = type(x) is np.ndarray and vars(self).keys() <= _PLAIN and self.z is self._own_z
         if not plain or self.isEmptyReduce or not x.ndim or 1 in x.shape or self.output_count > 1:
             return super().exec()
-        result = route.reduce(
+        result = routes.reduce(
             self.spec, self.caller, x, self._dimensions, None, None, self.keepDims, True, False,
             (self.lost_degrees(),) if self.spec.options is Spread else (), convention=self.convention,
         )  # fmt: skip
@@ -220,7 +220,7 @@ class Reduction(SliceOp):
 
     def compute(self) -> list[Any]:
         op = self.resolved()
-        chosen, operands, outs = op.routed()
+        chosen, operands, outs = op.route()
         if not chosen.is_trivial:
             return op.run(chosen, operands, outs)
         return [self.noOp()] if self.output_count == 1 else list(self.noOp())

@@ -10,7 +10,7 @@ import numpy as np
 from nd4numba import arrays
 from nd4numba import spec as specs
 from nd4numba.arrays import Array
-from nd4numba.core import route
+from nd4numba.core import route as routes
 from nd4numba.core.call import Call
 from nd4numba.dtypes import DType, checked_dtype, real_type
 from nd4numba.shape import slice_length
@@ -25,11 +25,11 @@ class Compound(Reduction):
     def parts(self) -> Sequence[Reduction]:
         raise NotImplementedError
 
-    def routed(self) -> tuple[route.Route, dict[str, Any], route.Outs]:
+    def route(self) -> tuple[routes.Route, dict[str, Any], routes.Outs]:
         parts = self.parts()
         calls, operands = tuple(part.call() for part in parts), parts[0].operands()
-        outs = route.given([part.z for part in parts])
-        return route.route(calls, operands, outs), operands, outs
+        outs = routes.given([part.z for part in parts])
+        return routes.route(calls, operands, outs), operands, outs
 
     def part(self, cls: type[Reduction], out: Any, **fields: Any) -> Reduction:
         op = cls()
@@ -114,10 +114,10 @@ class SufficientStatistics(Compound, name="sufficient_statistics"):
             arrays.cast(self.caller, "n", slice_length(shape, axes), self.resultType())
         )
 
-    def run(self, chosen: route.Route, operands: dict[str, Any], outs: route.Outs) -> list[Any]:
+    def run(self, chosen: routes.Route, operands: dict[str, Any], outs: routes.Outs) -> list[Any]:
         count, out = self.count(), self.targets()[0]
-        if isinstance(chosen, route.Lazy):
-            return [*route.adapter("dask").constants(self, count), *chosen.run(operands, outs)]
+        if isinstance(chosen, routes.Lazy):
+            return [*routes.adapter("dask").constants(self, count), *chosen.run(operands, outs)]
         if out is not None:
             self.call().check_out(out, (), count.dtype)
         sums = chosen.run(operands, outs)

@@ -11,6 +11,7 @@ import xarray as xr
 
 import nd4numba
 
+from . import internals
 from .assembly import Dims, assemble, by_xarray, coords_without, dims_of
 from .grouping import Groups, hollow
 from .methods import REDUCTIONS, described_as_search, with_methods
@@ -250,9 +251,8 @@ class Rolling:
     its window."""
 
     def __init__(self, theirs: Any) -> None:
-        self._owner, self._theirs = theirs.obj, theirs
-        self._windows = dict(zip(theirs.dim, theirs.window, strict=True))
-        self._centers = dict(zip(theirs.dim, theirs.center, strict=True))
+        self._owner, self._windows, self._centers = internals.parts_of(theirs)
+        self._theirs = theirs
 
     def reduce(self, op: Any, **options: Any) -> Any:
         """Reduce each window by ``op``, which may be one of your own. The ``options`` go to it."""
@@ -271,8 +271,7 @@ class Rolling:
         return assemble(owner, operation, reduce, (), {}, theirs)
 
     def _min_periods(self, applied: Applied) -> int:
-        is_array = isinstance(self._owner, xr.DataArray)
-        return (self._theirs if is_array else self._theirs.rollings[applied.x.name]).min_periods
+        return internals.min_periods_of(self._theirs, applied.x.name)
 
     def _along_one(
         self, operation: Operation, applied: Applied, dims: list[Hashable]

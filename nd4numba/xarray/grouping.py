@@ -11,6 +11,7 @@ import xarray as xr
 
 import nd4numba
 
+from . import internals
 from .assembly import Dims
 from .operation import Applied
 
@@ -28,18 +29,17 @@ def hollow(owner: Any, kept: Collection[Hashable]) -> Any:
 class Groups:
     def __init__(self, theirs: Any, is_resampled: bool) -> None:
         """``theirs`` is xarray's ``GroupBy``."""
-        codes = theirs.encoded.codes.variable.compute()
+        codes = internals.codes_of(theirs).compute()
         self.dims: Dims = codes.dims
         self.sizes: dict[Hashable, int] = {}
         self.coords: dict[Hashable, Any] = {}
         self._replaced: dict[Hashable, Hashable] = {}
-        for grouper in theirs.groupers:
-            name = grouper.codes.dims[0] if is_resampled else grouper.name
-            self.sizes[name] = len(index := grouper.full_index)
+        for name, index, attrs, replaced in internals.groupers_of(theirs, is_resampled):
+            self.sizes[name] = len(index)
             if type(index).__name__ != "RangeIndex":  # which stands for no coordinate
-                self.coords[name] = xr.Variable((name,), index, grouper.codes.attrs)
-            if grouper.group.ndim == 1:
-                self._replaced[name] = grouper.group.dims[0]
+                self.coords[name] = xr.Variable((name,), index, attrs)
+            if replaced is not None:
+                self._replaced[name] = replaced
 
         # An empty group is NaN whatever the op, so only the others are reduced.
         counts = np.bincount(

@@ -4,11 +4,12 @@ import functools
 
 import numba
 import numpy as np
-from benchmarks.inside import each_array, each_row, stack
-from benchmarks.layouts import DTYPES
-from contests import Contest
 
 import nd4numba as nd
+
+from ..benchmarks.layouts import DTYPES
+from ..benchmarks.njit import each_array, each_row, stack
+from .contest import Contest
 
 OPS = ("sum", "var", "max")
 SHORT, LONG = (2, 5, 10, 17, 33, 65), (100, 130, 300, 1000, 10**4, 10**5, 10**7)

@@ -3,71 +3,19 @@
 import argparse
 import functools
 import json
-import math
 import warnings
 from pathlib import Path
 from statistics import geometric_mean
 
-import contests
-import custom_contests
-import grouped_contests
-import inside_contests
 import numpy as np
-import order_contests
-import plain
-import report
 import torch
-import xarray_contests
-from benchmarks.layouts import LAYOUTS, OPS, data, memory
-from timing import REST_AFTER_BLAS, REST_SECONDS, ROUNDS, turn
 
 import nd4numba as nd
 
-
-def agrees(got, expected, tolerance):
-    if isinstance(expected, tuple | list):
-        return all(agrees(*pair, tolerance) for pair in zip(got, expected, strict=True))
-    got, expected = np.asarray(got), np.asarray(expected)
-    if got.shape != expected.shape:
-        return False
-    step = got.size // 1_000_000 | 1  # of a large answer, a million elements are enough
-    got, expected = (x.ravel()[::step].astype("c16") for x in (got, expected))
-    close = np.isclose(got, expected, tolerance, tolerance / 10, equal_nan=True)
-    return close.mean() > 0.9999  # rounding may move a few elements across a threshold
-
-
-def run(contest, rounds=ROUNDS, rest=REST_SECONDS):
-    """Check the answers, then take turns. A peer that drifts is named, but still races."""
-    expected = contest.truth() if contest.truth else contest.peers[0][1]()
-    checked = contest.truth is not False
-    if checked and not agrees(contest.ours(), expected, 1e-5 if contest.truth else 1e-3):
-        raise SystemExit(f"nd4numba disagrees on {contest.name}")
-    field, wrong = [], set()
-    for library, call in contest.peers:
-        try:
-            answer = call()
-        except (TypeError, ValueError, NotImplementedError):
-            continue  # it does not take these axes or this dtype
-        field.append([library, call, math.inf])
-        if checked and contest.checks_peers and not agrees(answer, expected, 1e-3):
-            wrong.add(library)
-    answer = expected = None
-    ours = math.inf
-    for _ in range(rounds):
-        ours = min(ours, turn(contest.ours, rest))
-        for entry in field:
-            entry[2] = min(entry[2], turn(entry[1], rest))
-        best = min(entry[2] for entry in field)
-        field = [entry for entry in field if entry[2] < 2 * best]
-    library, _, best = min(field, key=lambda entry: entry[2])
-    return {
-        "name": contest.name,
-        "ours": ours,
-        "peer": library,
-        "best": best,
-        "ratio": best / ours,
-        "wrong": sorted(wrong),
-    }
+from ..benchmarks.layouts import LAYOUTS, OPS, data, memory
+from . import axes, custom, grouped, labelled, njit, order, registry, report
+from .contest import run
+from .timing import REST_AFTER_BLAS, ROUNDS, turn
 
 
 def bandwidth(x):
@@ -132,7 +80,7 @@ def cliffs(size):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("python -m asv_benchmarks.race", description=__doc__)
     parser.add_argument(
         "sections",
         nargs="*",
@@ -151,31 +99,33 @@ def main():
     arguments = parser.parse_args()
     size = arguments.megabytes * 10**6
     sections = {
-        "large": lambda: map(run, contests.grid(size, arguments.ops, arguments.layouts)),
-        "small": lambda: map(run, contests.grid(1 << 20, arguments.ops, arguments.layouts)),
-        "jobs": lambda: map(run, contests.jobs(size)),
+        "large": lambda: map(run, axes.grid(size, arguments.ops, arguments.layouts)),
+        "small": lambda: map(run, axes.grid(1 << 20, arguments.ops, arguments.layouts)),
+        "jobs": lambda: map(run, axes.jobs(size)),
         "bandwidth": lambda: share_of_bandwidth(size),
-        "tiny": lambda: map(run, contests.tiny(size)),
-        "calls": lambda: map(run, contests.small_calls()),
-        "trivial": lambda: map(run, contests.trivial(size)),
+        "tiny": lambda: map(run, axes.tiny(size)),
+        "calls": lambda: map(run, axes.small_calls()),
+        "families": lambda: map(run, axes.small_families()),
+        "chunked": lambda: (run(contest, 5) for contest in grouped.chunked()),
+        "trivial": lambda: map(run, axes.trivial(size)),
         "tenfold": lambda: tenfold(size),
-        "registry": lambda: (run(contest, 3) for contest in plain.registry(size)),
-        "untargeted": lambda: map(run, plain.untargeted(size)),
-        "gradients": lambda: (run(contest, 3) for contest in contests.gradients(size)),
-        "dask": lambda: (run(contest, 3) for contest in contests.chunked(size)),
+        "registry": lambda: (run(contest, 3) for contest in registry.registry(size)),
+        "untargeted": lambda: map(run, registry.untargeted(size)),
+        "gradients": lambda: (run(contest, 3) for contest in axes.gradients(size)),
+        "dask": lambda: (run(contest, 3) for contest in axes.chunked(size)),
         "cliffs": lambda: cliffs(size),
-        "kinds": lambda: map(run, contests.kinds(size, arguments.layouts)),
-        "order": lambda: (run(contest, 2) for contest in order_contests.against_peers(size)),
-        "groups": lambda: (run(contest, 2) for contest in grouped_contests.groups(size)),
-        "windows": lambda: (run(contest, 2) for contest in grouped_contests.windows(size)),
-        "custom": lambda: map(run, custom_contests.against_prange(size)),
-        "slices": lambda: map(run, inside_contests.one_slice(inside_contests.LONG)),
-        "short": lambda: map(run, inside_contests.one_slice(inside_contests.SHORT)),
-        "axes": lambda: (run(contest, 3) for contest in inside_contests.with_axis()),
-        "xarray": lambda: (run(contest, 5) for contest in xarray_contests.climate()),
-        "pairs": lambda: (run(contest, 9, REST_AFTER_BLAS) for contest in plain.all_pairs()),
-        "patterns": lambda: (run(contest, 3) for contest in order_contests.against_random(size)),
-        "growth": lambda: (run(contest, 3) for contest in order_contests.against_a_tenth(size)),
+        "kinds": lambda: map(run, axes.kinds(size, arguments.layouts)),
+        "order": lambda: (run(contest, 2) for contest in order.against_peers(size)),
+        "groups": lambda: (run(contest, 2) for contest in grouped.groups(size)),
+        "windows": lambda: (run(contest, 2) for contest in grouped.windows(size)),
+        "custom": lambda: map(run, custom.against_prange(size)),
+        "slices": lambda: map(run, njit.one_slice(njit.LONG)),
+        "short": lambda: map(run, njit.one_slice(njit.SHORT)),
+        "axes": lambda: (run(contest, 3) for contest in njit.with_axis()),
+        "xarray": lambda: (run(contest, 5) for contest in labelled.climate()),
+        "pairs": lambda: (run(contest, 9, REST_AFTER_BLAS) for contest in registry.all_pairs()),
+        "patterns": lambda: (run(contest, 3) for contest in order.against_random(size)),
+        "growth": lambda: (run(contest, 3) for contest in order.against_a_tenth(size)),
     }
     if unknown := set(arguments.sections) - sections.keys():
         parser.error(f"no such section: {', '.join(unknown)}")

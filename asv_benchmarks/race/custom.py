@@ -5,8 +5,9 @@ import math
 
 import numba
 import numpy as np
-from benchmarks.custom import conditional_mean, divergence, operands
-from contests import Contest
+
+from ..benchmarks.custom import conditional_mean, divergence, operands
+from .contest import Contest
 
 STRIP = 256  # columns that a thread takes at a time, so that it reads along rows
 

@@ -7,10 +7,11 @@ import bottleneck as bn
 import numbagg
 import numpy as np
 import torch
-from benchmarks.orders import CASES, ORDERS, STATISTICS, Case, noise
-from contests import Contest
 
 import nd4numba as nd
+
+from ..benchmarks.orders import CASES, ORDERS, STATISTICS, Case, noise
+from .contest import Contest
 
 HIGH = 0.95
 

@@ -4,12 +4,13 @@ import functools
 import inspect
 
 import numpy as np
-from benchmarks.layouts import data, memory
-from contests import Contest
 from sklearn.metrics import pairwise
 
 from nd4numba import ops
 from nd4numba.warming import examples
+
+from ..benchmarks.layouts import data, memory
+from .contest import Contest
 
 S = 0.375
 

@@ -1,9 +1,8 @@
-"""What is raced: each case's data, and every library's best spellings of it."""
+"""The races by axis: each case's data, and every library's best spellings of it."""
 
 import functools
 import math
 import tempfile
-from typing import NamedTuple
 
 import bottleneck as bn
 import dask.array as da
@@ -15,22 +14,15 @@ import numkong
 import numpy as np
 import scipy.special
 import torch
-from benchmarks import calls
-from benchmarks.layouts import DTYPES, KINDS, LAYOUTS, OPS, data, memory
 from numpy.lib.stride_tricks import sliding_window_view
 
 import nd4numba as nd
 
+from ..benchmarks import calls, small
+from ..benchmarks.layouts import DTYPES, KINDS, LAYOUTS, OPS, data, memory
+from .contest import Contest
+
 jax.config.update("jax_enable_x64", True)
-
-
-class Contest(NamedTuple):
-    name: tuple
-    ours: object
-    peers: list  # of (library, call); a call that raises does not take part
-    read: int = 0  # bytes
-    truth: object = None  # a call that gives the answer in float64, where peers may drift
-    checks_peers: bool = True  # unless their answers have other forms
 
 
 def jitted(function, *arrays):
@@ -190,6 +182,12 @@ def small_calls():
     for name in calls.SMALL_CALLS:
         ours, theirs = calls.small_call(name)
         yield Contest((name,), ours, [("NumPy", theirs)], truth=calls.small_call(name)[1])
+
+
+def small_families():
+    for name in small.FAMILIES:
+        ours, median = small.family(name)
+        yield Contest((name,), ours, [("np.median", median)], truth=False)
 
 
 def trivial(size):

@@ -2,10 +2,11 @@
 
 import numpy as np
 import xarray as xr
-from benchmarks.layouts import data
-from contests import Contest
 
 import nd4numba.xarray  # noqa: F401
+
+from ..benchmarks.layouts import data
+from .contest import Contest
 
 STEPS = {
     "std over time": lambda cube, area: cube.std("time"),

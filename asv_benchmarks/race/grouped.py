@@ -6,10 +6,12 @@ import bottleneck as bn
 import flox
 import numbagg
 import polars as pl
-from benchmarks.grouped import GROUPS, WINDOWS
-from contests import Contest
 
 import nd4numba as nd
+
+from ..benchmarks.chunked import CHUNKED
+from ..benchmarks.grouped import GROUPS, WINDOWS
+from .contest import Contest
 
 
 def _polars(x, labels, op):
@@ -45,6 +47,21 @@ def groups(size):
             back = (2, 0, 1) if last is not x else None
             truth = lambda wide=wide, back=back: wide().transpose(back) if back else wide()  # noqa: E731
             yield Contest((op, name), ours, peers, truth=truth, checks_peers=False)
+
+
+def chunked():
+    """Each side builds its graph and computes it."""
+    for name, years in (("daily means", 8), ("monthly climatology", 30)):
+        x, labels = CHUNKED[name](years)
+        for op in ("mean", "nanmean"):
+
+            def ours(x=x, labels=labels, op=op):
+                return nd.group_reduce(x, labels, op, 0).compute().transpose(1, 2, 0)
+
+            def theirs(last=x.transpose(1, 2, 0), labels=labels, op=op):  # noqa: B008
+                return flox.groupby_reduce(last, labels, func=op)[0].compute()
+
+            yield Contest((op, f"{name} of {years} years"), ours, [("flox", theirs)])
 
 
 def windows(size):

@@ -17,9 +17,10 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from benchmarks.layouts import DTYPES, LAYOUTS, OPS, data, memory
 
 import nd4numba as nd
+
+from ..benchmarks.layouts import DTYPES, LAYOUTS, OPS, data, memory
 
 OTHER = "nd4other"
 TURN_SECONDS, CASE_SECONDS = 0.001, 0.2
@@ -27,7 +28,7 @@ TURN_SECONDS, CASE_SECONDS = 0.001, 0.2
 
 def load(revision, folder):
     """Import a revision's package under another name."""
-    words = ["git", "-C", Path(__file__).parent.parent, "archive", revision, "nd4numba"]
+    words = ["git", "-C", Path(__file__).parents[2], "archive", revision, "nd4numba"]
     with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(words))) as archive:
         for member in archive:
             if member.isfile():

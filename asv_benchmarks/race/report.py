@@ -14,7 +14,7 @@ import numba
 from nd4numba.kernels.compiler.numba_internals import target
 from nd4numba.kernels.runtime import threads
 
-DOCS = Path(__file__).resolve().parent.parent / "docs"
+DOCS = Path(__file__).resolve().parents[2] / "docs"
 LIBRARIES = ["numba", "numpy", "torch", "jax", "scipy", "bottleneck", "numbagg", "numkong"]
 LIBRARIES += ["astropy", "flox", "polars", "xarray", "scikit-learn"]
 
@@ -32,8 +32,12 @@ SECTIONS = {
     "small": Section("Arrays of 1 MiB", 2.5, 0.9, "grid"),
     "jobs": Section("Real jobs", 2.5, 0.9),
     "bandwidth": Section("Share of the read bandwidth", None, 0.7, "grid"),
-    "tiny": Section("A 10 x 10 array, against NumPy", None, 0.67),
-    "calls": Section("Other small calls, against NumPy", None, 0.33),
+    "tiny": Section("A 10 x 10 array, against NumPy", None, 0.67, part="small"),
+    "calls": Section("Other small calls, against NumPy", None, 0.33, part="small"),
+    "families": Section(
+        "Each family on 100 elements, against NumPy's median", 1, 0.5, part="small"
+    ),
+    "chunked": Section("Groups of Dask arrays, against flox", None, 1, part="chunked"),
     "trivial": Section("Slices of one element, against a copy", None, 0.9),
     "tenfold": Section("Ten times the size", None, 0.91),
     "registry": Section("Every other op, against plain NumPy", None, 1, "losses"),
@@ -50,9 +54,9 @@ SECTIONS = {
     "custom": Section("Users' reductions, against a prange loop", 2.5, 1, part="custom"),
     "pairs": Section("2,000 x 2,000 pairs of 384 elements", part="pairs"),
     "xarray": Section("Steps on a climate cube, against xarray", 5, 1.5, part="xarray"),
-    "slices": Section("One slice of 100 elements or more", 2, 1.5, "grid", "inside"),
-    "short": Section("A shorter slice", None, 0.5, "grid", "inside"),
-    "axes": Section("With an axis", None, 1, "worst", "inside"),
+    "slices": Section("One slice of 100 elements or more", 2, 1.5, "grid", "njit"),
+    "short": Section("A shorter slice", None, 0.5, "grid", "njit"),
+    "axes": Section("With an axis", None, 1, "worst", "njit"),
 }
 
 

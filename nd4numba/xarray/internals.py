@@ -1,0 +1,49 @@
+"""All that the accessor reads of xarray's objects beyond their documented interface.
+
+Test each new release of xarray against this file before raising the bound on it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import xarray as xr
+
+
+class Grouper(NamedTuple):
+    """One of the things that a ``groupby`` groups by."""
+
+    name: Hashable  # of the result's dimension
+    index: Any  # pandas', with an entry for every group
+    attrs: Any
+    replaces: Hashable | None  # the dimension that its labels lie along, if they have only one
+
+
+def codes_of(groupby: Any) -> xr.Variable:
+    """Each element's group, flat over all the groupers, or -1."""
+    return groupby.encoded.codes.variable
+
+
+def groupers_of(groupby: Any, is_resampled: bool) -> list[Grouper]:
+    return [
+        Grouper(
+            one.codes.dims[0] if is_resampled else one.name,
+            one.full_index,
+            one.codes.attrs,
+            one.group.dims[0] if one.group.ndim == 1 else None,
+        )
+        for one in groupby.groupers
+    ]
+
+
+def parts_of(rolling: Any) -> tuple[Any, dict[Hashable, int], dict[Hashable, bool]]:
+    """The array or dataset; the length of each dimension's window; and whether it is centred."""
+    lengths = dict(zip(rolling.dim, rolling.window, strict=True))
+    return rolling.obj, lengths, dict(zip(rolling.dim, rolling.center, strict=True))
+
+
+def min_periods_of(rolling: Any, name: Hashable) -> int:
+    """In a dataset, that of the variable with this ``name``."""
+    is_array = isinstance(rolling.obj, xr.DataArray)
+    return (rolling if is_array else rolling.rollings[name]).min_periods
