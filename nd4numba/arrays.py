@@ -104,23 +104,23 @@ def operands(
 
     With ``joins``, ``x`` and ``y`` broadcast against each other.
     """
-    found = {key: value for key, value in given.items() if value is not None}
+    taken = {key: value for key, value in given.items() if value is not None}
     others = numbers.values() if numbers else ()
-    if (len(found) > 1 or numbers) and not _BARE.issuperset(map(type, (*found.values(), *others))):
-        measured = {key: found[key] for key in found if key not in ("weights", "where")}
+    if (len(taken) > 1 or numbers) and not _BARE.issuperset(map(type, (*taken.values(), *others))):
+        measured = {key: taken[key] for key in taken if key not in ("weights", "where")}
         units.check(name, {**measured, **(numbers or {})})
-        found = labels.lined_up(name, found, joins)
-    if "y" in found and type(found.get("x")) in PYTHON_NUMBERS:
-        found["y"] = operand(name, found["y"])
-        found["x"] = operand(name, found["x"], found["y"].dtype)
-    for key, value in found.items():
-        beside = found["x"].dtype if key in ("y", "weights") and "x" in found else None
-        found[key] = operand(
+        taken = labels.lined_up(name, taken, joins)
+    if "y" in taken and type(taken.get("x")) in PYTHON_NUMBERS:
+        taken["y"] = operand(name, taken["y"])
+        taken["x"] = operand(name, taken["x"], taken["y"].dtype)
+    for key, value in taken.items():
+        beside = taken["x"].dtype if key in ("y", "weights") and "x" in taken else None
+        taken[key] = operand(
             f"{name}: {key}" if key in ("weights", "where") else name, value, beside
         )
-    if "where" in found and found["where"].dtype != BOOL:
-        raise TypeError(f"{name}: where has dtype {found['where'].dtype}; pass a bool array")
-    return found
+    if "where" in taken and taken["where"].dtype != BOOL:
+        raise TypeError(f"{name}: where has dtype {taken['where'].dtype}; pass a bool array")
+    return taken
 
 
 def _weak(number: Any, beside: DType) -> Any:
@@ -177,19 +177,19 @@ def broadcast(array: Any, shape: tuple[int, ...]) -> Any:
 
 def number(name: str, argument: str, value: Any) -> int | float:
     """A real :func:`scalar`."""
-    found = scalar(name, argument, value)
-    if not isinstance(found, int | float):
+    real = scalar(name, argument, value)
+    if not isinstance(real, int | float):
         raise TypeError(f"{name}: {argument} must be a real number, not {value!r}")
-    return found
+    return real
 
 
 def whole_number(name: str, argument: str, value: Any, least: int) -> int:
     is_odd = type(value) is not int
     if is_odd and (isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value)):
         raise TypeError(f"{name}: {argument} must be an integer, not {value!r}")
-    if (found := operator.index(value)) < least:
+    if (integer := operator.index(value)) < least:
         raise ValueError(f"{name}: {argument} must be {least} or more, not {value!r}")
-    return found
+    return integer
 
 
 def real_numbers(name: str, argument: str, value: Any) -> Array:
@@ -346,12 +346,8 @@ def overlaps(out: Array, arrays: Iterable[Array], in_step: bool = False) -> bool
     """Whether writing ``out`` could spoil an input. ``in_step`` excuses the very same view."""
 
     def same(array: Array) -> bool:
-        layout = (array.shape, array.strides, array.itemsize) == (
-            out.shape,
-            out.strides,
-            out.itemsize,
-        )
-        return layout and array.ctypes.data == out.ctypes.data
+        is_alike = (array.shape, array.strides) == (out.shape, out.strides)
+        return is_alike and array.itemsize == out.itemsize and array.ctypes.data == out.ctypes.data
 
     return any(
         np.may_share_memory(out, array) and not (in_step and same(array)) for array in arrays

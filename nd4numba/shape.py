@@ -91,8 +91,8 @@ def broadcast_shapes(name: str, shapes: Sequence[Any]) -> Any:
 
 def broadcast_strides(array: Any, rank: int) -> Shape:
     """An array's strides once it is broadcast: 0 along any axis that it lacks or has only once."""
-    own = (stride if n > 1 else 0 for n, stride in zip(array.shape, array.strides, strict=True))
-    return (0,) * (rank - array.ndim) + tuple(own)
+    strides = (stride if n > 1 else 0 for n, stride in zip(array.shape, array.strides, strict=True))
+    return (0,) * (rank - array.ndim) + tuple(strides)
 
 
 class Dim(NamedTuple):

@@ -37,7 +37,6 @@ from .kernels.compiler import cache, llvm
 from .kernels.loops import microkernels
 from .kernels.loops.copying import Copy, copy_kernel
 from .kernels.plans import ordering
-from .kernels.plans.grouping import FEW
 from .kernels.records import LANES
 from .kernels.runtime import launch
 from .kernels.simd.formats import TIME
@@ -53,6 +52,7 @@ Step = Callable[[], object]
 
 # Each of these takes several more kernels by group and by window, so the rest must be asked for.
 _USUALLY_GROUPED = ("count", "sum", "mean", "var", "std", "min", "max", "median")
+_ROWS = 5000  # too many for any of the ways that are only for few elements or labels
 _STEPS_PER_PROCESS = 40  # fewer would not repay starting it
 _MOST_PROCESSES = 8
 
@@ -150,7 +150,7 @@ def _function_steps(name: str, x: Any, everything: bool) -> Iterator[Step]:
 
 
 def _order_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
-    """Each way of finding it: in lanes, along rows, in a tiny array, and by passes over a huge slice."""
+    """Each way to find it: in lanes, along rows, in a tiny array, and by passes if it is huge."""
     function, taken = FUNCTIONS[name].function, FUNCTIONS[name].parameters
     for shape in ((2, TINY), (TINY + 1, 1), (2, 1)):
         x = np.ones(shape, dtype)
@@ -167,15 +167,15 @@ def _order_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
 
 def _grouped_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
     """By group, gathered and scattered, and over a short window and a long one."""
-    taken, x = FUNCTIONS[name].parameters, np.ones((FEW + 1, LANES), dtype)
+    taken, x = FUNCTIONS[name].parameters, np.ones((_ROWS, LANES), dtype)
     for masked in (False, True)[: 1 + everything]:
         data: Any = np.ma.MaskedArray(x, np.eye(*x.shape, dtype=bool)) if masked else x
         wide, series = ((a, a) if "y" in taken else a for a in (data, data[:, 0]))
         options: dict[str, Any] = {"q": 0.5} if "q" in taken else {}
         labels = np.arange(len(x)) % 2
         yield functools.partial(group_reduce, wide, labels, name, 0, **options)
-        for own in (labels, labels.astype(np.int32)):
-            yield functools.partial(group_reduce, series, own, name, fill=x.flat[0], **options)
+        for typed in (labels, labels.astype(np.int32)):
+            yield functools.partial(group_reduce, series, typed, name, fill=x.flat[0], **options)
         for window in (2, 128):
             yield functools.partial(rolling, wide, window, name, 0, **options)
 
@@ -184,7 +184,7 @@ def _numba_has(dtype: DType) -> bool:
     return dtype.name not in ("float16", "bfloat16")
 
 
-def _inside_steps(name: str, dtype: DType) -> Iterator[Step]:
+def _njit_steps(name: str, dtype: DType) -> Iterator[Step]:
     """Typing a call inside ``@njit`` compiles the kernels that it would link to."""
     from .overloads.calls import implementation
 
@@ -262,9 +262,9 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
     elif ops is None and not everything:
         grouped = [prefix + name for name in _USUALLY_GROUPED for prefix in ("", "nan")]
     chosen = [element_dtype("warmup", name) for name in dtypes]
-    inside = (functions or list(FUNCTIONS)) if "njit" in (ops or ()) else []
+    jitted = (functions or list(FUNCTIONS)) if "njit" in (ops or ()) else []
     steps: list[Step] = [launch.parallel_entry, *_copy_steps(chosen, everything)]
-    for x in (np.ones((TINY, 2), dtype) for dtype in chosen):
+    for x in (np.ones((_ROWS, 2), dtype) for dtype in chosen):
         for name in functions:
             if _takes(name, x.dtype) and FUNCTIONS[name].is_order_statistic:
                 steps += _order_steps(name, x.dtype, everything)
@@ -274,8 +274,8 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
         for name in filter(is_reduction, FUNCTIONS):
             if name in grouped and _takes(name, x.dtype):
                 steps += _grouped_steps(name, x.dtype, everything)
-            if name in inside and _takes(name, x.dtype) and _numba_has(x.dtype):
-                steps += _inside_steps(name, x.dtype)
+            if name in jitted and _takes(name, x.dtype) and _numba_has(x.dtype):
+                steps += _njit_steps(name, x.dtype)
         for cls in classes if x.dtype in DTYPES else ():  # the others use the functions' kernels
             steps += _class_steps(cls, x, everything)
             steps += _class_steps(cls, x[:2], False) if issubclass(cls, Reduction) else ()

@@ -1,1 +1,1 @@
-"""The race against other libraries. Run it from the top of a clone: ``python -m asv_benchmarks.race``."""
+"""The race against peers. Run it from the top of a clone: ``python -m asv_benchmarks.race``."""

@@ -255,7 +255,7 @@ class Call(NamedTuple):
         return wanted
 
     def check_out(self, out: Any, shape: Shape, declared: DType, length: int = 0) -> None:
-        hint = "" if self.over.keepdims else " with keepdims=False"
+        hint = f" with keepdims={self.over.keepdims}" if "keepdims" in vars(self.over) else ""
         arrays.check_output(self.caller, self.convention.output_name, out, shape, hint)
         self.check_out_type(element_dtype(self.caller, out.dtype), declared, length)
 

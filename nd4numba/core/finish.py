@@ -93,10 +93,8 @@ def masks(
         for result, dtype in zip(results, dtypes, strict=True)
     ]
     if call.can_fail(has_where):
-        indices, hidden = (
-            results[-1],
-            (np.asarray(finished[-1]),) if finished[-1] is not None and finished[-1].any() else (),
-        )
-        if _any_negative(Inputs(indices.shape, (indices,), masks=hidden)):
+        indices, mask = results[-1], finished[-1]
+        hiding = (mask,) if mask is not None and mask.any() else ()
+        if _any_negative(Inputs(indices.shape, (indices,), masks=hiding)):
             raise ValueError(f"{call.caller}: {call.options.failure(call)}")
     return [one if one is None or one is np.ma.nomask else np.array(one) for one in finished]

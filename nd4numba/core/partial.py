@@ -104,12 +104,10 @@ class PartialResult:
     def result(
         self, call: Call, number: int, by: Any = None, expand: Callable[[Array], Array] = np.asarray
     ) -> Any:
-        """For the call with that ``number``. Groups ``expand`` each array to hold the empty ones."""
-        op, partial, dtype = (
-            self.kernels.ops[number],
-            self.partials[number],
-            self.kernels.results[number],
-        )
+        """For the call with that ``number``. Groups ``expand`` each array to their range."""
+        op = self.kernels.ops[number]
+        partial = self.partials[number]
+        dtype = self.kernels.results[number]
         rank, has_where = len(partial.shape), "where" in self.kernels.read
         if not self.length and by is None:  # which unknown chunk sizes may have hidden until now
             axes = call.axes(rank)

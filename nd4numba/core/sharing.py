@@ -44,7 +44,7 @@ class Envelope(NamedTuple):
         return not self.longest
 
     def stretch(self, trip: Trip) -> Trip:
-        """The trip to plan for any length. Its arrays give only their layouts, and are never read."""
+        """The trip to plan for any length. Its arrays give only layouts, and are never read."""
 
         def longer(array: Array) -> Array:
             length = self.longest if len(array) > 1 else 1

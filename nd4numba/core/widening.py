@@ -75,7 +75,7 @@ def _identity(op: Bound) -> Fields:
 
 
 def _field(name: str, fields: Fields, op: Bound, identity: Fields) -> Array:
-    """A sum may be split differently: into ``rest`` for 64-bit integers, and ``_low`` for floats."""
+    """A sum may be split otherwise: into ``rest`` for 64-bit integers, and ``_low`` for floats."""
     dtype, whole = identity[name].dtype, name.removesuffix("_low")
     if name == "factor" and "product" in fields:
         fields = {"factor": fields["product"]}

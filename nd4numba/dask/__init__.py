@@ -1,7 +1,7 @@
 """Running calls on Dask arrays, lazily. Loaded when one is first given; nothing here is public.
 
 Chunks run the same kernels as arrays in memory, and their partial results are joined by the
-reducer's own ``combine``. Dask supplies the parallelism, so each chunk stays on its worker's thread.
+reducer's own ``combine``. Dask supplies the parallelism, so each chunk stays on one thread.
 """
 
 from __future__ import annotations

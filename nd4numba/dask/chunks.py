@@ -166,10 +166,8 @@ def assembled(
     those very tasks, since Dask takes longer to run two than we take over a small chunk."""
     meta = meta_of(len(chunks), object)
     if len(outputs) == 1:
-        (output,), tasks = (
-            outputs,
-            {b: layer.pop((name, *b)) for b in np.ndindex(*map(len, chunks))},
-        )
+        (output,) = outputs
+        tasks = {b: layer.pop((name, *b)) for b in np.ndindex(*map(len, chunks))}
         call, meta = output.call, output.meta(len(chunks), parts)
         extra, axes = call.options.extra_shape, call.result_axes(len(chunks))
         for block, task in tasks.items():

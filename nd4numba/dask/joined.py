@@ -87,7 +87,7 @@ def _on_pieces(task: Any, caller: str, axis: int, rows: Sequence[slice], *operan
             return chunks
         pairs = zip(chunks, rows, strict=True)
         pieces = [
-            arrays.operand(caller, chunk)[(*[slice(None)] * axis, own)] for chunk, own in pairs
+            arrays.operand(caller, chunk)[(*[slice(None)] * axis, span)] for chunk, span in pairs
         ]
         concatenate: Any = np.ma.concatenate if arrays.is_masked(pieces) else np.concatenate
         return pieces[0] if len(pieces) == 1 else concatenate(pieces, axis)

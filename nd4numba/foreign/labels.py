@@ -27,13 +27,13 @@ def lined_up(caller: str, given: Mapping[str, Any], joins: bool) -> dict[str, An
 
     With ``joins``, ``y`` may bring dimensions that ``x`` lacks, as in xarray's arithmetic.
     """
-    found = dict(given)
+    lined = dict(given)
     x, named = given.get("x"), [key for key, value in given.items() if is_labelled(value)]
     if x is None or not set(named) - {"x"}:
-        return found
+        return lined
     if "x" not in named:
-        found["x"] = x if hasattr(x, "shape") else read(x)
-        return found | {key: _beside_bare(caller, key, given[key], found["x"]) for key in named}
+        lined["x"] = x if hasattr(x, "shape") else read(x)
+        return lined | {key: _beside_bare(caller, key, given[key], lined["x"]) for key in named}
     dims, leaders = x.dims, ["x"]
     if joins and "y" in named:
         more = [dim for dim in given["y"].dims if dim not in dims]
@@ -43,10 +43,10 @@ def lined_up(caller: str, given: Mapping[str, Any], joins: bool) -> dict[str, An
         if extra := [dim for dim in given[key].dims if dim not in dims]:
             raise ValueError(f"{caller}: {key} has the dimension {extra[0]!r}, but x has {x.dims}")
         for leader in itertools.takewhile(key.__ne__, leaders):
-            found[key] = in_order_of(caller, key, found[key], found[leader], found[leader].dims)
+            lined[key] = in_order_of(caller, key, lined[key], lined[leader], lined[leader].dims)
     for key in named:
-        found[key] = _placed(found[key], [dims.index(dim) for dim in found[key].dims], len(dims))
-    return found
+        lined[key] = _placed(lined[key], [dims.index(dim) for dim in lined[key].dims], len(dims))
+    return lined
 
 
 def along(caller: str, key: str, value: Any, x: Any, axes: Sequence[int]) -> Any:
@@ -66,11 +66,11 @@ def in_order_of(caller: str, key: str, value: Any, x: Any, dims: Sequence[Hashab
     for dim in dims:
         if dim not in value.dims:
             continue
-        own, wanted = (getattr(one, "indexes", {}).get(dim) for one in (value, x))
+        present, wanted = (getattr(one, "indexes", {}).get(dim) for one in (value, x))
         fits = value.sizes[dim] == x.sizes[dim]
-        if fits and own is not None and wanted is not None and not own.equals(wanted):
-            fits = own.is_unique and wanted.is_unique and wanted.isin(own).all()
-            value = value.isel({dim: own.get_indexer(wanted)}) if fits else value
+        if fits and present is not None and wanted is not None and not present.equals(wanted):
+            fits = present.is_unique and wanted.is_unique and wanted.isin(present).all()
+            value = value.isel({dim: present.get_indexer(wanted)}) if fits else value
         if not fits:
             raise ValueError(
                 f"{caller}: {key} has other coordinates along {dim!r} than the array beside it; "

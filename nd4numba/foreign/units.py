@@ -49,9 +49,9 @@ def _units(value: Any) -> list[Any]:
 
 def check(caller: str, given: Mapping[str, Any]) -> None:
     """Refuse values, by name, that are in different units."""
-    found = [(name, unit) for name, value in given.items() for unit in _units(value)]
-    for name, unit in found[1:]:
-        first_name, first = found[0]
+    measured = [(name, unit) for name, value in given.items() for unit in _units(value)]
+    for name, unit in measured[1:]:
+        first_name, first = measured[0]
         libraries = {type(one).__module__.partition(".")[0] for one in (first, unit)}
         if len(libraries) > 1 or unit != first:
             other = "also has" if name == first_name else f"{name} has"

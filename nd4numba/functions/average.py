@@ -50,10 +50,8 @@ def average(
     keepdims = keeps_two_axes(axis, keepdims) if is_matrix else keepdims
 
     def run(source: spec.Spec, dtype: Any, out: Any) -> Any:
-        result = reduce(
-            source, "average", operands["x"], axis, dtype, out, keepdims, operands.get("where", True),
-            skipna, weights=operands.get("weights"),
-        )  # fmt: skip
+        rest = operands.get("where", True), skipna, (), operands.get("weights")
+        result = reduce(source, "average", operands["x"], axis, dtype, out, keepdims, *rest)
         return arrays.as_matrix(result) if is_matrix and out is None else result
 
     # Weights that add up to 0 leave a NaN, so most calls need no pass to look for them. But an

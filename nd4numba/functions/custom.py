@@ -119,8 +119,8 @@ def _reduction(definition: Definition) -> CustomReduction:
 
 def _name(caller: str, given: Any, piece: Any) -> str:
     if given is None:
-        own = getattr(piece, "__name__", "")
-        return own if own.isidentifier() else caller
+        piece_name = getattr(piece, "__name__", "")
+        return piece_name if piece_name.isidentifier() else caller
     if not (isinstance(given, str) and given):
         raise TypeError(f"{caller}: name must be a string, not {given!r}")
     return given

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from nd4numba import arrays
 from nd4numba.arrays import Array, Symbol, operand
+from nd4numba.core.route import unwrapped
 from nd4numba.dtypes import (
     COMPLEX64,
     COMPLEX128,
@@ -49,11 +50,7 @@ def scalar_eps(
         op.dimensions = axes = normalize_axes(op.caller, axis, operand(op.caller, x).ndim)
         op._each = not axes
     result = op.exec()
-    return (
-        result[()]
-        if isinstance(result, np.ndarray) and result.ndim == 0 and out is None
-        else result
-    )
+    return unwrapped(result, out)
 
 
 @register(Linspace)

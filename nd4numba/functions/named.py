@@ -95,10 +95,8 @@ class Ops(NamedTuple):
             x, y = x
         weights, where = keywords.get("weights"), keywords.get("where", True)
         weights = None if weights is NO_VALUE else weights
-        initial, given = (
-            keywords.get("initial"),
-            None if outs is self.no_outs else route.given(outs),
-        )
+        initial = keywords.get("initial")
+        given = None if outs is self.no_outs else route.given(outs)
         operands = route.take_in(lead, x, y, weights, where, initial, given)
         is_hiding = "weights" in operands and np.ma.is_masked(operands["weights"])
         if is_hiding and not all(call.weighted for call in self.calls):
@@ -109,7 +107,7 @@ class Ops(NamedTuple):
         return operands
 
     def outs(self, out: Any) -> Sequence[Any]:
-        """An array or None for each output. ``out`` has the form of the result, in whole or in part."""
+        """An array or None for each output. ``out`` has the form of the result, or of a part."""
         if out is None or out is NO_VALUE:
             return self.no_outs
         if self.is_list and not (isinstance(out, Mapping) and out.keys() <= self.spans.keys()):

@@ -31,18 +31,9 @@ def sum_product(
     >>> sum_product([[1, 2], [3, 4]], [10, 1], axis=1)
     array([12, 34])
     """
+    source = spec.SUM_PRODUCT
     return reduce(
-        spec.SUM_PRODUCT,
-        "sum_product",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        skipna,
-        (initial,),
-        y=y,
+        source, source.name, x, axis, dtype, out, keepdims, where, skipna, (initial,), y=y
     )
 
 
@@ -59,18 +50,8 @@ def cosine_similarity(
     skipna: bool = False,
 ) -> Result:
     """``sum(x * y) / (norm2(x) * norm2(y))``; NaN with a zero vector."""
-    return reduce(
-        spec.COSINE_SIMILARITY,
-        "cosine_similarity",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        skipna,
-        y=y,
-    )
+    source = spec.COSINE_SIMILARITY
+    return reduce(source, source.name, x, axis, dtype, out, keepdims, where, skipna, y=y)
 
 
 @function(spec.COSINE_DISTANCE)
@@ -86,9 +67,8 @@ def cosine_distance(
     skipna: bool = False,
 ) -> Result:
     """``1 - cosine_similarity``, accurate for nearly parallel vectors too."""
-    return reduce(
-        spec.COSINE_DISTANCE, "cosine_distance", x, axis, dtype, out, keepdims, where, skipna, y=y
-    )
+    source = spec.COSINE_DISTANCE
+    return reduce(source, source.name, x, axis, dtype, out, keepdims, where, skipna, y=y)
 
 
 @function(spec.EUCLIDEAN_DISTANCE)
@@ -104,18 +84,8 @@ def euclidean_distance(
     skipna: bool = False,
 ) -> Result:
     """``norm2(x - y)``."""
-    return reduce(
-        spec.EUCLIDEAN_DISTANCE,
-        "euclidean_distance",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        skipna,
-        y=y,
-    )
+    source = spec.EUCLIDEAN_DISTANCE
+    return reduce(source, source.name, x, axis, dtype, out, keepdims, where, skipna, y=y)
 
 
 @function(spec.MANHATTAN_DISTANCE)
@@ -131,18 +101,8 @@ def manhattan_distance(
     skipna: bool = False,
 ) -> Result:
     """``norm1(x - y)``."""
-    return reduce(
-        spec.MANHATTAN_DISTANCE,
-        "manhattan_distance",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        skipna,
-        y=y,
-    )
+    source = spec.MANHATTAN_DISTANCE
+    return reduce(source, source.name, x, axis, dtype, out, keepdims, where, skipna, y=y)
 
 
 @function(spec.HAMMING_DISTANCE)
@@ -158,9 +118,8 @@ def hamming_distance(
     skipna: bool = False,
 ) -> Result:
     """The share of positions where ``x != y``."""
-    return reduce(
-        spec.HAMMING_DISTANCE, "hamming_distance", x, axis, dtype, out, keepdims, where, skipna, y=y
-    )
+    source = spec.HAMMING_DISTANCE
+    return reduce(source, source.name, x, axis, dtype, out, keepdims, where, skipna, y=y)
 
 
 @function(spec.JACCARD_DISTANCE)
@@ -176,6 +135,5 @@ def jaccard_distance(
     skipna: bool = False,
 ) -> Result:
     """``1 - sum(minimum(x, y)) / sum(maximum(x, y))``; NaN if both are all zero."""
-    return reduce(
-        spec.JACCARD_DISTANCE, "jaccard_distance", x, axis, dtype, out, keepdims, where, skipna, y=y
-    )
+    source = spec.JACCARD_DISTANCE
+    return reduce(source, source.name, x, axis, dtype, out, keepdims, where, skipna, y=y)

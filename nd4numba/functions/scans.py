@@ -146,10 +146,8 @@ def _cumulative(
 ) -> Any:  # fmt: skip
     call = describe(source, name, source.options.of(name), Running(None), dtype, skipna)
     operands = take_in(call, x, None, None, where, None, out)
-    x, where = (
-        operands["x"] if operands["x"].ndim else operands["x"][None],
-        operands.get("where", True),
-    )
+    x = operands["x"] if operands["x"].ndim else operands["x"][None]
+    where = operands.get("where", True)
     if axis is None and x.ndim > 1:
         raise ValueError(f"{name}: x has {x.ndim} axes, so axis= is required")
     axis = normalize_axis(name, axis or 0, x.ndim)

@@ -45,7 +45,7 @@ def aggregate(
     out: Mapping[str, Array] | None = None,
     **keywords: Any,
 ) -> dict[str, Any]:
-    """Several reductions as a dict, by name. All but the order statistics share one reading of ``x``.
+    """Several reductions as a dict, by name. All but order statistics share one reading of ``x``.
 
     >>> aggregate([[1.0, 2.0], [3.0, 6.0]], ["mean", "max"], axis=0)
     {'mean': array([2., 4.]), 'max': array([3., 6.])}

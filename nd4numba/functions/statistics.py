@@ -12,6 +12,8 @@ from nd4numba.core.route import reduce
 
 from .registry import Axis, Result, function
 
+_ABOUT_A_MEAN = {spec.VAR: spec.VAR_ABOUT, spec.STD: spec.STD_ABOUT}
+
 
 @function(spec.MEAN)
 def mean(
@@ -69,6 +71,13 @@ def abs_mean(
     )
 
 
+def _spread(source: spec.Spec, name: str, *arguments: Any) -> Any:
+    """The ``arguments`` are the rest of those of ``reduce``. The last is the mean, or None."""
+    if arguments[-1] is None or arguments[-1] is NO_VALUE:
+        return reduce(source, name, *arguments[:-1])
+    return reduce(_ABOUT_A_MEAN[source], name, *arguments)
+
+
 @function(spec.VAR)
 def var(
     x: Any,
@@ -92,21 +101,8 @@ def var(
     >>> var([[1, 10], [3, 10]], axis=0, ddof=1)
     array([2., 0.])
     """
-    source, mean = (spec.VAR, None) if mean is None or mean is NO_VALUE else (spec.VAR_ABOUT, mean)
-    return reduce(
-        source,
-        "var",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        skipna,
-        (ddof, correction),
-        weights,
-        mean,
-    )
+    options = (ddof, correction), weights, mean
+    return _spread(spec.VAR, "var", x, axis, dtype, out, keepdims, where, skipna, *options)
 
 
 @function(spec.VAR, skipna=True)
@@ -125,21 +121,8 @@ def nanvar(
     correction: float | None = None,
 ) -> Result:
     """:func:`var` with ``skipna=True``."""
-    source, mean = (spec.VAR, None) if mean is None or mean is NO_VALUE else (spec.VAR_ABOUT, mean)
-    return reduce(
-        source,
-        "nanvar",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        skipna,
-        (ddof, correction),
-        weights,
-        mean,
-    )
+    options = (ddof, correction), weights, mean
+    return _spread(spec.VAR, "nanvar", x, axis, dtype, out, keepdims, where, skipna, *options)
 
 
 @function(spec.STD)
@@ -158,21 +141,8 @@ def std(
     correction: float | None = None,
 ) -> Result:
     """The square root of :func:`var`, right even where that would overflow."""
-    source, mean = (spec.STD, None) if mean is None or mean is NO_VALUE else (spec.STD_ABOUT, mean)
-    return reduce(
-        source,
-        "std",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        skipna,
-        (ddof, correction),
-        weights,
-        mean,
-    )
+    options = (ddof, correction), weights, mean
+    return _spread(spec.STD, "std", x, axis, dtype, out, keepdims, where, skipna, *options)
 
 
 @function(spec.STD, skipna=True)
@@ -191,18 +161,5 @@ def nanstd(
     correction: float | None = None,
 ) -> Result:
     """:func:`std` with ``skipna=True``."""
-    source, mean = (spec.STD, None) if mean is None or mean is NO_VALUE else (spec.STD_ABOUT, mean)
-    return reduce(
-        source,
-        "nanstd",
-        x,
-        axis,
-        dtype,
-        out,
-        keepdims,
-        where,
-        skipna,
-        (ddof, correction),
-        weights,
-        mean,
-    )
+    options = (ddof, correction), weights, mean
+    return _spread(spec.STD, "nanstd", x, axis, dtype, out, keepdims, where, skipna, *options)

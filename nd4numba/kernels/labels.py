@@ -22,10 +22,8 @@ def sort_runs(views: Any, count: int, size: int) -> int:
     last one ends, and zeros with room for a ``RUNS`` and its arrays. Neighbouring pieces with one
     label are joined.
     """
-    labels, starts = (
-        pointer(span(views, 0, 8)[0], np.int64),
-        pointer(span(views, 1, 8)[0], np.int64),
-    )
+    labels = pointer(span(views, 0, 8)[0], np.int64)
+    starts = pointer(span(views, 1, 8)[0], np.int64)
     address = span(views, 2, 8)[0]
     runs = record_at(address, RUNS)
     runs.firsts = address + 8 * (HEAD_WORDS + size)

@@ -131,8 +131,8 @@ def run_share(
         copy_operands(plan, operands, cursor, BEFORE_BLOCK, accumulators, scratch, views)
         for index in range(len(kernels)):
             op = kernels[index]
-            own, result = accumulators[op.accumulators :], scratch[op.result :]
-            call(op.process, plan, cursor, own, params[op.params :], flags, result)
+            fields, result = accumulators[op.accumulators :], scratch[op.result :]
+            call(op.process, plan, cursor, fields, params[op.params :], flags, result)
         copy_operands(plan, operands, cursor, AFTER_BLOCK, accumulators, scratch, views)
 
         if flags & LAST_BLOCK:
@@ -179,13 +179,13 @@ def reset(plan: Record, cursor: Record, length: int) -> None:
     """Count the tiles and their blocks, for an ``x`` of this length."""
     tiles = steps = 1
     for index in range(plan.all_loops):
-        loop, own = plan.loops[index], cursor.loops[index]
-        own.extent = loop.extent + loop.growth * length
-        own.trips = (own.extent + loop.chunk - 1) // loop.chunk
+        loop, state = plan.loops[index], cursor.loops[index]
+        state.extent = loop.extent + loop.growth * length
+        state.trips = (state.extent + loop.chunk - 1) // loop.chunk
         if index < plan.kept_loops:
-            tiles *= own.trips
+            tiles *= state.trips
         else:
-            steps *= own.trips
+            steps *= state.trips
     cursor.tiles, cursor.steps = tiles, steps
     cursor.step = cursor.end_step = cursor.end_task = cursor.queues_opened = cursor.is_stale = 0
     for dimension in range(OUTER):
@@ -226,17 +226,17 @@ def take_task(plan: Record, cursors: Array, worker: int, workers: int) -> bool:
 def locate(plan: Record, cursor: Record, number: int, first: int, end: int) -> None:
     """The odometer: turn the number of a tile or a step into the positions of some loops."""
     for index in range(first, end):
-        loop, own = plan.loops[index], cursor.loops[index]
-        position = number % own.trips * loop.chunk
-        number //= own.trips
-        extent = own.extent - position
+        loop, state = plan.loops[index], cursor.loops[index]
+        position = number % state.trips * loop.chunk
+        number //= state.trips
+        extent = state.extent - position
         if extent > loop.chunk:
             extent = loop.chunk
         elif extent < 0:  # a small group leaves nothing for some of its partial results
             extent = 0
         elif loop.dimension == INNER and position > 0 and extent < LANES:
-            position, extent = own.extent - LANES, LANES  # overlap, to fill a whole vector
-        own.position, cursor.block[loop.dimension] = position, extent
+            position, extent = state.extent - LANES, LANES  # overlap, to fill a whole vector
+        state.position, cursor.block[loop.dimension] = position, extent
 
 
 @helper
@@ -274,19 +274,21 @@ def combine_split(plan: Record, kernels: Array, cursor: Record, accumulators: Ar
     batch, inner = cursor.block[BATCH], cursor.block[INNER]
     for index in range(len(kernels)):
         op = kernels[index]
-        own, half = accumulators[op.accumulators :], plan.split >> 1
+        fields, half = accumulators[op.accumulators :], plan.split >> 1
         while half:
             count = half * inner
             if inner == 1 or plan.interleaved:  # neighbouring lanes make the pairs
                 # Lanes past the last pair would hold noise, and subnormal noise is slow.
                 right = LANES if 2 * batch * count > LANES else 0
-                call(op.combine, own, own, plan.capacity, 0, 0, right, batch * count, True, 0)
+                call(op.combine, fields, fields, plan.capacity, 0, 0, right, batch * count, True, 0)
             else:
                 for entry in range(batch):
                     left = entry * plan.width
                     to = entry * inner if half == 1 else left
                     right = left + count
-                    call(op.combine, own, own, plan.capacity, to, left, right, count, False, 0)
+                    call(
+                        op.combine, fields, fields, plan.capacity, to, left, right, count, False, 0
+                    )
             half >>= 1
 
 
@@ -310,8 +312,8 @@ def combine_partials(
                 for index in range(len(kernels)):
                     op = kernels[index]
                     a, b = workspace[left + op.accumulators :], workspace[right + op.accumulators :]
-                    own = params[op.params :]
-                    call(op.combine, a, b, plan.capacity, lane, lane, lane, size, False, own)
+                    op_params = params[op.params :]
+                    call(op.combine, a, b, plan.capacity, lane, lane, lane, size, False, op_params)
             reach *= 2
 
 
@@ -324,8 +326,8 @@ def finalize(
     for index in range(len(kernels)):
         op = kernels[index]
         if op.finalize:
-            own, result = accumulators[op.accumulators :], scratch[op.result :]
-            call(op.finalize, own, plan.capacity, count, params[op.params :], result)
+            fields, result = accumulators[op.accumulators :], scratch[op.result :]
+            call(op.finalize, fields, plan.capacity, count, params[op.params :], result)
 
 
 @helper

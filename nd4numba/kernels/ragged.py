@@ -34,11 +34,9 @@ def enter_group(plan: Record, cursor: Record, word: int) -> None:
 
 def gather_rows(array: int, buffer: int, cursor: Record, operand: Record) -> None:
     """Stage the block's elements of the current group, a run at a time."""
-    rows, runs, count = (
-        record_at(operand.rows, ROWS),
-        record_at(cursor.runs, RUNS),
-        cursor.block[REDUCE],
-    )
+    rows = record_at(operand.rows, ROWS)
+    runs = record_at(cursor.runs, RUNS)
+    count = cursor.block[REDUCE]
     elements, positions = pointer(runs.elements, np.int64), pointer(runs.positions, np.int64)
     first = elements[cursor.first_run] + cursor.loops[rows.loop].position
     run, last = cursor.first_run, cursor.end_run - 1

@@ -101,12 +101,8 @@ class Rows(ABC):
     def __init__(self, specialization: Specialization) -> None:
         self.specialization = specialization
         self.dtype = arithmetic_type(specialization.inputs[0])
-        self.has_gaps = (
-            specialization.masked
-            or specialization.skipna
-            or specialization.weighted
-            or specialization.guarded
-        )
+        is_partial = specialization.masked or specialization.skipna or specialization.weighted
+        self.has_gaps = is_partial or specialization.guarded
         self._counted: Value | None = None
 
     @abstractmethod
@@ -225,7 +221,7 @@ class Rows(ABC):
         """How many elements pass the test, counted in lanes as narrow as the data."""
         narrow = unsigned(self.dtype)
         return self.accumulate(
-            lambda found, row: found + (test(row) & row.valid).to(narrow), constant(0, narrow)
+            lambda passed, row: passed + (test(row) & row.valid).to(narrow), constant(0, narrow)
         ).to(I64)
 
     def flag(self, flags: Value, test: Value) -> Value:

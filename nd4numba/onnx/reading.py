@@ -154,10 +154,8 @@ class _Reader:
             if tensor.data_location != onnx.TensorProto.EXTERNAL:
                 return np.array(numpy_helper.to_array(tensor))
             entries = {entry.key: entry.value for entry in tensor.external_data}
-            path, offset = (
-                self.external_path(entries.get("location", "")),
-                int(entries.get("offset", 0)),
-            )
+            path = self.external_path(entries.get("location", ""))
+            offset = int(entries.get("offset", 0))
             count = math.prod(tensor.dims)
             if int(entries.get("length", count * dtype.itemsize)) != count * dtype.itemsize:
                 raise ValueError(

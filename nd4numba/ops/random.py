@@ -92,17 +92,9 @@ class RandomOp(Generator):
 
     def reduced(self, reduction: spec.Spec, x: Any, initial: Any = None) -> Any:
         """Of a whole parameter, in float64."""
+        values = () if initial is None else (initial,)
         return route.reduce(
-            reduction,
-            self.caller,
-            x,
-            None,
-            FLOAT64,
-            None,
-            False,
-            True,
-            False,
-            () if initial is None else (initial,),
+            reduction, self.caller, x, None, FLOAT64, None, False, True, False, values
         )
 
     def cost(self) -> int:

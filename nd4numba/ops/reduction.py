@@ -12,6 +12,7 @@ from nd4numba.arrays import Symbol
 from nd4numba.core import route as routes
 from nd4numba.core.call import Aligned, Call, Convention, describe
 from nd4numba.core.over.axes import Axes
+from nd4numba.core.over.base import Over
 from nd4numba.core.over.running import Running
 from nd4numba.dtypes import DType, element_dtype, is_integer
 from nd4numba.options.reducers import Indexing, Spread
@@ -60,31 +61,17 @@ class SliceOp(AxisOp):
         """Among these are those of its spec's options."""
         return {"initial": self.initial, "fill": self.fill, "ddof": self.lost_degrees()}
 
-    def call(self) -> Call:
-        caller, axis = (
-            self.caller,
-            self._dimensions if self.convention is Convention.ND4J else self.dimensions,
-        )
+    def over(self) -> Over:
+        axis = self._dimensions if self.convention is Convention.ND4J else self.dimensions
         axis = () if self.isEmptyReduce else axis
-        over = (
-            Running.of(caller, axis, self.exclusive, self.reverse)
-            if self.spec.scans
-            else Axes.of(caller, axis, self.keepDims)
-        )
-        options, is_weighted = (
-            self.spec.options.among(caller, self.keywords()),
-            self.weights is not None,
-        )
-        return describe(
-            self.spec,
-            caller,
-            options,
-            over,
-            self.dataType,
-            self.skipna,
-            is_weighted,
-            self.convention,
-        )
+        if self.spec.scans:
+            return Running.of(self.caller, axis, self.exclusive, self.reverse)
+        return Axes.of(self.caller, axis, self.keepDims)
+
+    def call(self) -> Call:
+        options = self.spec.options.among(self.caller, self.keywords())
+        rest = self.dataType, self.skipna, self.weights is not None, self.convention
+        return describe(self.spec, self.caller, options, self.over(), *rest)
 
     def operands(self) -> dict[str, Any]:
         given = {name: vars(self).get(name) for name in self.operand_names}
@@ -200,9 +187,10 @@ class Reduction(SliceOp):
         plain = type(x) is np.ndarray and vars(self).keys() <= _PLAIN and self.z is self._own_z
         if not plain or self.isEmptyReduce or not x.ndim or 1 in x.shape or self.output_count > 1:
             return super().exec()
+        values = (self.lost_degrees(),) if self.spec.options is Spread else ()
         result = routes.reduce(
             self.spec, self.caller, x, self._dimensions, None, None, self.keepDims, True, False,
-            (self.lost_degrees(),) if self.spec.options is Spread else (), convention=self.convention,
+            values, convention=self.convention,
         )  # fmt: skip
         self.z = self._own_z = np.asarray(result)
         return self.z

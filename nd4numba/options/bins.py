@@ -47,7 +47,7 @@ def numpy_edges(caller: str, values: Any, bins: Any, span: Any) -> Array:
     try:
         return np.histogram_bin_edges(values.astype(wider, copy=False), bins, span)
     except (TypeError, ValueError) as error:
-        advice = "; pass range=, or skipna=True" * ("autodetected" in str(error))
+        advice = "; pass range=, or skipna=True" if "autodetected" in str(error) else ""
         raise type(error)(f"{caller}: bins={bins!r}, range={span!r}: {error}{advice}") from None
 
 

@@ -242,8 +242,6 @@ class Histogram(OrderOptions):
     def plan(self, trip: Trip, skipna: bool, **fields: Any) -> Step:
         data, *weights = (array.dtype.newbyteorder("=") for array in trip.inputs.data)
         (declared,) = self.result_types(data, weights[0] if weights else None)
-        count, covers = (
-            histograms.plan(trip, declared if is_integer(declared) else FLOAT64),
-            self.covers,
-        )
+        count = histograms.plan(trip, declared if is_integer(declared) else FLOAT64)
+        covers = self.covers
         return lambda given, edges: count(given, bins.as_elements(edges, data, covers))

@@ -210,8 +210,8 @@ def order_statistic(
 
     def for_each_q(x: Any, q: Any, axes: Any, params: Any) -> Any:
         layout, qs = local(LAYOUT), np.empty(len(q))
-        for index, own in enumerate(q):
-            qs[index] = fraction(own)
+        for index, share in enumerate(q):
+            qs[index] = fraction(share)
         describe(layout, x, x, axes)
         out = np.empty((len(q),) + shape_at(address(layout.shape)), first)  # noqa: RUF005
         fill(layout, x, params, qs, len(q), (out,))

@@ -83,13 +83,15 @@ def _quantiles(caller: str, kind: Any) -> Any:
             0.0 if kind == types.float64 else 0 if kind == types.int64 else as_dtype(kind).type(0)
         )
     is_list = isinstance(kind, types.List) or (isinstance(kind, types.Array) and kind.ndim == 1)
-    own = [kind.dtype] if is_list else list(kind) if isinstance(kind, types.BaseTuple) else []
-    if not (own and all(isinstance(one, _REAL) for one in own)):
+    item_types = (
+        [kind.dtype] if is_list else list(kind) if isinstance(kind, types.BaseTuple) else []
+    )
+    if not (item_types and all(isinstance(one, _REAL) for one in item_types)):
         raise TypeError(
             f"{caller}: in compiled code q must be a number, or a tuple, a list or a 1-D array of "
             f"them, not {kind}"
         )
-    return np.zeros(1, np.result_type(*(as_dtype(types.unliteral(one)) for one in own)))
+    return np.zeros(1, np.result_type(*(as_dtype(types.unliteral(one)) for one in item_types)))
 
 
 def converter(caller: str, name: str, kind: Any, dtype: DType, data: DType) -> Any:

@@ -35,10 +35,10 @@ def gradients(losses: Sequence[Var], inputs: Sequence[Var]) -> list[Var]:
         require_float(variable)
     with losses[0].sameDiff.ignoring_masks():
         seeds = [(loss, _unmasked(np.ones_like(loss), loss)) for loss in losses]
-        found = _propagate(seeds, inputs, through=True)
+        propagated = _propagate(seeds, inputs, through=True)
         return [
             glue.identity(_unmasked(g, x))
-            for g, x in zip(_or_zeros(found, inputs), inputs, strict=True)
+            for g, x in zip(_or_zeros(propagated, inputs), inputs, strict=True)
         ]
 
 
@@ -62,8 +62,8 @@ def _unmasked(gradient: Var, variable: Var) -> Var:
     return gradient if variable.mask is None else np.where(variable.mask, 0, gradient)
 
 
-def _or_zeros(found: Sequence[Var], inputs: Sequence[Var]) -> list[Var]:
-    return [np.zeros_like(x) if g is None else g for g, x in zip(found, inputs, strict=True)]
+def _or_zeros(gradients: Sequence[Var], inputs: Sequence[Var]) -> list[Var]:
+    return [np.zeros_like(x) if g is None else g for g, x in zip(gradients, inputs, strict=True)]
 
 
 def _propagate(
@@ -113,13 +113,13 @@ def _vjp(op: Any, incoming: Sequence[Var], needed: set[Var] | None = None) -> li
         return [None] * len(arguments)
     if isinstance(op, Glue):
         vjp = glue.KINDS[op.kind].vjp
-        found = [
+        products = [
             *(vjp(incoming[0], outputs[0], *arguments, **op.settings) if vjp else ()),
             *[None] * len(arguments),
         ]
         return [
             views.fitted(g, x) if want and g is not None else None
-            for g, x, want in zip(found, arguments, wanted, strict=False)
+            for g, x, want in zip(products, arguments, wanted, strict=False)
         ]
 
     # Stand-ins keep the arguments apart, even where one depends on another or they are the same.
@@ -148,10 +148,10 @@ def _by_rule(op: Any, gradient: Var) -> list[tuple[Var, Var]]:
         if isinstance(op, Scan)
         else s.restore(gradient)
     )
-    found = RULES[type(op)](s, wide(g), *map(s.only, s.inputs))
+    by_input = RULES[type(op)](s, wide(g), *map(s.only, s.inputs))
     targets: list[Var] = [*s.inputs, s.found.get("weights")]
     seeds = []
-    for x, slope in zip(targets, found, strict=False):
+    for x, slope in zip(targets, by_input, strict=False):
         if is_float(x.dtype):
             # Round first where nothing is left to sum, so that a broadcast stays a view.
             slope = glue.cast(slope, x.dtype) if x is not targets[-1] else slope

@@ -179,10 +179,8 @@ def _progression(op: Progression) -> Sequence[Var]:
     def field(name: str) -> Var:
         return _roomy(graph.lift(getattr(op, name)).reshape(()))
 
-    start, by_step = (
-        field("from_"),
-        op.step is not None and (op.to is None or not np.isscalar(op.step) or op.step != 0),
-    )
+    start = field("from_")
+    by_step = op.step is not None and (op.to is None or not np.isscalar(op.step) or op.step != 0)
     if isinstance(op, ops.Range):
         length = cast(
             np.maximum(np.ceil(wide(field("to") - start) / wide(field("step"))), 0), INT64
@@ -390,8 +388,8 @@ def _variance(op: ops.Variance, s: Slices, x: Var, *given: Var) -> Var:
 
 @_kept.register
 def _check(op: BoolReduction, s: Slices, x: Var) -> Var:
-    found = _count(s, TESTS[op.spec.formula](x, None, 0))
-    return found == 0 if op.emptyValue() else found > 0
+    passed = _count(s, TESTS[op.spec.formula](x, None, 0))
+    return passed == 0 if op.emptyValue() else passed > 0
 
 
 def _best(s: Slices, x: Var, extremum: Extremum) -> tuple[Var, Var]:
@@ -423,8 +421,8 @@ def _peak_to_peak(op: PeakToPeak, s: Slices, x: Var) -> Var:
 def _first(s: Slices, test: Var, nothing: int, last: bool = False) -> Var:
     index = s.along(ops.CumSum, np.ones_like(s.inputs[0], FLOAT64), exclusive=True)
     missing = -math.inf if last else math.inf
-    found = s.along(ops.Max if last else ops.Min, s.only(np.where(test, index, missing), missing))
-    return np.where(np.isinf(found), nothing, cast(np.where(np.isinf(found), 0, found), INT64))
+    place = s.along(ops.Max if last else ops.Min, s.only(np.where(test, index, missing), missing))
+    return np.where(np.isinf(place), nothing, cast(np.where(np.isinf(place), 0, place), INT64))
 
 
 @_kept.register

@@ -230,11 +230,9 @@ class SameDiff:
         try:
             for op in ops_behind(self.variables()):
                 for output, declared in zip(self.outputs_of(op), self._infer(op), strict=True):
-                    output.shape, output.dtype, output.known = (
-                        declared.shape,
-                        declared.dataType,
-                        None,
-                    )
+                    output.shape = declared.shape
+                    output.dtype = declared.dataType
+                    output.known = None
                     _fold_constants(output)
         except Exception:
             for variable, shape, dtype, known in saved:

@@ -49,10 +49,8 @@ class Accessor:
             return by_xarray(owner[names], operation, dim=set(dims) & set(owner[names].dims))
 
         def reduce(applied: Applied) -> list[xr.Variable]:
-            results, kept = (
-                _over(operation, applied, dims),
-                (*operation.extra_dims, *applied.x.dims),
-            )
+            results = _over(operation, applied, dims)
+            kept = (*operation.extra_dims, *applied.x.dims)
             return [one.set_dims(kept) for one in results] if operation.keepdims else results
 
         result = assemble(owner, operation, reduce, dims, {}, theirs)
@@ -94,10 +92,10 @@ class Accessor:
 
         def search(applied: Applied) -> list[xr.Variable]:
             (index,) = _over(operation, applied, dims_of(name, dims, applied.x.dims))
-            found = index.copy(data=_taken(labels.values, index))
+            located = index.copy(data=_taken(labels.values, index))
             if applied.options["skipna"] and (index.chunks is not None or (index < 0).any()):
-                found = found.where(index >= 0, *(() if fill_value is None else (fill_value,)))
-            return [found]
+                located = located.where(index >= 0, *(() if fill_value is None else (fill_value,)))
+            return [located]
 
         result = assemble(owner, operation, search, dims, {}, lambda names: {})
         is_array = isinstance(owner, xr.DataArray)
@@ -280,11 +278,11 @@ class Rolling:
         window, center = self._windows[dim], self._centers[dim]
         keywords = {"axis": axis, "min_count": self._min_periods(applied), "center": center}
         results = applied.through(nd4numba.rolling, window, **keywords)
-        found = [xr.Variable((*operation.extra_dims, *applied.x.dims), one) for one in results]
+        variables = [xr.Variable((*operation.extra_dims, *applied.x.dims), one) for one in results]
         if not operation.gives_indices:
-            return found
+            return variables
         starts = np.arange(applied.x.sizes[dim]) - (window // 2 if center else window - 1)
-        return [found[0] - xr.Variable((dim,), starts)]
+        return [variables[0] - xr.Variable((dim,), starts)]
 
     def _along_several(
         self, operation: Operation, applied: Applied, dims: list[Hashable]

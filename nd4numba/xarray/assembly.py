@@ -44,9 +44,10 @@ def assemble(
 
     def labelled(x: xr.DataArray) -> list[xr.DataArray]:
         applied, attrs = operation.applied(x), x.attrs if operation.keeps_attrs else None
-        own = coords_without(applied.x, () if keeps_coords else dims)
+        kept = coords_without(applied.x, () if keeps_coords else dims)
         return [
-            xr.DataArray(result.data, own, result.dims, x.name, attrs) for result in reduce(applied)
+            xr.DataArray(result.data, kept, result.dims, x.name, attrs)
+            for result in reduce(applied)
         ]
 
     if isinstance(owner, xr.DataArray):
@@ -56,15 +57,17 @@ def assemble(
         ours = {n: labelled(owner[n]) for n in names if operation.takes(owner.variables[n].dtype)}
         others = [name for name in names if name not in ours]
         rest = theirs(others) if others else {}
-        own, attrs = coords_without(owner, () if keeps_coords else dims), owner.attrs
+        kept, attrs = coords_without(owner, () if keeps_coords else dims), owner.attrs
         results = []
         for index in range(max(map(len, ours.values()), default=1)):
-            found = {n: ours[n][index] if n in ours else rest.get(n) for n in names}
-            arrays = {name: array for name, array in found.items() if array is not None}
+            by_name = {n: ours[n][index] if n in ours else rest.get(n) for n in names}
+            arrays = {name: array for name, array in by_name.items() if array is not None}
             variables = {name: array.variable for name, array in arrays.items()}
             gained = {k: v for a in arrays.values() for k, v in a.coords.variables.items()}
-            result = xr.Dataset(variables, own, attrs if operation.keeps_attrs else None)
-            results.append(result.assign_coords({k: gained[k] for k in gained.keys() - own.keys()}))
+            result = xr.Dataset(variables, kept, attrs if operation.keeps_attrs else None)
+            results.append(
+                result.assign_coords({k: gained[k] for k in gained.keys() - kept.keys()})
+            )
     results = [result.assign_coords(coords) if coords else result for result in results]
     return results[0] if len(results) == 1 else tuple(results)
 

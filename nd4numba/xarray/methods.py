@@ -42,14 +42,16 @@ described_as_search = described(
 
 def _signature(name: str, has_dim: bool) -> inspect.Signature:
     """The function's own first array is ``self``; but a line is fitted to ``self``, on ``x``."""
-    own = dict(inspect.signature(getattr(nd4numba, name)).parameters)
-    del own["y" if name == "linear_fit" else "x"], own["axis"]
-    if "skipna" in own:
-        own["skipna"] = own["skipna"].replace(default=own["skipna"].default or None)
+    parameters = dict(inspect.signature(getattr(nd4numba, name)).parameters)
+    del parameters["y" if name == "linear_fit" else "x"], parameters["axis"]
+    if "skipna" in parameters:
+        parameters["skipna"] = parameters["skipna"].replace(
+            default=parameters["skipna"].default or None
+        )
     counts = has_dim and entries_of(name)[0][1].source in (spec.SUM, spec.PROD)
     added = ["min_count"] if counts else []
-    needed = ["self", *(key for key, one in own.items() if one.default is one.empty)]
-    keywords = {k: one.default for k, one in own.items() if k not in (*needed, *_DROPPED)}
+    needed = ["self", *(key for key, one in parameters.items() if one.default is one.empty)]
+    keywords = {k: one.default for k, one in parameters.items() if k not in (*needed, *_DROPPED)}
     keywords |= dict.fromkeys([*added, "keep_attrs"])
     return inspect.Signature(
         [

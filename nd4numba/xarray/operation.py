@@ -134,7 +134,9 @@ class Applied:
 
     def plainly(self, axes: Any) -> list[Any]:
         if self.min_count:
-            return self._counted(lambda ops, **own: nd4numba.aggregate(self.x, ops, axes, **own))
+            return self._counted(
+                lambda ops, **options: nd4numba.aggregate(self.x, ops, axes, **options)
+            )
         function = getattr(nd4numba, self.op) if isinstance(self.op, str) else self.op
         return _listed(function(*self.arrays, axis=axes, **self.options))
 
@@ -142,7 +144,9 @@ class Applied:
         """By ``group_reduce`` or ``rolling``, whose ``second`` argument is given."""
         x = self.arrays[0] if len(self.arrays) == 1 else tuple(self.arrays)
         if self.min_count:
-            return self._counted(lambda ops, **own: function(x, second, ops, **keywords, **own))
+            return self._counted(
+                lambda ops, **options: function(x, second, ops, **keywords, **options)
+            )
         return _listed(function(x, second, self.op, **keywords, **self.options))
 
     def _counted(self, run: Callable[..., Any]) -> list[Any]:

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.stock import ROOT, python
 
 import nd4numba as nd
-from nd4numba.kernels.plans.groups import Grouping
+from nd4numba.kernels.plans import groups
 
 INF, NAN = np.inf, np.nan
 
@@ -26,7 +26,7 @@ def rng():
 
 @pytest.fixture(params=["gathered", "scattered"])
 def either_way(request, monkeypatch):
-    monkeypatch.setattr(Grouping, "is_scattered", lambda *_: request.param == "scattered")
+    monkeypatch.setattr(groups, "_is_scattered", lambda *_: request.param == "scattered")
 
 
 @pytest.mark.parametrize("spike", [4e15, 1e300, INF, NAN])
@@ -190,7 +190,7 @@ def test_a_failed_update_changes_nothing():
     before = pickle.dumps(accumulator)
     for batch, options, words in [
         (X.T, {}, r"shape \(n, 3\) does not fit the earlier batches, of shape \(n, 2\)"),
-        (X, {}, "some batches of x have dtype float32 and others float64"),
+        (X * 1j, {}, "dtype complex128 is not supported"),
         (X.astype("f4"), {"weights": X}, "every batch has weights"),
     ]:
         with pytest.raises((ValueError, TypeError), match=words):

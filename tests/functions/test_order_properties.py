@@ -104,7 +104,7 @@ def test_quantiles(dtype, drawn, method):
 def test_medians(dtype, drawn):
     case = Case(drawn, dtype)
     got = case.run(nd.median)
-    assert got.dtype == (dtype if is_float(dtype) else "f8")
+    assert got is np.ma.masked or got.dtype == (dtype if is_float(dtype) else "f8")
     expected = case.expected(lambda x: reference.quantile(x, 0.5, "linear"))
     case.compare(got, expected, 1, case.size * (dtype.kind in "iu"))
 

@@ -17,7 +17,9 @@ OPS = {
 
 
 def is_blocked(op):
-    return "all pairs" in str(op.route()[0])
+    prepared, operands, _ = op.route()
+    prepared.run(operands)
+    return "all pairs" in str(prepared)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -84,6 +84,7 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
                 nd.aggregate(x, ["mean", "std", "max", "argmin", "anynan"], 0, skipna=True)
                 nd.scalar_eps(x, np.ones(x.shape[1:]), axis=0)
                 nd.linspace(0, 1, out=np.empty(9, dtype)[::-2])
+            nd.nanargmax(np.ones((2, 9000), dtype), 0)
             nd.cosine_distance(cube[:, :1], cube[0], -1) if cube.dtype.isnative else None
             nd.nanquantile(np.ones(2_000_000, dtype), np.arange(20) / 20)
             for cls in nd.ops.REGISTRY.values():
@@ -93,10 +94,10 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
     assert python(code, NUMBA_CACHE_DIR=tmp_path) == "[] 0"
 
 
-def test_choosing_what_to_warm(tmp_path):
+def test_choosing_what_to_warm(cache):
     assert (
         command(
-            tmp_path, "warmup", "--ops", "mean,ScalarEps,cumprod", "--dtypes", "uint8", "--all"
+            cache, "warmup", "--ops", "mean,ScalarEps,cumprod", "--dtypes", "uint8", "--all"
         ).returncode
         == 0
     )
@@ -107,9 +108,9 @@ def test_choosing_what_to_warm(tmp_path):
         nd.scalar_eps(x, 0.5), nd.cumprod(x), nd.cumprod(x, 0)
         print(llvm.compiled)
     """
-    assert python(code, NUMBA_CACHE_DIR=tmp_path) == "[]"
+    assert python(code, NUMBA_CACHE_DIR=cache) == "[]"
     for words in (["--ops", "mode"], ["--dtypes", "object"]):
-        done = command(tmp_path, "warmup", *words)
+        done = command(cache, "warmup", *words)
         assert (done.returncode, words[1] in done.stderr, "Traceback" in done.stderr) == (
             1,
             True,

@@ -50,6 +50,8 @@ def check(name, inputs, axes, got, where=True, **options):
 def check_with_options(name, case, variant, special_share=0.4):
     rng, shape, axes = case
     function = getattr(nd, name)
+    if name == "ptp":  # which has no answer for an empty slice
+        shape = tuple(n or 1 for n in shape)
     taken = inspect.signature(function).parameters
     (dtype, has_gaps, is_weighted, skipna), specials = (
         variant(rng, name),

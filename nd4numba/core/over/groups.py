@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ..call import Aligned, Call
 
 _FEW_GROUPS = 1 << 16
+_BYTES_EACH = 24  # of what indexes a group, besides its results
 
 
 def labels_of(caller: str, given: Any) -> Any:
@@ -46,6 +47,11 @@ def grouping_of(caller: str, labels: Array, size: int | None) -> Grouping:
     largest = grouping.largest()
     if size is None:
         grouping.size = largest + 1
+        if _BYTES_EACH * largest > arrays.machine_bytes():
+            raise MemoryError(
+                f"{caller}: the largest label is {largest:,}, and this machine has no room for so "
+                "many groups; number them from 0"
+            )
     elif largest >= size:
         raise ValueError(f"{caller}: the label {largest} is not below size={size}")
     return grouping
@@ -79,13 +85,12 @@ class Groups(Over):
                 f"x have {expected}; axis= says which axes the labels lie along"
             )
         call.check_slices((1,), (0,), "where" in operands)
-        # One stray label must not take the machine's memory: a result, and what indexes each group.
         is_lazy = any(map(arrays.is_chunked, operands.values()))
         slices = 1 if is_lazy else math.prod(reduced_shape(shape, axes, False))
-        if (needed := 8 * self.size * (slices + 3)) > arrays.machine_bytes():
+        if (needed := self.size * (8 * slices + _BYTES_EACH)) > arrays.machine_bytes():
             raise MemoryError(
-                f"{caller}: {self.size:,} groups need {needed / 2**30:,.1f} GiB, which is more than "
-                f"this machine has; labels go up to {self.size - 1:,}, so number them from 0"
+                f"{caller}: {self.size:,} groups need {needed / 2**30:,.1f} GiB, which is more "
+                "than this machine has; there are size= of them, or one more than the largest label"
             )
 
     def full_shape(self, shape: Shape, axes: Shape) -> Shape:

@@ -53,10 +53,8 @@ class Running(Over):
         if scans.is_segmented(trip.ops[0], trip.inputs.shape, trip.axes):
             view = trip.viewer()  # it takes several jobs, each of which the memo has
             return lambda given, _: self.scan(view(given), working)
-        (inputs, out), op = (
-            self._forwards(trip),
-            scans.as_scan(trip.ops[0], working, self.exclusive),
-        )
+        (inputs, out) = self._forwards(trip)
+        op = scans.as_scan(trip.ops[0], working, self.exclusive)
         job = engine.streaming_job(op, inputs, trip.axes, out, (), trip.any_length)
         return engine.launching(job, [op])
 

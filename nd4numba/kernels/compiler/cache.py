@@ -146,9 +146,11 @@ def files(folder: Path) -> Iterator[Path]:
 
 def describe(root: Path) -> str:
     folder = root / generation()
-    found = generations(root)
-    others = f", {count} other generation(s)" if (count := len(found) - (folder in found)) else ""
-    if folder not in found:
+    folders = generations(root)
+    others = (
+        f", {count} other generation(s)" if (count := len(folders) - (folder in folders)) else ""
+    )
+    if folder not in folders:
         return f"empty{others}; run `nd4numba warmup`"
     if not is_trusted(folder):
         return "ignored, because any user can write there"

@@ -165,8 +165,8 @@ def stacked(typing: Any, values: Any) -> Any:
 
     def flat(context: Any, builder: Any, kind: Any, value: Any) -> Iterator[Any]:
         if isinstance(kind, types.BaseTuple):
-            for index, own in enumerate(kind):
-                yield from flat(context, builder, own, builder.extract_value(value, index))
+            for index, item in enumerate(kind):
+                yield from flat(context, builder, item, builder.extract_value(value, index))
         elif isinstance(kind, types.Array | types.Integer | types.Boolean):
             yield _word(context, builder, kind, value)
         else:

@@ -176,9 +176,9 @@ def flat_function(name: str, dispatcher: Any, outputs: Sequence[Any]) -> list[st
     builder, given = ir.IRBuilder(function.append_basic_block()), iter(function.args)
     arguments = []
     for kind, group in zip(signature.args, groups, strict=True):
-        own = [context.data_model_manager[k].from_data(builder, next(given)) for k in group]
+        items = [context.data_model_manager[k].from_data(builder, next(given)) for k in group]
         is_tuple = isinstance(kind, numba.types.BaseTuple)
-        arguments.append(context.make_tuple(builder, kind, own) if is_tuple else own[0])
+        arguments.append(context.make_tuple(builder, kind, items) if is_tuple else items[0])
     status, result = context.call_internal_no_propagate(
         builder, compiled.fndesc, signature, arguments
     )

@@ -121,7 +121,7 @@ def _outside_values(function: Any) -> Iterator[tuple[str, Any]]:
 def _facts(value: Any, seen: set[int]) -> Iterator[Any]:
     if is_frozen(value) and id(value) not in seen:
         seen.add(id(value))
-        outside = tuple(own for _, own in _outside_values(value))
+        outside = tuple(outer for _, outer in _outside_values(value))
         yield from _facts((value.__code__, value.__defaults__, outside), seen)
     elif isinstance(value, types.CodeType):
         yield value.co_code, value.co_names

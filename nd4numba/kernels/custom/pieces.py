@@ -137,15 +137,18 @@ class _Piece:
         """The one line of Numba's report that names the cause, and where in the source it is."""
         text = _COLOURS.sub("", str(error))
         lines = [line.strip() for line in text.splitlines()]
-        reason = next((own for own in lines if own and not own.startswith(_PREAMBLE)), repr(error))
+        reason = next(
+            (sentence for sentence in lines if sentence and not sentence.startswith(_PREAMBLE)),
+            repr(error),
+        )
         if reason.startswith(">>>"):
             reason = f"there is no {reason.removeprefix('>>> ')}"
         elif "NRT required" in reason:
             reason = "a piece cannot raise, or make arrays or lists; use numbers, NaN and tuples"
         file = getattr(getattr(self.function, "__code__", None), "co_filename", "")
-        found = re.search(rf"{re.escape(file)} \((\d+)\)", text) if file else None
+        mention = re.search(rf"{re.escape(file)} \((\d+)\)", text) if file else None
         located = getattr(error, "loc", None)
-        line = located.line if located and located.filename == file else found and int(found[1])
+        line = located.line if located and located.filename == file else mention and int(mention[1])
         return reason[:300], line
 
     def number_type(self, kind: Any) -> DType:
@@ -160,14 +163,14 @@ class _Piece:
             raise self.error(
                 f"must return a tuple of {len(wanted)}, as init is, but returns {kind}"
             )
-        for index, (own, field) in enumerate(zip(kind, wanted, strict=True)):
-            dtype = _dtype(own)
+        for index, (given_type, field) in enumerate(zip(kind, wanted, strict=True)):
+            dtype = _dtype(given_type)
             if dtype is None or not (
                 np.can_cast(dtype, field) or (dtype.kind in "iu" and field in (I64, U64))
             ):
                 advice = "; start it from a float, such as 0.0" if dtype == F64 else ""
                 raise self.error(
-                    f"returns {own} in field {index} of the accumulator, where init has "
+                    f"returns {given_type} in field {index} of the accumulator, where init has "
                     f"{field}{advice}"
                 )
         return wanted

@@ -80,11 +80,11 @@ class LogNormal(Gaussian):
 
 class TruncatedNormal(Random):
     def draw(self, *inputs: Value) -> Value:
-        found, number = Variable(inputs[0].like(math.inf)), Variable(0)
-        with repeat(lambda: (abs(found) > 2).any()):
-            found.set(where(abs(found) > 2, self.normal(number), found))
+        drawn, number = Variable(inputs[0].like(math.inf)), Variable(0)
+        with repeat(lambda: (abs(drawn) > 2).any()):
+            drawn.set(where(abs(drawn) > 2, self.normal(number), drawn))
             number.set(number + 1)
-        return multiply_add(found, inputs[1], inputs[0])
+        return multiply_add(drawn, inputs[1], inputs[0])
 
 
 class Bernoulli(Random):

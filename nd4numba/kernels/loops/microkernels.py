@@ -71,19 +71,17 @@ class Kernel(NamedTuple):
         specialization = self.specialization
         if specialization.mode is not Mode.REDUCE:
             return [Contiguous]
-        found: list[type[Loader]] = [Contiguous, Streams]
-        size, alone = (
-            specialization.inputs[0].itemsize,
-            not (specialization.masked or specialization.weighted),
-        )
+        usable: list[type[Loader]] = [Contiguous, Streams]
+        size = specialization.inputs[0].itemsize
+        alone = not (specialization.masked or specialization.weighted)
         if len(specialization.inputs) == 1 and alone and size >= 4:  # worth loading one at a time
-            found.append(Gathered)
+            usable.append(Gathered)
             if (
                 self.accumulator_size <= _TRANSPOSED_BYTES
                 and not specialization.arithmetic.compute_bound
             ):
-                found += [TransposedPairs, TransposedFours] if size == 4 else [TransposedPairs]
-        return found
+                usable += [TransposedPairs, TransposedFours] if size == 4 else [TransposedPairs]
+        return usable
 
     def process(self, loader: type[Loader]) -> int:
         if self.specialization.mode is not Mode.REDUCE:
@@ -240,10 +238,8 @@ def _combine(reducer: Any, first: Accumulators, second: Accumulators, *places: V
     to, left, right, count, paired = places
     step = where(paired != 0, 2, 1)
     for lane in loop(0, count, LANES):
-        a, b = (
-            Variables(first.load(left + lane * step)),
-            Variables(second.load(right + lane * step)),
-        )
+        a = Variables(first.load(left + lane * step))
+        b = Variables(second.load(right + lane * step))
         with when(paired != 0):  # neighbouring lanes make the pairs, so many slices go at once
             low, high = a.get(), b.get()
             a.set(low.map(lambda p, q: shuffle(p, q, range(0, 2 * LANES, 2)), high))

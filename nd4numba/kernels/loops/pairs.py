@@ -132,20 +132,18 @@ def _finalize(block: Block, reducer: Any, sums: _Sums, source: Record, params: V
     """A pair whose plain sums cannot be trusted gets a second look, from the reducer itself."""
     line = ir.FunctionType(ir.VoidType(), [llvm_type(I64)] * 7).as_pointer()
     before = source.length - block.reduce  # rows, in the tile's earlier blocks
-    x, y = (
-        block.places[0].source - before * source.x_step,
-        block.places[1].source - before * source.y_step,
-    )
+    x = block.places[0].source - before * source.x_step
+    y = block.places[1].source - before * source.y_step
     for entry in loop(0, block.batch):
         for lane in loop(0, block.inner, LANES):
             target = sums.of_pair(entry, lane)
             totals = {reducer.crossed: sums.total(target, LANES)}
             if reducer.uncrossed:
-                own = (
+                uncrossed = (
                     sums.total(sums.of_x(entry, lane), 0).splat(),
                     sums.total(sums.of_y(entry, lane), LANES),
                 )
-                totals |= zip(reducer.uncrossed, own, strict=True)
+                totals |= zip(reducer.uncrossed, uncrossed, strict=True)
             result, is_trusted = reducer.plain_result(Fields(**totals))
             store(target, result)
             trusted = is_trusted.bits()

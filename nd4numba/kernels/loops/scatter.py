@@ -126,10 +126,10 @@ class _LateStores:
 
     def add(self, spot: Value, elements: Mapping[int, Value]) -> None:
         self._store(*self.queue[0])
-        for (own, held), (later, others) in zip(
+        for (earlier, held), (later, others) in zip(
             self.queue, [*self.queue[1:], (spot, elements)], strict=True
         ):
-            own.set(later)
+            earlier.set(later)
             for slot, variable in held.items():
                 variable.set(others[slot])
 
@@ -154,12 +154,12 @@ class _GroupBuffers(Rows):
 
     def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
         for row in loop(self.start, self.end):
-            found = {
+            vectors = {
                 slot: read_elements(self.bundle.address(slot, row, 0), dtype, LANES)
                 for slot, dtype in self.bundle.dtypes.items()
             }
-            inputs = [found[slot] for slot in range(len(self.specialization.inputs))]
-            body(Row(inputs, found.get(WEIGHTS), row.to(I32) < self.sizes, row))
+            inputs = [vectors[slot] for slot in range(len(self.specialization.inputs))]
+            body(Row(inputs, vectors.get(WEIGHTS), row.to(I32) < self.sizes, row))
 
     def first(self) -> Value:
         raise NotImplementedError("rows with gaps are sampled")
@@ -175,8 +175,8 @@ class _GroupBuffers(Rows):
 
 def _label(block: Block, starts: dict[int, Value], at: Value) -> Value:
     """Of one element; negative if it is masked."""
-    found = load(starts[LABELS] + at * block.dtypes[LABELS].itemsize, block.dtypes[LABELS]).to(I64)
-    return where(load(starts[MASK] + at, U8) != 0, found, -1) if MASK in starts else found
+    label = load(starts[LABELS] + at * block.dtypes[LABELS].itemsize, block.dtypes[LABELS]).to(I64)
+    return where(load(starts[MASK] + at, U8) != 0, label, -1) if MASK in starts else label
 
 
 def _later_label(block: Block, starts: dict[int, Value], at: Value, steps: int) -> Value:
@@ -199,10 +199,8 @@ def is_light(made: Kernel) -> bool:
 def write_one_by_one(made: Kernel, labels: DType, module: ir.Module) -> None:
     specialization = made.specialization._replace(masked=True)
     with function(module, "process", 6) as (plan, cursor, start, params, flags, _):
-        block, reducer = (
-            Block(made.specialization, plan, cursor, labels),
-            arithmetic_of(specialization, params),
-        )
+        block = Block(made.specialization, plan, cursor, labels)
+        reducer = arithmetic_of(specialization, params)
         accumulators = Accumulators(start, block.plan.capacity, made.fields)
         identity = init_row(reducer, blank_row(specialization, valid=False))
         for lane in loop(0, where(flags & FIRST_BLOCK != 0, block.plan.capacity, 0), LANES):
@@ -210,12 +208,12 @@ def write_one_by_one(made: Kernel, labels: DType, module: ir.Module) -> None:
         with narrowed(1):
             for entry in loop(0, block.batch):
                 starts = block.addresses(entry, 0, 0)
-                own = accumulators.starting_at(entry * block.plan.width)
+                of_entry = accumulators.starting_at(entry * block.plan.width)
                 for at in loop(0, block.reduce):
                     with when(block.plan.spaced != 0):
                         later = _later_label(block, starts, at, 2)
                         for name in made.fields:
-                            prefetch(own.address(name, later))
+                            prefetch(of_entry.address(name, later))
                     _read_ahead(block, starts, at)
                     group = _label(block, starts, at)
                     inputs = [
@@ -231,7 +229,7 @@ def write_one_by_one(made: Kernel, labels: DType, module: ir.Module) -> None:
                             specialization._replace(skipna=False), row, index.to(F64).splat()
                         )
                         new = reducer.init(rows).map(Value.splat)
-                        own.store(group, reducer.combine(own.load(group), new))
+                        of_entry.store(group, reducer.combine(of_entry.load(group), new))
 
 
 def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
@@ -347,10 +345,10 @@ def _absorb(
         rows = _GroupBuffers(
             reducer.specialization, bundle, sizes, first, smaller(first + reducer.depth, longest)
         )
-        own = Variables(reducer.init(rows).map(Value.splat))
+        per_lane = Variables(reducer.init(rows).map(Value.splat))
         with when(first > 0):
-            own.set(reducer.combine(new.get(), own.get()))
-        new.set(own.get())
+            per_lane.set(reducer.combine(new.get(), per_lane.get()))
+        new.set(per_lane.get())
 
     pending = Variable(where(is_used, load(bundle.places, I32, LANES), nowhere))
     with repeat(lambda: (pending != nowhere).any()):  # buffers of one group take turns

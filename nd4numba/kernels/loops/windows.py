@@ -32,17 +32,17 @@ def window_kernel(specialization: Specialization, lanes: int) -> Kernel:
 
 
 def _joined(reducer: Reducer, a: Fields, b: Fields) -> Fields:
-    own = reducer.combine(a.replace(counted=None), b.replace(counted=None))
-    return own.replace(counted=a.counted + b.counted)
+    both = reducer.combine(a.replace(counted=None), b.replace(counted=None))
+    return both.replace(counted=a.counted + b.counted)
 
 
 def write_window(specialization: Specialization, lanes: int, module: ir.Module) -> dict[str, str]:
     """A bundle has 16 ``lanes``, or for a very long window just one."""
     with function(module, "process", 6) as (plan, cursor, bundles, params, _, _), narrowed(lanes):
         block, reducer = Block(specialization, plan, cursor), arithmetic_of(specialization, params)
-        own = len(reducer.params) - len(PARAMS)
-        window, kept, min_count, rows, first_index, fill, imaginary = reducer.params[own:]
-        reducer.params = reducer.params[:own]
+        first_param = len(reducer.params) - len(PARAMS)
+        window, kept, min_count, rows, first_index, fill, imaginary = reducer.params[first_param:]
+        reducer.params = reducer.params[:first_param]
         gapped = specialization._replace(masked=True)  # rows past the end do not count
         blank = reducer.init(OneRow(gapped, blank_row(specialization, valid=False))).map(
             Value.splat

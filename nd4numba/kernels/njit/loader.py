@@ -88,14 +88,14 @@ class Strided(Rows):
         return x if seen == dtype else decode(encode(x, seen), seen)
 
     def _inputs(self, row: Value, lane: Value | int, outside: Value | None) -> list[Value]:
-        found = [
+        vectors = [
             Variable(constant(0, arithmetic_type(dtype), self.lanes))
             for dtype in self.specialization.inputs
         ]
         for is_dense in self._ways(outside):
             for slot, steps in enumerate(self.operands):
-                found[slot].set(self._read(slot, steps.moved(row, lane).start, is_dense, outside))
-        return [variable.get() for variable in found]
+                vectors[slot].set(self._read(slot, steps.moved(row, lane).start, is_dense, outside))
+        return [variable.get() for variable in vectors]
 
     def _unseen(self, tail: Value) -> Value:
         return lane_numbers(I32, self.lanes) >= (self.lanes - tail).to(I32)

@@ -222,7 +222,7 @@ def _shaped(views: Any, index: int, place: Record) -> int:
 
 
 def run_tiny(views: Any, place: int) -> None:
-    """A call from Python, by the ``TINY`` at ``place``. The ``views`` are its inputs and outputs."""
+    """A call from Python, by the ``TINY`` at ``place``. ``views`` has its inputs and outputs."""
     job, layout, room = record_at(place, TINY), local(LAYOUT), local(ROOM)
     x, y = _shaped(views, 0, local(SHAPED)), _shaped(views, job.inputs - 1, local(SHAPED))
     call(job.prepare, layout, x, y, job.axes, job.axis_count, False, job.indexed, job.size)

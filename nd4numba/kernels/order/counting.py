@@ -50,10 +50,8 @@ def count_bins(
 ) -> None:
     size, low, high, tally = request.key_size, request.low, request.high, local(TALLY)
     keys, positions = scratch + request.keys, scratch + request.positions
-    cells, first_bins = (
-        pointer(scratch + request.spare, np.int32),
-        pointer(request.first_bins, np.int32),
-    )
+    cells = pointer(scratch + request.spare, np.int32)
+    first_bins = pointer(request.first_bins, np.int32)
     for entry in range(cursor.block[BATCH]):
         start, weights = accumulators + entry * request.stride, run_of(plan, cursor, 1, entry)
         counts = pointer(start, np.int64)
@@ -85,14 +83,14 @@ def combine_bins(
     request: Record,
 ) -> None:  # fmt: skip
     for entry in range(first, first + count):
-        own, other = a + entry * request.stride, b + entry * request.stride
-        sums, others = pointer(own, np.float64), pointer(other, np.float64)
+        target, other = a + entry * request.stride, b + entry * request.stride
+        sums, others = pointer(target, np.float64), pointer(other, np.float64)
         for place in range(request.words):
             if request.weighting == FLOAT_WEIGHTS:
                 _add(sums, place, others[2 * place])
                 sums[2 * place + 1] += others[2 * place + 1]
             else:
-                pointer(own, np.int64)[place] += pointer(other, np.int64)[place]
+                pointer(target, np.int64)[place] += pointer(other, np.int64)[place]
 
 
 def finalize_bins(accumulators: int, _: int, count: int, request: Record, scratch: int) -> None:

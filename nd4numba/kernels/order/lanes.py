@@ -76,9 +76,9 @@ def write_gather_lanes(specialization: Specialization, module: ir.Module) -> Non
                     places = block.addresses(zero, row, lane)
                     for line in range(0, LANES * dtype.itemsize, 64):
                         prefetch(places[0] + _ROWS_AT_ONCE * block.strides[0].reduce + line)
-                    found = block.elements(places)
-                    x = to_keys(found[0], dtype, key)
-                    counts = found[MASK].to(key) != 0 if MASK in found else x == x
+                    elements = block.elements(places)
+                    x = to_keys(elements[0], dtype, key)
+                    counts = elements[MASK].to(key) != 0 if MASK in elements else x == x
                     if kind(dtype) != INTEGER:
                         mark = where(counts & (x == highest(key)), spoiled, 0)
                         sizes.set((sizes | mark) + (mark != 0).to(key))
@@ -174,18 +174,18 @@ def write_quantile_lanes(kind: int, key: DType, module: ir.Module) -> None:
                     end.set(load(row, key, lanes))
             with when(~is_uniform):
                 for lane in range(lanes):
-                    rows, own = look_up(lane)
-                    fraction.set(fraction.replace(lane, own))
+                    rows, share = look_up(lane)
+                    fraction.set(fraction.replace(lane, share))
                     for end, row in zip(ends, rows, strict=True):
                         end.set(end.replace(lane, load(row, key)))
             a, b = (to_values(end.get(), kind, request.zero) for end in ends)
-            found = Variable(a)
+            quantile = Variable(a)
             with when(request.method == MEDIAN):
-                found.set(midpoint(a, b))
+                quantile.set(midpoint(a, b))
             with when(request.method != MEDIAN):
-                found.set(between(a, b, b - a, fraction.get()))
+                quantile.set(between(a, b, b - a, fraction.get()))
             result = where(
-                (sizes > 0) & (sizes < SPOILED), where(fraction == 0, a, found), math.nan
+                (sizes > 0) & (sizes < SPOILED), where(fraction == 0, a, quantile), math.nan
             )
             is_enough = (sizes & SPOILED - 1) >= request.min_count.to(key)
             store(target, where(is_enough, result, request.fill.view(F64)))

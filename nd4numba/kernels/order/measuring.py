@@ -57,11 +57,11 @@ def write_moments(kind: int, key: DType, module: ir.Module) -> None:
         for position in loop(0, adjacent, lanes):
             add(to_values(load(keys + position * step, key, lanes), kind, origin))
         for position in loop(adjacent, count, lanes):
-            found = constant(0, key, lanes)
+            gathered = constant(0, key, lanes)
             for lane in range(lanes):
-                found = found.replace(lane, load(keys + (position + lane) * step, key))
+                gathered = gathered.replace(lane, load(keys + (position + lane) * step, key))
             present = lane_numbers(I64, lanes) < count - position
-            add(where(present, to_values(found, kind, origin), math.nan))
+            add(where(present, to_values(gathered, kind, origin), math.nan))
         sums = {"below": below, "count": size, "total": total, "squares": squares}
         spread.set(**{name: getattr(spread, name) + across(x.get()) for name, x in sums.items()})
         spread.set(least=across(least.get(), smaller), most=across(most.get(), larger))

@@ -46,8 +46,8 @@ def writer(name: str, specialization: Specialization, in_lanes: bool) -> functoo
 def address(name: str, specialization: Specialization, in_lanes: bool = False) -> int:
     write = writer(name, specialization, in_lanes)
     words = [type_name(a) if isinstance(a, np.dtype) else getattr(a, "name", a) for a in write.args]
-    (found,) = llvm.code(" ".join(map(str, [name, *words])), write).addresses.values()
-    return found
+    (only,) = llvm.code(" ".join(map(str, [name, *words])), write).addresses.values()
+    return only
 
 
 def padded(values: NDArray[Any], dtype: DType) -> NDArray[Any]:

@@ -54,15 +54,15 @@ def collect_windows(
     first = cursor.loops[0].position if plan.kept_loops else 0
     tally, keys = local(TALLY), scratch + request.keys
     for entry in range(cursor.block[BATCH]):
-        own = accumulators + entry * request.stride
+        accumulator = accumulators + entry * request.stride
         pool = record_at(request.pools + (first + entry) * _POOL_BYTES, POOL)
-        _begin(request, own, flags)
+        _begin(request, accumulator, flags)
         low_infinities = infinities = 0
         if request.is_finite:
             compact(plan, cursor, request, entry, request.low, request.high, keys, tally)
             low_infinities, infinities = tally.below, tally.valid - tally.missing - tally.kept
         for number in range(pool.windows):
-            window = record_at(own + number * _WINDOW_BYTES, WINDOW)
+            window = record_at(accumulator + number * _WINDOW_BYTES, WINDOW)
             low, high = pool.bounds[2 * number], pool.bounds[2 * number + 1]
             compact(plan, cursor, request, entry, low, high, keys, tally)
             window.below += tally.below - low_infinities
@@ -142,13 +142,13 @@ def combine_buckets(
     a: int, b: int, capacity: int, first: int, left: int, right: int, count: int, paired: int,
     request: Record,
 ) -> None:  # fmt: skip
-    own, other = record_at(a, TABLE), record_at(b, TABLE)
-    own.size += other.size
-    own.missing += other.missing
+    table, other = record_at(a, TABLE), record_at(b, TABLE)
+    table.size += other.size
+    table.missing += other.missing
     for number in range(BUCKETS):
-        own.sizes[number] += other.sizes[number]
-        own.weights[number] += other.weights[number]
-        _widen(own, number, other.least[number], other.most[number])
+        table.sizes[number] += other.sizes[number]
+        table.weights[number] += other.weights[number]
+        _widen(table, number, other.least[number], other.most[number])
 
 
 def collect_buckets(
@@ -181,13 +181,13 @@ def combine_spreads(
     a: int, b: int, capacity: int, first: int, left: int, right: int, count: int, paired: int,
     request: Record,
 ) -> None:  # fmt: skip
-    own, other = record_at(a, SPREAD), record_at(b, SPREAD)
-    own.below += other.below
-    own.count += other.count
-    own.total += other.total
-    own.squares += other.squares
-    own.least = other.least if other.least < own.least else own.least
-    own.most = other.most if other.most > own.most else own.most
+    spread, other = record_at(a, SPREAD), record_at(b, SPREAD)
+    spread.below += other.below
+    spread.count += other.count
+    spread.total += other.total
+    spread.squares += other.squares
+    spread.least = other.least if other.least < spread.least else spread.least
+    spread.most = other.most if other.most > spread.most else spread.most
 
 
 def finalize_pass(accumulators: int, _: int, count: int, request: Record, scratch: int) -> None:

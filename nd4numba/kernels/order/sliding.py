@@ -37,11 +37,9 @@ def _slider(statistic: Callable[..., None]) -> Any:
     def slide(
         plan: Record, cursor: Record, accumulators: int, request: Record, flags: int, scratch: int
     ) -> None:
-        size, positions, qs = (
-            request.key_size,
-            scratch + request.positions,
-            pointer(request.q, np.float64),
-        )
+        size = request.key_size
+        positions = scratch + request.positions
+        qs = pointer(request.q, np.float64)
         tally, present, spread = local(TALLY), local(PRESENT), local(SPREAD)
         high = request.missing if request.propagates else request.high
         keys = keys_after(row_at(request, accumulators, 0, FIRST_BLOCK))

@@ -82,7 +82,7 @@ def write_rank(key: DType, module: ir.Module) -> None:
     lanes = register_lanes(key)
     with function(module, "rank", 3) as (keys, count, places):
         for first in loop(0, count, lanes):
-            own, ahead = (
+            current, ahead = (
                 load(keys + first * key.itemsize, key, lanes),
                 Variable(constant(0, key, lanes)),
             )
@@ -93,11 +93,13 @@ def write_rank(key: DType, module: ir.Module) -> None:
                     yield number.to(key), load(keys + number * key.itemsize, key)
 
             for _, other in others(constant(0), first):
-                ahead.set(ahead + (other >= own).to(key))
+                ahead.set(ahead + (other >= current).to(key))
             for number, other in others(first, end):
-                ahead.set(ahead + ((other > own) | ((other == own) & (number < numbers))).to(key))
+                ahead.set(
+                    ahead + ((other > current) | ((other == current) & (number < numbers))).to(key)
+                )
             for _, other in others(end, count):
-                ahead.set(ahead + (other > own).to(key))
+                ahead.set(ahead + (other > current).to(key))
             store(places + first * 4, ahead.get().to(I32))
 
 

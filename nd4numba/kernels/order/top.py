@@ -96,10 +96,10 @@ def gather_top(
                 request.high, keys + head.size * size, positions, start,
                 request.length - head.size, tally,
             )  # fmt: skip
-            for found in range(tally.kept):
-                position = read(request, positions + found * size)
+            for candidate in range(tally.kept):
+                position = read(request, positions + candidate * size)
                 index = cursor.places[INDEX].data + position * plan.slots[INDEX].reduce
-                indices[head.size + found] = index
+                indices[head.size + candidate] = index
             head.size += tally.kept
             start, is_worth_a_look = tally.reached, tally.reached < count >> 1
             if head.size > request.length:

@@ -39,10 +39,8 @@ def gather_weighted(
     for entry in range(cursor.block[BATCH]):
         head = row_at(request, accumulators, entry, flags)
         keys = keys_after(head)
-        given, weights = (
-            pointer(run_of(plan, cursor, 1, entry), np.float64),
-            _weights_of(request, keys),
-        )
+        given = pointer(run_of(plan, cursor, 1, entry), np.float64)
+        weights = _weights_of(request, keys)
         compact_positions(
             plan, cursor, request, entry, request.low, request.high,
             keys + head.size * size, positions, 0, RUN, tally,

@@ -62,16 +62,16 @@ class Inputs(NamedTuple):
 
     def operands(self, seen: Sequence[DType]) -> list[Operand]:
         """One for each of :meth:`arrays`. The data is read in the dtypes ``seen``."""
-        found = [streamed(x, self.shape, slot, seen[slot]) for slot, x in enumerate(self.data)]
+        operands = [streamed(x, self.shape, slot, seen[slot]) for slot, x in enumerate(self.data)]
         if self.weights is not None:
-            found.append(streamed(self.weights, self.shape, WEIGHTS, F64))
+            operands.append(streamed(self.weights, self.shape, WEIGHTS, F64))
         if self.where is not None:
             copy = Copy.CAST if self.masks else None  # the masks are combined in its buffer
-            found.append(streamed(self.where, self.shape, MASK, BOOL, copy))
+            operands.append(streamed(self.where, self.shape, MASK, BOOL, copy))
         for mask in self.masks:
-            copy = Copy.HIDE if found[-1].slot == MASK else Copy.INVERT
-            found.append(streamed(mask, self.shape, MASK, BOOL, copy))
-        return found
+            copy = Copy.HIDE if operands[-1].slot == MASK else Copy.INVERT
+            operands.append(streamed(mask, self.shape, MASK, BOOL, copy))
+        return operands
 
 
 class Bound(NamedTuple):

@@ -99,11 +99,9 @@ class Grouping:
     def places(self, groups: Array, numbers: Array) -> Array:
         """The positions in the array of the elements with these ``numbers`` in their ``groups``."""
         arrays = self.index().memory[sorting.HEAD_WORDS + self.size :]
-        firsts, rest, count = (
-            arrays[: self.size + 2],
-            arrays[self.size + 2 :],
-            len(self.pieces()[0]),
-        )
+        firsts = arrays[: self.size + 2]
+        rest = arrays[self.size + 2 :]
+        count = len(self.pieces()[0])
         positions, elements = rest[:count], rest[count:]
         element = elements[firsts[groups]] + numbers
         run = elements[: firsts[self.size] + 1].searchsorted(element, "right") - 1

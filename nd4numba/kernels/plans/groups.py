@@ -88,15 +88,8 @@ def _job(make: Any, trip: Trip, extra: Sequence[Operand], *facts: Any) -> Job:
     (inputs, axes, *_), specializations = trip, tuple(op.specialization for op in trip.ops)
     results = [group_result(out, inputs.shape, axes, **role) for out, role in trip.result_roles()]
     operands = (*inputs.operands(specializations[0].inputs), *extra, *results)
-    key = (
-        make,
-        inputs.shape,
-        axes,
-        specializations,
-        operands,
-        trip.results[0].shape[axes[0]],
-        *facts,
-    )
+    size = trip.results[0].shape[axes[0]]
+    key = (make, inputs.shape, axes, specializations, operands, size, *facts)
     return memo.recall(key) or memo.remember(key, make(*key[1:]))
 
 
@@ -192,7 +185,8 @@ def _scattered_job(
         and size * scatter.group_buffer_bytes(specializations[0], depth) > _GROUP_BUFFERS_BYTES
     ):
         depth //= 2
-    depth *= length >= 4 * size  # or most buffers would have one element
+    if length < 4 * size:  # most buffers would have one element
+        depth = 0
     kernels = [
         _with_group_buffers(kernel_for(specialization), depth, has_runs)
         for specialization in specializations
@@ -201,10 +195,8 @@ def _scattered_job(
     work.memory_bound = False
     offsets, kept, reduced = work.fused(work.lead, flip=not work.indexed, sort=not work.indexed)
     unit = Dim(1, (0,) * len(work.operands))
-    along, across = (
-        fastest(reduced or [unit], 0 if work.indexed else 4 * LANES),
-        (kept or [unit])[0],
-    )
+    along = fastest(reduced or [unit], 0 if work.indexed else 4 * LANES)
+    across = (kept or [unit])[0]
     groups = work.group_dim()._replace(extent=size)
     direct = tuple(
         one.copy is None and step == one.dtype.itemsize

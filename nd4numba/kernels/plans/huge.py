@@ -51,11 +51,11 @@ class Pool:
             self.cuts[end >> 3] |= 1 << (end & 7)
 
     def keys_at(self, ranks: Iterable[int]) -> list[int]:
-        spare, settle, found = np.empty_like(self.keys), int(self.request["settle"][0]), []
+        spare, settle, settled = np.empty_like(self.keys), int(self.request["settle"][0]), []
         for rank in ranks:
             llvm.invoke(settle, self.request, self.keys, rank, self.cuts, spare, 0)
-            found.append(int(self.keys[rank]))
-        return found
+            settled.append(int(self.keys[rank]))
+        return settled
 
 
 class Run(NamedTuple):
@@ -121,9 +121,9 @@ class HugeSlice:
 
     def add_moments(self, spread: Any) -> None:
         start = np.array([tuple(spread)], SPREAD)
-        (found,), _ = self._pass(catalog.SPREADS, SPREAD, spread=start)
+        (sums,), _ = self._pass(catalog.SPREADS, SPREAD, spread=start)
         for name in ("below", "count", "total", "squares", "least", "most"):
-            spread[name] = found[name]
+            spread[name] = sums[name]
 
     def count_and_select(self, fractions: Sequence[float]) -> None:
         """Find the slice's size, and the ranks near these fractions of it, with no windows."""
@@ -154,7 +154,7 @@ class HugeSlice:
         """The sorted keys of some elements that count, and how many elements each stands for."""
         narrow_enough = (1.4 * _DEVIATIONS * self.length / self.pool_room) ** 2
         count = int(min(max(self.length ** (2 / 3) / 4, narrow_enough), self.length / 64)) + 1
-        stratum, random, found = self.length / count, np.random.default_rng(0), []
+        stratum, random, samples = self.length / count, np.random.default_rng(0), []
         for first in range(0, count, _SAMPLED_AT_ONCE):
             strata = np.arange(first, min(first + _SAMPLED_AT_ONCE, count))
             places = ((strata + random.random(len(strata))) * stratum).astype(I64)
@@ -164,8 +164,8 @@ class HugeSlice:
             counts = (sample >= self.fields["low"]) & (sample <= self.fields["high"])
             for mask in (*chosen.masks, *([] if chosen.where is None else [~chosen.where])):
                 counts &= ~mask
-            found.append(sample[counts])
-        return np.sort(np.concatenate(found)), stratum
+            samples.append(sample[counts])
+        return np.sort(np.concatenate(samples)), stratum
 
     def _windows(self, fractions: Sequence[float]) -> Iterator[Window]:
         """In order, and apart from each other."""
@@ -196,8 +196,8 @@ class HugeSlice:
 
     def learn(self, pool: Pool, counts: Array) -> None:
         start = 0
-        for window, found in zip(pool.windows, counts.tolist(), strict=False):
-            first, at_low, inside, at_high, self.size, self.missing = found
+        for window, tallies in zip(pool.windows, counts.tolist(), strict=False):
+            first, at_low, inside, at_high, self.size, self.missing = tallies
             self.runs += [
                 Run(first, at_low, window.low),
                 Run(first + at_low, 0 if pool.has_overflowed else inside, start, pool),
@@ -247,17 +247,19 @@ class HugeSlice:
         ends = below + np.cumsum(buckets.sizes)
         indices, firsts = np.unique(ends.searchsorted(ranks, "right"), return_index=True)
         marked, room = dict[int, Array](), 0
-        for index, own in zip(indices.tolist(), np.split(ranks, firsts[1:]), strict=True):
+        for index, bucket_ranks in zip(indices.tolist(), np.split(ranks, firsts[1:]), strict=True):
             size = int(buckets.sizes[index])
             if buckets.least[index] == buckets.most[index]:
-                self.known |= dict.fromkeys(own.tolist(), int(buckets.least[index]))
+                self.known |= dict.fromkeys(bucket_ranks.tolist(), int(buckets.least[index]))
             elif size > self.pool_room:
-                self._select(self._count_within(buckets, index), int(ends[index]) - size, own)
+                self._select(
+                    self._count_within(buckets, index), int(ends[index]) - size, bucket_ranks
+                )
             else:
                 if room + size > self.pool_room:
                     self._collect_buckets(buckets, ends, marked)
                     marked, room = {}, 0
-                marked[index], room = own, room + size
+                marked[index], room = bucket_ranks, room + size
         if marked:
             self._collect_buckets(buckets, ends, marked)
 
@@ -283,8 +285,8 @@ class HugeSlice:
             return None
         total = float(buckets.weights.sum())
         self.fault |= 0 if 0 < total < math.inf else NO_WEIGHT
-        found = {} if self.fault else dict(self._weigh(buckets, 0.0, total, np.unique(qs)))
-        return None if self.fault else [found[q] for q in qs.tolist()]
+        by_q = {} if self.fault else dict(self._weigh(buckets, 0.0, total, np.unique(qs)))
+        return None if self.fault else [by_q[q] for q in qs.tolist()]
 
     def _weigh(
         self, buckets: Buckets, below: float, total: float, qs: Array
@@ -292,12 +294,12 @@ class HugeSlice:
         totals, last = np.append(below, below + np.cumsum(buckets.weights)), len(buckets.sizes) - 1
         indices = np.where(qs == 1, last, np.minimum((totals[1:] / total).searchsorted(qs), last))
         for index in np.unique(indices).tolist():
-            own = qs[indices == index]
+            bucket_qs = qs[indices == index]
             if buckets.least[index] == buckets.most[index]:
-                yield from ((q, int(buckets.least[index])) for q in own.tolist())
+                yield from ((q, int(buckets.least[index])) for q in bucket_qs.tolist())
             else:
                 yield from self._weigh(
-                    self._count_within(buckets, index), totals[index], total, own
+                    self._count_within(buckets, index), totals[index], total, bucket_qs
                 )
 
 
@@ -338,8 +340,8 @@ def prepared(
 
     def collected(end: int) -> Iterator[HugeSlice]:
         if waiting:
-            own = inputs.viewed(lambda array: array[end - len(waiting) : end])
-            collect_windows(list(waiting), list(waiting.values()), own)
+            batch = inputs.viewed(lambda array: array[end - len(waiting) : end])
+            collect_windows(list(waiting), list(waiting.values()), batch)
         while waiting:
             del waiting[row := next(iter(waiting))]
             yield row

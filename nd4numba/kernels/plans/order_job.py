@@ -51,21 +51,21 @@ def specialize(seen: Sequence[DType], masked: bool, indexed: bool = False) -> Sp
 
 def addresses(kernel: OrderKernel, specialization: Specialization) -> dict[str, int]:
     """Compile all that a kernel calls."""
-    found = {
+    compiled = {
         n: microkernels.address(n, specialization, kernel.in_lanes) for n in kernel.microkernels
     }
-    if "partition" in found:
-        found["settle"] = llvm.address_of(selection.settle, records.SETTLE)
+    if "partition" in compiled:
+        compiled["settle"] = llvm.address_of(selection.settle, records.SETTLE)
     if kernel.in_lanes:
-        found["process"] = microkernels.address("gather_lanes", specialization, True)
+        compiled["process"] = microkernels.address("gather_lanes", specialization, True)
     else:
-        found["process"] = llvm.address_of(kernel.process, records.PROCESS)
-    found["combine"] = llvm.address_of(kernel.combine, records.COMBINE) if kernel.combine else 0
+        compiled["process"] = llvm.address_of(kernel.process, records.PROCESS)
+    compiled["combine"] = llvm.address_of(kernel.combine, records.COMBINE) if kernel.combine else 0
     if kernel.finalize:
-        found["finalize"] = llvm.address_of(kernel.finalize, records.FINALIZE)
+        compiled["finalize"] = llvm.address_of(kernel.finalize, records.FINALIZE)
     elif kernel.in_lanes:
-        found["finalize"] = microkernels.address("quantile_lanes", specialization, True)
-    return found
+        compiled["finalize"] = microkernels.address("quantile_lanes", specialization, True)
+    return compiled
 
 
 def key_fields(dtype: DType, key: DType) -> dict[str, int]:
@@ -78,9 +78,9 @@ class OrderJob(Job):
         self, shape: Shape, axes: Shape, kernel: OrderKernel, specialization: Specialization,
         operands: Sequence[Operand], ragged: Ragged | None,
     ) -> None:  # fmt: skip
-        dtype, found = specialization.inputs[0], addresses(kernel, specialization)
+        dtype, parts = specialization.inputs[0], addresses(kernel, specialization)
         key = keys.key_type(dtype, kernel.in_lanes)
-        fields = {name: value for name, value in found.items() if name in REQUEST.fields}  # type: ignore[operator]
+        fields = {name: value for name, value in parts.items() if name in REQUEST.fields}  # type: ignore[operator]
         fields |= key_fields(dtype, key) | {"words": kernel.words}
         fields |= _accumulators(kernel, key.itemsize) | _scratch(kernel, key.itemsize)
         self._template = np.zeros(1, REQUEST)
@@ -88,7 +88,7 @@ class OrderJob(Job):
             self._template[name] = value
 
         size = fields["stride"] // (LANES if kernel.in_lanes else 1)
-        compiled = Kernel(specialization, found, {"slice": np.dtype((np.void, size))}, None, 1)
+        compiled = Kernel(specialization, parts, {"slice": np.dtype((np.void, size))}, None, 1)
         work = Work(shape, axes, [compiled], operands, cost=4, ragged=ragged)
         super().__init__(
             order_plan.plan(work, kernel),
@@ -138,10 +138,8 @@ def order_job(
     groups: Ragged | None = None,
 ) -> OrderJob:
     """With ``groups``, the groups lie along the first reduced axis of the outputs."""
-    operands, describe = (
-        inputs.operands(specialization.inputs),
-        group_result if groups else per_slice,
-    )
+    operands = inputs.operands(specialization.inputs)
+    describe = group_result if groups else per_slice
     for array, first, dtype in outputs:
         extra_axis = ExtraAxis(first, len(array), array.strides[0] if len(array) > 1 else 0, dtype)
         operands.append(describe(array[0, ...], inputs.shape, axes, extra_axis=extra_axis))
@@ -195,9 +193,9 @@ class _Tables(Tables):
         super().__init__(plan)
 
     def _kernels(self) -> Any:
-        found = self.plan.work.kernels[0].addresses
+        parts = self.plan.work.kernels[0].addresses
         scratch = self._reserve(self._results + 8 * self._words * self.plan.capacity)
-        steps = (found.get(name, 0) for name in ("process", "combine", "finalize"))
+        steps = (parts.get(name, 0) for name in ("process", "combine", "finalize"))
         return np.array([(*steps, 0, 0, scratch)], KERNEL)
 
     def _describe_result(self, record: Any, index: int, operand: Operand) -> None:

@@ -48,7 +48,7 @@ def suits_lanes(
     if not kept or (inner := fastest(kept, LANES)).extent < LANES // 2:
         return False
     is_transposed = bool(reduced) and reduced[0].distance(0) < inner.distance(0)
-    return length <= _LONGEST_IN_LANES[key_size] >> is_transposed
+    return length <= _LONGEST_IN_LANES[key_size] // (2 if is_transposed else 1)
 
 
 def is_huge(row_bytes: int, slices: int, input_bytes: int, is_strided: bool) -> bool:

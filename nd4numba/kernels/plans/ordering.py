@@ -71,10 +71,8 @@ def _is_huge(trip: Trip, fields: Fields, bytes_each: int) -> bool:
     if "groups" in fields or "min_count" in fields:
         return False
     inputs, axes = trip.inputs, trip.axes
-    slices, size = (
-        math.prod(reduced_shape(inputs.shape, axes, False)),
-        _length(trip, {}) * bytes_each,
-    )
+    slices = math.prod(reduced_shape(inputs.shape, axes, False))
+    size = _length(trip, {}) * bytes_each
     is_strided = nearest_axis(inputs.data[0]) not in axes
     return order_plan.is_huge(size, slices, _input_bytes(inputs), is_strided)
 
@@ -142,10 +140,10 @@ def _huge_statistic(function: Any, row: HugeSlice, results: Results) -> None:
 
 
 def _huge_weighted(row: HugeSlice, results: Results) -> None:
-    found = row.weighted_keys(row.fields["q"])
-    if found is None:
+    chosen = row.weighted_keys(row.fields["q"])
+    if chosen is None:
         statistics.put_nothing(row.request, results)
-    for word, key in enumerate(found or ()):
+    for word, key in enumerate(chosen or ()):
         statistics.put_element(row.request, results, word, key)
 
 

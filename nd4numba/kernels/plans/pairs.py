@@ -36,10 +36,10 @@ def job_for(work: Work) -> Job | None:
     if specialization.skipna or work.any_length or out.field or not is_exact:
         return None
     _, kept, reduced = work.fused(0, flip=False, sort=True)
-    own = [[dim for dim in kept if not dim.strides[1 - side]] for side in (0, 1)]
-    if len(reduced) != 1 or reduced[0].extent < _FEWEST_ROWS or not all(own):
+    exclusive = [[dim for dim in kept if not dim.strides[1 - side]] for side in (0, 1)]
+    if len(reduced) != 1 or reduced[0].extent < _FEWEST_ROWS or not all(exclusive):
         return None
-    batch, inner = (max(dims, key=lambda dim: dim.extent) for dims in own)
+    batch, inner = (max(dims, key=lambda dim: dim.extent) for dims in exclusive)
     if batch is inner or min(batch.extent, inner.extent) < _FEWEST_ENTRIES:
         return None
     # The sums are the same either way round, so the lanes follow the output where they can.
@@ -100,10 +100,8 @@ class _PairTables(Tables):
         order = sorted(range(2), key=lambda index: plan.work.streamed[index].slot or 0)
         x, y = map(plan.strides, order)
         given = tuple(plan.work.streamed[index].dtype for index in order)
-        line, length = (
-            line_address(Routine(specialization, given, F64)),
-            plan.block[REDUCE].dim.extent,
-        )
+        line = line_address(Routine(specialization, given, F64))
+        length = plan.block[REDUCE].dim.extent
         fields = line, length, x[BATCH], x[REDUCE], y[INNER], y[REDUCE], size
         self._held.append(np.array([fields], PAIRS))
         self.header[0]["pairs"] = self._held[-1].ctypes.data

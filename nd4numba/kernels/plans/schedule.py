@@ -60,9 +60,9 @@ class Plan(NamedTuple):
 
     def _loops(self, inside: Iterable[Loop], outside: Iterable[Dim], sort: bool) -> list[Loop]:
         work = self.work
-        found = [o for o in inside if o.trips > 1 or (work.any_length and o.dim.has_first_axis)]
-        found += [Loop(dim, 1, OUTER) for dim in outside]
-        return sorted(found, key=lambda o: o.dim.distance(work.lead) * o.chunk) if sort else found
+        loops = [o for o in inside if o.trips > 1 or (work.any_length and o.dim.has_first_axis)]
+        loops += [Loop(dim, 1, OUTER) for dim in outside]
+        return sorted(loops, key=lambda o: o.dim.distance(work.lead) * o.chunk) if sort else loops
 
     def kept_loops(self) -> list[Loop]:
         """Innermost first. Their positions choose a tile."""
@@ -147,7 +147,7 @@ def plan(work: Work) -> Plan:
     reduced = [dim for dim in reduced if dim is not pattern.reduce]
     if pattern.interleaved:
         run, starts = access.as_streams(pattern.inner)
-        pattern, kept = pattern._replace(inner=starts), [run] * (run.extent > 1) + kept
+        pattern, kept = pattern._replace(inner=starts), [run, *kept] if run.extent > 1 else kept
     elif pattern.transposes and work.memory_bound and not kept and pattern.inner.extent >= 1024:
         run, starts = access.as_streams(pattern.inner)
         pattern, kept = pattern._replace(inner=run), [starts]
@@ -182,7 +182,8 @@ def narrowed(plan: Plan) -> Plan | None:
 
 
 def wanted_tasks(work: Work) -> int:
-    most = min(_MOST_TASKS, max(1, work.input_bytes // (_TASK_BYTES << work.light)))
+    each = 2 * _TASK_BYTES if work.light else _TASK_BYTES
+    most = min(_MOST_TASKS, max(1, work.input_bytes // each))
     return 1 if work.any_length else 1 << (most.bit_length() - 1)  # shares out evenly most often
 
 

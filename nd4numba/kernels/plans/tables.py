@@ -91,10 +91,8 @@ class Tables:
         finalized = any(one.slot is None and one.field is None for one in work.operands)
         records, accumulators, params = [], 0, 0
         for kernel in work.kernels:
-            process, combine = (
-                self._process(kernel),
-                kernel.addresses.get("combine", 0),
-            )
+            process = self._process(kernel)
+            combine = kernel.addresses.get("combine", 0)
             finalize = kernel.addresses["finalize"] if finalized else 0
             size = 0 if kernel.result is None else kernel.result.itemsize
             result = self._reserve(plan.capacity * size)
@@ -142,7 +140,7 @@ class Tables:
             "scratch_start": self.partial_bytes + round_up(flags, _LINE),
             "scratch_bytes": self.scratch_bytes,
             "block": block,
-            "stages": [sum(own < stage for own in stages) for stage in range(AFTER_TILE + 2)],
+            "stages": [sum(other < stage for other in stages) for stage in range(AFTER_TILE + 2)],
         }
         for name, value in fields.items():
             record[name] = value
@@ -230,15 +228,17 @@ class Tables:
 
     def _describe_result(self, record: Any, index: int, operand: Operand) -> None:
         """An operand with one element for each slice."""
-        plan, own = self.plan, self.kernels[operand.kernel]
+        plan, kernel_record = self.plan, self.kernels[operand.kernel]
         kernel = plan.work.kernels[operand.kernel]
         if operand.field is None:
             assert kernel.result is not None
-            dtype, record["buffer"] = kernel.result, own["result"]
+            dtype, record["buffer"] = kernel.result, kernel_record["result"]
         else:
             before = list(kernel.fields.values())[: list(kernel.fields).index(operand.field)]
             dtype, record["in_accumulators"] = kernel.fields[operand.field], True
-            record["buffer"] = own["accumulators"] + plan.capacity * sum(f.itemsize for f in before)
+            record["buffer"] = kernel_record["accumulators"] + plan.capacity * sum(
+                f.itemsize for f in before
+            )
         ends = [
             _End(plan.strides(index), operand.dtype),
             _End([plan.pitch * dtype.itemsize, 0, dtype.itemsize], dtype),
@@ -253,30 +253,30 @@ class Tables:
     ) -> list[tuple[int, ...]]:
         """Order a copy's loops so that it writes whole vectors. A count of 0 leaves one out."""
         plan = self.plan
-        found = [
+        loops = [
             (counts[d], CopyLoop(d, 1, limits[d], source.strides[d], target.strides[d]))
             for d in (INNER, REDUCE, BATCH)
             if counts[d]
         ]
-        (count, inner), (next_count, after) = found[:2]
+        (count, inner), (next_count, after) = loops[:2]
         whole = plan.block[INNER] not in self._loops and inner.limit == after.limit == NO_LIMIT
         if whole and (after.source, after.target) == (count * inner.source, count * inner.target):
-            found[:2] = [
+            loops[:2] = [
                 (count * next_count, inner._replace(dimension=after.dimension, times=count))
             ]
-        found.sort(
+        loops.sort(
             key=lambda pair: (
                 pair[0] < LANES or pair[1].target != target.dtype.itemsize,
                 -min(pair[0], LANES),
                 abs(pair[1].target),
             )
         )
-        first = found[0][1]
+        first = loops[0][1]
         if plan.pattern.interleaved and first.dimension == REDUCE and first.source:
             # The four streams are read together.
             first = first._replace(turn=round_up(ceil_div(TURN_BYTES, abs(first.source)), LANES))
         rest = sorted(
-            (loop for _, loop in found[1:]),
+            (loop for _, loop in loops[1:]),
             key=lambda loop: loop.source != source.dtype.itemsize or counts[loop.dimension] == 1,
         )
         nothing = CopyLoop(OUTER, 1, 1, 0, 0)

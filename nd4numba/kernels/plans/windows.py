@@ -69,9 +69,9 @@ class Piece(NamedTuple):
 
     def operands(self, seen: tuple[DType, ...], written: DType) -> tuple[Operand, ...]:
         shape, each = self.inputs.shape, self.out.shape[-1]
-        found = [one._replace(rows=(0, self.rows)) for one in self.inputs.operands(seen)]
+        read = [one._replace(rows=(0, self.rows)) for one in self.inputs.operands(seen)]
         output = engine.streamed(self.out, shape, OUTPUT, written)
-        return (*found, output._replace(stage=AFTER_BLOCK, rows=(shape[-1] - each, shape[-1])))
+        return (*read, output._replace(stage=AFTER_BLOCK, rows=(shape[-1] - each, shape[-1])))
 
     @property
     def ragged(self) -> Ragged:
@@ -102,9 +102,9 @@ def pieces(inputs: Inputs, out: Array, window: Window, each: int) -> Iterator[Pi
             return as_strided(array[..., start:], shape, (*others, each * step, step))
 
         if each:
-            own = inputs.viewed(lambda array, ends=(start, end): segments(array, *ends))  # type: ignore[misc]
-            own = own._replace(shape=(*own.shape[:-1], end - start))
-            yield Piece(own, segments(out, first, first + each), start)
+            segmented = inputs.viewed(lambda array, ends=(start, end): segments(array, *ends))  # type: ignore[misc]
+            segmented = segmented._replace(shape=(*segmented.shape[:-1], end - start))
+            yield Piece(segmented, segments(out, first, first + each), start)
 
 
 def reducer(trip: Trip, window: Window, output: DType) -> Step:

@@ -62,15 +62,15 @@ class _ByParts(Reducer):
     }
     widens: ClassVar[bool] = False  # the parts are one float64, whatever the inputs
 
-    def member(self, name: str) -> Reducer:
+    def of_part(self, name: str) -> Reducer:
         specialization = self.specialization
         reducer = self.weighted_reducer if self.weighted else self.reducer
         specialization = specialization._replace(
             arithmetic=reducer,
             inputs=(F64,) if self.widens else tuple(map(part_type, specialization.inputs)),
             masked=specialization.masked or specialization.skipna,
-            skipna=specialization.skipna
-            and len(specialization.inputs) == 1,  # a pair may make a NaN of its own
+            # A pair may make a NaN of its own.
+            skipna=specialization.skipna and len(specialization.inputs) == 1,
         )
         return reducer(specialization, self.params_of(name))
 
@@ -83,16 +83,18 @@ class _ByParts(Reducer):
 
     @property
     def depth(self) -> int:
-        return self.member(next(iter(self.parts))).depth
+        return self.of_part(next(iter(self.parts))).depth
 
     def _rows(self, rows: Rows, name: str) -> Rows:
-        return _RowsOfPart(rows, self.parts[name], self.member(name).specialization)
+        return _RowsOfPart(rows, self.parts[name], self.of_part(name).specialization)
 
-    def _own(self, accumulator: Fields, name: str) -> Fields:
+    def _fields_of(self, accumulator: Fields, name: str) -> Fields:
         if len(self.parts) == 1:
             return accumulator
         named = (key.partition("_") for key in vars(accumulator))
-        return Fields(**{key: accumulator[f"{name}_{key}"] for own, _, key in named if own == name})
+        return Fields(
+            **{key: accumulator[f"{name}_{key}"] for prefix, _, key in named if prefix == name}
+        )
 
     def _joined(self, each: Callable[[str], Fields]) -> Fields:
         if len(self.parts) == 1:
@@ -102,22 +104,24 @@ class _ByParts(Reducer):
         )
 
     def init(self, rows: Rows) -> Fields:
-        return self._joined(lambda name: self.member(name).init(self._rows(rows, name)))
+        return self._joined(lambda name: self.of_part(name).init(self._rows(rows, name)))
 
     def step(self, load: Callable[[], Fields], rows: Rows) -> tuple[Fields, Value] | None:
         stepped, failed = {}, constant(False, BOOL, widths[-1])
         for name in self.parts:
-            own = functools.partial(lambda name: self._own(load(), name), name)
-            if (found := self.member(name).step(own, self._rows(rows, name))) is None:
+            load_part = functools.partial(lambda name: self._fields_of(load(), name), name)
+            if (outcome := self.of_part(name).step(load_part, self._rows(rows, name))) is None:
                 return None
-            stepped[name], failed = found[0], failed | found[1]
+            stepped[name], failed = outcome[0], failed | outcome[1]
         return chosen(failed, load(), self._joined(stepped.__getitem__)), failed
 
     def combine(self, a: Fields, b: Fields) -> Fields:
-        return self._joined(lambda n: self.member(n).combine(self._own(a, n), self._own(b, n)))
+        return self._joined(
+            lambda n: self.of_part(n).combine(self._fields_of(a, n), self._fields_of(b, n))
+        )
 
     def finalize(self, accumulator: Fields) -> Value:
-        results = {n: self.member(n).finalize(self._own(accumulator, n)) for n in self.parts}
+        results = {n: self.of_part(n).finalize(self._fields_of(accumulator, n)) for n in self.parts}
         return self.result(Fields(**results))
 
 
@@ -224,9 +228,9 @@ class Manhattan(AbsSum):
 
 def _normalized(real: Value, imag: Value, exponent: Value | int = 0) -> Fields:
     """The larger part is brought near 1."""
-    _, own = normalized(larger(abs(real), abs(imag)))
-    scale = power_of_two(-own)
-    return Fields(real=real * scale, imag=imag * scale, exponent=own + exponent)
+    _, shift = normalized(larger(abs(real), abs(imag)))
+    scale = power_of_two(-shift)
+    return Fields(real=real * scale, imag=imag * scale, exponent=shift + exponent)
 
 
 def _product(a: Fields, b: Fields) -> Fields:

@@ -122,10 +122,10 @@ class ArgExtreme(Comparing):
             seen = rows.accumulate(update, start)
         else:
             nans = Alarm(rows.dtype)
-            found = Variables(rows.accumulate(quick_update, start))
+            leaders = Variables(rows.accumulate(quick_update, start))
             with when(nans.raised(), likely=False):
-                found.set(rows.accumulate(update, start, prefetch=False))
-            seen = found.get()
+                leaders.set(rows.accumulate(update, start, prefetch=False))
+            seen = leaders.get()
         return Fields(
             best=seen.best, index=where(rows.count() == 0, math.inf, rows.index(seen.row))
         )

@@ -119,8 +119,8 @@ class Scaled(Reducer):
         common = left_scales.map(smaller, right_scales)
         differ = vars(left_scales.map(operator.ne, right_scales)).values()
         with when(functools.reduce(operator.or_, differ).any(), likely=False):
-            for side, own in zip(sides, (left_scales, right_scales), strict=True):
-                side.set(self._rescaled(side.get(), Scales(**common.map(unscaled, own))))
+            for side, side_scales in zip(sides, (left_scales, right_scales), strict=True):
+                side.set(self._rescaled(side.get(), Scales(**common.map(unscaled, side_scales))))
         return self._joined(self.scaled_combine(sides[0].get(), sides[1].get()), common)
 
     def _rescaled(self, fields: Fields, ratios: Scales) -> Fields:

@@ -395,10 +395,10 @@ def load(address: Value, dtype: DType = I64, lanes: int = 0) -> Value:
 
 def gather(start: Value, offsets: Value, dtype: DType) -> Value:
     """An element from each lane's offset, one at a time: most CPUs' gathers are no faster."""
-    found = constant(0, dtype, offsets.lanes)
+    gathered = constant(0, dtype, offsets.lanes)
     for lane in range(offsets.lanes):
-        found = found.replace(lane, load(start + offsets[lane], dtype))
-    return found
+        gathered = gathered.replace(lane, load(start + offsets[lane], dtype))
+    return gathered
 
 
 def store(address: Value, value: ValueLike) -> None:
