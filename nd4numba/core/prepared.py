@@ -63,10 +63,9 @@ class Prepared:
         aligned = self.lead.align(operands)
         self.rank, self.has_where = len(aligned.shape), "where" in operands
         self.envelope, self.is_trivial = envelope, self.over.is_trivial(*aligned[1:])
-        self.follows_x = (
-            operands["x"].shape == aligned.shape
-        )  # new results lie in memory as it does
+        self.follows_x = operands["x"].shape == aligned.shape  # in the layout of new results
         self.is_masked = arrays.is_masked(operands.values())
+        # One call stands for all of those whose weights must not be negative.
         self.weighers = [call for call in calls if call.weighted and call.spec.frequencies][:1]
 
         ends = list(itertools.accumulate(call.options.outputs for call in calls))
@@ -76,7 +75,7 @@ class Prepared:
         shapes = [call.output_shape(aligned) for call in calls]
         dtypes = [call.output_types(operands, outs[span]) for call, span in pairs]
         can_be_empty = self.has_where or not slice_length(aligned.shape, aligned.axes)
-        self.needy = [
+        self.needy = [  # those whose slices must be searched for an element
             call
             for call, (dtype, *_) in zip(calls, dtypes, strict=True)
             if can_be_empty and self.over.masks_results and call.options.needs_an_element(dtype)
@@ -102,9 +101,8 @@ class Prepared:
     def _can_fail(self, call: Call, dtypes: Sequence[DType]) -> bool:
         """Whether only a run can show an error, which must then leave ``out`` as it was."""
         checks_weights = call.weighted and isinstance(call.options, Statistic)
-        return (
-            checks_weights or call.can_fail(self.has_where) or self.over.can_fail(call, dtypes[0])
-        )
+        is_unsure = call.can_fail(self.has_where) or self.over.can_fail(call, dtypes[0])
+        return checks_weights or is_unsure
 
     def _output(self, call: Call, aligned: Aligned, shape: Shape, dtype: DType, out: Any) -> Output:
         shape_for = shape_rule(call, aligned, shape, self.envelope)
@@ -251,9 +249,8 @@ class Prepared:
         # With an ``out`` the plan is the same, and so are the bits. But it cannot run backwards,
         # nor in place.
         is_backwards = any(min(view.strides, default=0) < 0 for view in views)
-        return (
-            trip if is_backwards or (outs and self.over.works_in_place) else envelope.stretch(trip)
-        )
+        is_fixed = is_backwards or (outs and self.over.works_in_place)
+        return trip if is_fixed else envelope.stretch(trip)
 
     def _rehearse(self, operands: Operands, by: Any) -> None:
         """Find any error before ``out`` is written, without room for all of the results."""

@@ -118,9 +118,8 @@ def reduce(
     axes = axis if axis is None or type(axis) is int else key_of((axis,)) or NO_VALUE
     is_bare = where is True and weights is None and asked is not None and axes is not NO_VALUE
     if y is not None:
-        is_bare = (
-            is_bare and out is None and _layout(y) == _layout(x) and type(x) is type(y) is ndarray
-        )
+        are_alike = type(x) is type(y) is ndarray and _layout(y) == _layout(x)
+        is_bare = is_bare and are_alike and out is None
     bare: Any = None
     is_matrix = False
     if type(x) is not ndarray:
@@ -132,7 +131,7 @@ def reduce(
     if is_bare and dtype is None and type(x) is ndarray:
         shape = x.shape
         layout = out is None and x.size <= sharing.LARGEST_STRETCHED and bare_envelope(spec, x)
-        flags = keepdims is NO_VALUE or not keepdims, not skipna, running, convention
+        flags = keepdims is NO_VALUE or not keepdims, not skipna, y is None, running, convention
         bare = (spec, layout or (shape, x.strides), x.dtype, axes, asked, flags)
         if out is not None:
             is_apart = type(out) is ndarray and not np.may_share_memory(out, x)

@@ -65,11 +65,8 @@ def stretched(x: Array) -> tuple[int, Shape] | None:
 def any_length(operands: Operands) -> Envelope | None:
     x, lengths = operands["x"], None
     for array in operands.values():
-        if (
-            type(array) is not np.ndarray
-            or array.shape != x.shape
-            or not (lengths := stretched(array))
-        ):
+        is_alike = type(array) is np.ndarray and array.shape == x.shape
+        if not (is_alike and (lengths := stretched(array))):
             return None
     return lengths and Envelope(*lengths)
 

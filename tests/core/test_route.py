@@ -99,6 +99,13 @@ def test_what_depends_on_values_or_addresses_is_checked_every_time():
     assert (nd.sum(x, 0, out=x[-1]) == 300).all()
 
 
+def test_a_missing_second_array_is_refused_after_a_call_that_had_one():
+    for _ in range(2):
+        assert nd.sum_product(X, X) == 39
+    with pytest.raises(TypeError, match="expected an array, got None"):
+        nd.sum_product(X, None)
+
+
 def test_layouts_and_conventions_are_not_mixed_up():
     x = np.arange(4, dtype="i2").reshape(2, 2)
     for _ in range(2):
