@@ -66,7 +66,7 @@ def test_function(name):
         "where": values(rng, (7, 1, 20), bool),
         **({"weights": rng.random(SHAPE)} if "weights" in taken else {}),
     }
-    chunked = {key: da.from_array(value, 3) for key, value in arrays.items()}
+    chunked = {key: da.from_array(value, (4, 3, 9)) for key, value in arrays.items()}
     masked = np.ma.masked_where((x > 1) | (np.arange(20) == 3), np.nan_to_num(x))
     with dask.config.set(scheduler="sync"):
         for axis in (None, 0, (0, 2), ()):

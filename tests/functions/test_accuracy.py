@@ -39,6 +39,14 @@ def assert_everywhere(name, arrays, expected, ulps, scale=0, **options):
         assert_close(got, np.full(got.shape, as_long(expected)), ulps, scale)
 
 
+def exact_variance(x):
+    """In whole numbers, which are far quicker than mpmath's on a long series."""
+    ratios = [value.as_integer_ratio() for value in x.tolist()]
+    scale, n = max(denominator for _, denominator in ratios), len(ratios)
+    whole = [numerator * (scale // denominator) for numerator, denominator in ratios]
+    return mpmath.mpf(n * sum(a * a for a in whole) - sum(whole) ** 2) / (n * scale) ** 2
+
+
 def exact(name, x, y=None):
     x = [mpmath.mpf(value) for value in x.astype("f8" if x.dtype.kind == "V" else x.dtype).tolist()]
     total, n = mpmath.fsum, len(x)
@@ -180,9 +188,9 @@ def test_the_variance_of_a_series_that_moves(any_size, series, dtype):
         dtype
     )
     ulps = 4 if dtype == "f8" else 0.51
-    assert_everywhere("var", [x], exact("var", x), ulps)
+    assert_everywhere("var", [x], exact_variance(x), ulps)
     gaps = rng.random(x.size) < np.linspace(1.2, -0.2, x.size)  # later blocks outweigh earlier
-    assert_everywhere("nanvar", [np.where(gaps, nan, x)], exact("var", x[~gaps]), ulps)
+    assert_everywhere("nanvar", [np.where(gaps, nan, x)], exact_variance(x[~gaps]), ulps)
 
 
 @pytest.mark.parametrize("first, later", [(0, 1e-300), (1e-250, 1e150), (1, 1e300), (1e300, 1)])

@@ -227,14 +227,17 @@ def test_another_version_s_kernels_are_not_run(cache, tmp_path):
     assert python(USE, NUMBA_CACHE_DIR=cache) == FROM_CACHE
 
 
-def test_several_processes_fill_it_at_once(tmp_path):
+def test_several_processes_fill_it_at_once(cache):
+    use = USE.replace("arange(1e6)", "arange(1e6, dtype='f4')")
     words = [
-        [*COMMAND, "warmup", "--quiet", "--dtypes", "f8", "--ops", *order]
+        [*COMMAND, "warmup", "--quiet", "--dtypes", "f4", "--ops", *order]
         for order in (["var", "count"], ["count", "var"], ["var"])
     ]
-    running = [subprocess.Popen(line, env=environment(NUMBA_CACHE_DIR=tmp_path)) for line in words]
+    before = kernels(cache)
+    running = [subprocess.Popen(line, env=environment(NUMBA_CACHE_DIR=cache)) for line in words]
     assert [process.wait(300) for process in running] == [0] * 3
-    assert python(USE, NUMBA_CACHE_DIR=tmp_path) == FROM_CACHE
+    assert kernels(cache) != before
+    assert python(use, NUMBA_CACHE_DIR=cache) == FROM_CACHE
 
 
 def test_a_warm_up_killed_half_way(tmp_path):

@@ -6,7 +6,8 @@ import re
 import pytest
 from support.stock import ROOT, python
 
-x86 = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs x86-64")
+IS_X86 = platform.machine() in ("x86_64", "AMD64")
+x86 = pytest.mark.skipif(not IS_X86, reason="needs x86-64")
 # A register of any width used whole: x86's packed instructions, or Arm's arrangements.
 VECTOR = r"\bv?(?:\w+p[sd]|p(?!ush|op\b|refetch)\w+)\s[^\n]*%[xyz]mm|\bv\d+\.(?:2d|4s|8h|16b)"
 SCALAR = r"\bv?(?:add|sub|mul|div|max|min|fmadd\d*|cvtss2)s[sd]\b|\bf(?:add|sub|mul|madd)\s+[sd]\d"
@@ -39,6 +40,7 @@ def hot_loops(**changes):
     return [line.replace("\\n", "\n").replace("\\t", " ") for line in lines]
 
 
+@pytest.mark.skipif(IS_X86, reason="the next test reads both of x86's widths")
 def test_hot_loops_are_vector_code():
     for loop in hot_loops():
         assert re.search(VECTOR, loop), loop
@@ -55,7 +57,7 @@ def test_hot_loops_are_vector_code():
 )
 def test_the_widest_registers_are_used(cpu, features, register):
     for loop in hot_loops(NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features):
-        assert register in loop, loop
+        assert register in loop and re.search(VECTOR, loop), loop
         assert not re.search(SCALAR, loop), loop
 
 
@@ -64,8 +66,8 @@ def test_the_widest_registers_are_used(cpu, features, register):
 def test_right_answers_with_fewer_instructions(cpu, features):
     from numpy._core._multiarray_umath import __cpu_features__
 
-    if features and not __cpu_features__["AVX2"]:
-        pytest.skip("this CPU lacks AVX2")
+    if features and not __cpu_features__["AVX512F"]:
+        pytest.skip("this CPU has no more than those, so the other tests cover them")
     chosen = "half_floats or known_fault or each_term or powers_and or logsumexp_keeps or forms"
     files = [
         str(ROOT / "tests" / f"{name}.py")

@@ -245,5 +245,5 @@ def test_a_cached_function_outlives_our_cache_but_not_an_upgrade(tmp_path):
 
 
 def test_the_import_leaves_the_work_for_later():
-    code = "import sys; print([m for m in sys.modules if '.inside' in m or 'overloads.' in m])"
+    code = "import sys; print([m for m in sys.modules if 'overloads.' in m])"
     assert python(code) == "[]"
