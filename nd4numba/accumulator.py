@@ -13,14 +13,14 @@ from .core.over.axes import Axes
 from .core.partial import Accumulating, Kernels, PartialResult
 from .core.widening import widened
 from .dtypes import BOOL, DType, element_dtype, is_time, promote
-from .functions.named import Ops
+from .functions.named import Ops, by_name, entries_of, is_reduction
 from .functions.registry import Axis
 from .kernels.loops.microkernels import kernel
 from .kernels.plans.partials import Partial
 from .parameters import described
 from .shape import Shape
 
-FORMAT = 1  # of a pickle. A change to any reducer's fields needs a new one, and a migration.
+FORMAT = 2  # of a pickle. A change to any reducer's fields needs a new one, and a migration.
 
 _NAME = "Accumulator"
 _JOINED = -1  # in a batch's shape, for the axis that batches are joined along
@@ -41,13 +41,17 @@ class Accumulator:
     """
 
     def __init__(self, op: Any, axis: Axis = 0, **options: Any) -> None:
-        ops = Ops.of(_NAME, op, options, Axes, axis, options.get("keepdims"))
-        for call in ops.calls:
-            if call.spec.is_order_statistic:
+        for name, one in by_name(_NAME, op if isinstance(op, list | tuple) else [op]).items():
+            if (
+                isinstance(one, str)
+                and is_reduction(one)
+                and entries_of(one)[0][1].is_order_statistic
+            ):
                 raise ValueError(
-                    f"{call.caller}: an order statistic needs all of its data at once; use the "
+                    f"{_NAME} ({name}): an order statistic needs all of its data at once; use the "
                     "plain function, on a memory map if need be"
                 )
+        ops = Ops.of(_NAME, op, options, Axes, axis, options.get("keepdims"))
         named = list(ops.named.values())
         kept = {key: _kept(key, value) for key, value in options.items()}
         self._begin(named if ops.is_list else named[0], ops.calls[0].over.axis, kept)
@@ -169,10 +173,10 @@ class Accumulator:
         return state
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        if state.get("format") != FORMAT:
+        if state.get("format") not in (1, FORMAT):
             raise ValueError(
-                f"{_NAME}: this pickle has format {state.get('format')}, and only {FORMAT} is "
-                "known; upgrade nd4numba"
+                f"{_NAME}: this pickle has format {state.get('format')}, and the latest that is "
+                f"known is {FORMAT}; upgrade nd4numba"
             )
         self._begin(state["op"], state["axis"], state["options"])
         self._shape = state.get("shape")
@@ -180,6 +184,8 @@ class Accumulator:
             return
         read = {name: np.dtype(dtype) for name, dtype in state["dtypes"].items()}
         kernels = Kernels.of(self._ops("weights" in read).calls, read, False)
+        if state["format"] == 1:
+            state = {**state, "partials": list(map(_with_wraps, state["partials"]))}
         partials = [
             Partial.of({n: saved[n].astype(d) for n, d in kernel(op.specialization).fields.items()})
             for op, saved in zip(kernels.ops, state["partials"], strict=True)
@@ -187,6 +193,11 @@ class Accumulator:
         self._so_far = PartialResult(
             kernels, partials, state["emptied"], state["masked"], state["length"]
         )
+
+
+def _with_wraps(saved: dict[str, Any]) -> dict[str, Any]:
+    """In format 1, a sum of durations did not count how often it had wrapped."""
+    return saved | {"wraps": np.zeros_like(saved["nats"])} if "nats" in saved else saved
 
 
 def _common(earlier: Mapping[str, DType], later: Mapping[str, DType]) -> dict[str, DType]:

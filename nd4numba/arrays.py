@@ -34,7 +34,7 @@ from .dtypes import (
     promote,
     real_type,
 )
-from .foreign import labels, readers, units
+from .foreign import frames, labels, readers, units
 
 Array = NDArray[Any]
 
@@ -69,11 +69,21 @@ def operand(name: str, value: Any, beside: DType | None = None) -> Any:
     """
     if type(value) is np.ndarray and value.dtype in NATIVE:
         return value
-    required(name, value)
     if beside is not None and type(value) in PYTHON_NUMBERS:
         value = _weak(value, beside)
+    value = of_any_dtype(name, value)
+    if value.dtype.kind == "O" and isinstance(value, np.ndarray):
+        raise TypeError(f"{name}: dtype object is not supported; {readers.way_out_of(value)}")
+    element_dtype(name, value.dtype)
+    return value
+
+
+def of_any_dtype(name: str, value: Any) -> Any:
+    """:func:`operand`, for a caller that will check the dtype."""
+    required(name, value)
     if isinstance(value, list | tuple):
         units.check(name, {"the list": value})
+        frames.compare_items(name, value)
         value = _aligned_items(name, value)
     if not isinstance(value, Symbol):
         try:
@@ -83,7 +93,6 @@ def operand(name: str, value: Any, beside: DType | None = None) -> Any:
             raise kind(
                 f"{name}: cannot read a {type(value).__name__} as an array: {error}"
             ) from error
-    element_dtype(name, value.dtype)
     return value
 
 
@@ -98,18 +107,19 @@ def operands(
     given: Mapping[str, Any],
     numbers: Mapping[str, Any] | None = None,
     joins: bool = False,
+    axis: Any = None,
 ) -> dict[str, Any]:
     """Those of an op's operands that are given, each as an :func:`operand`, lined up by their
     labels. The other ``numbers`` of the call, such as ``initial``, must share their unit.
 
-    With ``joins``, ``x`` and ``y`` broadcast against each other.
+    With ``joins``, ``x`` and ``y`` broadcast against each other. ``axis`` is the reduced one.
     """
     taken = {key: value for key, value in given.items() if value is not None}
     others = numbers.values() if numbers else ()
     if (len(taken) > 1 or numbers) and not _BARE.issuperset(map(type, (*taken.values(), *others))):
         measured = {key: taken[key] for key in taken if key not in ("weights", "where")}
         units.check(name, {**measured, **(numbers or {})})
-        taken = labels.lined_up(name, taken, joins)
+        taken = labels.lined_up(name, frames.placed(name, taken, axis), joins)
     if "y" in taken and type(taken.get("x")) in PYTHON_NUMBERS:
         taken["y"] = operand(name, taken["y"])
         taken["x"] = operand(name, taken["x"], taken["y"].dtype)

@@ -18,6 +18,7 @@ COMPLEXES = COMPLEX64, COMPLEX128 = np.dtype("c8"), np.dtype("c16")
 NATIVE = {dtype: dtype for dtype in (*DTYPES, *COMPLEXES)}
 _WAYS_OUT = {
     "O": "convert it with x.astype('float64'), or to a masked array if it holds None",
+    **dict.fromkeys("UT", "convert it with x.astype('float64') if the text spells numbers"),
     "c": "pass x.real, x.imag or np.abs(x)",
     "M": "pass x.view('int64')",
     "m": "pass x.view('int64')",

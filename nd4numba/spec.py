@@ -128,6 +128,12 @@ class Spec:
             return issubclass(self.options, order.Statistic)
         return self.reducer.is_stored and not self.scans
 
+    @functools.cached_property
+    def compares(self) -> bool:
+        """Whether its result depends on which elements are the larger."""
+        ranks = issubclass(self.options, order.Statistic | order.Top)
+        return ranks or issubclass(self.reducer, extremes.Comparing | extremes.PeakToPeak)
+
     def typed(self, dtypes: Sequence[DType]) -> Spec:
         """What it is for inputs of these dtypes. Only a user's depends on them."""
         return self

@@ -36,7 +36,7 @@ from .functions.registry import FUNCTIONS
 from .kernels.compiler import cache, llvm
 from .kernels.loops import microkernels
 from .kernels.loops.copying import Copy, copy_kernel
-from .kernels.plans import ordering
+from .kernels.plans import order_groups, ordering
 from .kernels.records import LANES
 from .kernels.runtime import launch
 from .kernels.simd.formats import TIME
@@ -173,6 +173,8 @@ def _grouped_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
         wide, series = ((a, a) if "y" in taken else a for a in (data, data[:, 0]))
         options: dict[str, Any] = {"q": 0.5} if "q" in taken else {}
         labels = np.arange(len(x)) % 2
+        if FUNCTIONS[name].is_order_statistic:
+            yield order_groups.deal_address
         yield functools.partial(group_reduce, wide, labels, name, 0, **options)
         for typed in (labels, labels.astype(np.int32)):
             yield functools.partial(group_reduce, series, typed, name, fill=x.flat[0], **options)

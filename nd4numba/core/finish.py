@@ -54,14 +54,18 @@ def refuse_weights(call: Call, fault: int) -> None:
     """An order statistic's kernel checks its weights as it goes."""
     if fault & BAD_WEIGHT:
         raise ValueError(f"{call.caller}: weights must be finite, and 0 or more")
-    raise ValueError(f"{call.caller}: the weights of a slice add up to 0, or overflow")
+    raise ValueError(f"{call.caller}: the weights of a slice add up to 0")
 
 
 def element_finder(call: Call, inputs: Inputs, axes: Shape) -> Finder:
-    """A function from ``x``, ``where`` and the masks, to which results have any element."""
-    dtypes = [element_dtype("", inputs.data[0].dtype)]
-    op = engine.bind(counts.Some, dtypes, formula=Test.always, masked=inputs.masked)
-    return call.over.finder(op, inputs._replace(data=inputs.data[:1], weights=None), axes)
+    """A function from a step's inputs to which results have any element. A NaN weight is none."""
+    if inputs.weights is not None:
+        inputs = inputs._replace(data=(*inputs.data, inputs.weights), weights=None)
+    dtypes = [element_dtype("", array.dtype) for array in inputs.data]
+    op = engine.bind(
+        counts.Some, dtypes, formula=Test.always, masked=inputs.masked, skipna=call.skipna
+    )
+    return call.over.finder(op, inputs, axes)
 
 
 def check_elements(call: Call, has_elements: Array, emptied: Any, by: Any) -> None:

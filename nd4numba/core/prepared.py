@@ -14,7 +14,7 @@ import numpy as np
 
 from nd4numba import arrays
 from nd4numba.arrays import Array, data_of
-from nd4numba.dtypes import DType, element_dtype, is_integer
+from nd4numba.dtypes import DType, element_dtype, is_float, is_integer
 from nd4numba.kernels.plans.engine import Bound, Step, Trip
 from nd4numba.options.order import Statistic
 from nd4numba.shape import Shape, slice_length
@@ -75,6 +75,8 @@ class Prepared:
         shapes = [call.output_shape(aligned) for call in calls]
         dtypes = [call.output_types(operands, outs[span]) for call, span in pairs]
         can_be_empty = self.has_where or not slice_length(aligned.shape, aligned.axes)
+        if any(call.weighted and call.skipna for call in calls):
+            can_be_empty |= is_float(operands["weights"].dtype)
         self.needy = [  # those whose slices must be searched for an element
             call
             for call, (dtype, *_) in zip(calls, dtypes, strict=True)
@@ -172,8 +174,7 @@ class Prepared:
         if fault := step((*inputs, *results), by):
             finish.refuse_weights(self.lead, fault)
         if self.find_elements:
-            read = inputs[:1] + inputs[len(given) - self.has_where :]
-            finish.check_elements(self.needy[0], self.find_elements(read, by), emptied, by)
+            finish.check_elements(self.needy[0], self.find_elements(inputs, by), emptied, by)
         return list(map(arrays.deliver, results, targets, self._masks(results, emptied, by)))
 
     def _masks(self, results: Sequence[Array], emptied: Any, by: Any) -> list[Any]:

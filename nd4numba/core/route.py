@@ -16,6 +16,7 @@ from numpy import empty, ndarray
 
 from nd4numba import arrays
 from nd4numba.arrays import NO_VALUE, Symbol
+from nd4numba.foreign import frames
 from nd4numba.kernels.runtime.memo import recall, remember
 from nd4numba.spec import Spec
 
@@ -127,6 +128,8 @@ def reduce(
         if is_matrix:
             keepdims = keeps_two_axes(axis, keepdims)
         elif is_bare and out is None:  # no unit or label matters
+            if spec.compares:
+                frames.check_order(name, x)
             x = arrays.operand(name, x)
     if is_bare and dtype is None and type(x) is ndarray:
         shape = x.shape
@@ -167,12 +170,14 @@ def take_in(
     call: Call, x: Any, y: Any, weights: Any, where: Any, initial: Any, out: Any
 ) -> Operands:
     arrays.required(call.caller, y if x is not None and "y" in call.spec.inputs else x)
+    if call.spec.compares and type(x) is not ndarray:
+        frames.check_order(call.caller, x)
     if where is True and y is weights is initial is None and (out is None or type(out) is ndarray):
         return {"x": arrays.operand(call.caller, x)}
     where = None if where is True or where is NO_VALUE else where
     operands = {"x": x, "y": y, "weights": weights, "where": where}
     numbers = {"initial": initial, "out": out}
-    return arrays.operands(call.caller, operands, numbers, not call.spec.y_is_mean)
+    return arrays.operands(call.caller, operands, numbers, not call.spec.y_is_mean, call.over.axis)
 
 
 def unwrapped(result: Any, out: Any) -> Any:

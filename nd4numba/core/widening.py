@@ -100,8 +100,12 @@ def _in_unit(fields: Fields, op: Bound, source: DType, target: DType) -> dict[st
     offset = getattr(_reducer(op), "offset", 0)
     origin, one = np.array([0, 1]).view(source).astype(target).view(INT64)
     changed = dict(fields)
-    for name in fields.keys() & {"best", "least", "most", "sum"}:
+    for name in fields.keys() & {"best", "least", "most"}:
         changed[name] = (fields[name] + offset).view(source).astype(target).view(INT64) - offset
+    if "wraps" in fields:  # in Python's integers, which hold a sum in any unit
+        exact = (fields["sum"].astype(object) + fields["wraps"].astype(object) * 2**64) * int(one)
+        wraps = (exact + 2**63) // 2**64
+        changed |= {"sum": (exact - wraps * 2**64).astype(INT64), "wraps": wraps.astype(INT64)}
     if "total_high" in fields:
         if source.kind == "M" and np.datetime_data(source)[0] in "YM":
             raise TypeError(f"a mean of {source} cannot go on in {target}; convert the batches")

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import datetime
 import functools
+import importlib
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from nd4numba.dtypes import BFLOAT16, BOOL, is_time, promote
+from nd4numba.dtypes import BFLOAT16, BOOL, is_time, promote, way_out
 
 Reader = Callable[[Any], Any]
 
@@ -42,6 +44,11 @@ def _masked(values: Any, mask: Any) -> Any:
 
 def _unknown(value: Any) -> Any:
     """A mask may come as an attribute, or from ``__array__``."""
+    if hasattr(type(value), "__dask_graph__") or callable(getattr(type(value), "compute", None)):
+        raise TypeError(
+            "it is lazy, and would be computed whole; pass a dask.array.Array, as from "
+            ".to_dask_array(), or call .compute() first"
+        )
     array = np.asanyarray(value)
     if isinstance(array, np.ma.MaskedArray):
         return array
@@ -49,9 +56,32 @@ def _unknown(value: Any) -> Any:
     return _masked(np.asarray(array), mask if isinstance(mask, np.ndarray | np.bool_) else None)
 
 
-def _refusal(way_out: str) -> Reader:
+def way_out_of(objects: Any) -> str:
+    """What to do with an array of Python objects, by the look of its first few."""
+    for item in objects.flat[:1000]:
+        kind: type = type(item)
+        if isinstance(item, str):
+            return "it holds text, so select the columns that are numbers, or parse it"
+        if "cftime.datetime" in lineage(kind):
+            return "it holds cftime dates, which cftime.date2num turns into numbers"
+        if isinstance(item, datetime.date | datetime.timedelta):
+            dtype = "datetime64" if isinstance(item, datetime.date) else "timedelta64"
+            return f"convert it with x.astype('{dtype}[us]')"
+    return way_out(objects.dtype)
+
+
+def _dask_collection(array: Any) -> Any:
+    """The package dask-array has a class of its own, whose graph is an ordinary one."""
+    key = array.__dask_keys__()
+    while isinstance(key, list):
+        key = key[0]
+    dask_array = importlib.import_module("dask.array")
+    return dask_array.Array(array.__dask_graph__(), key[0], array.chunks, meta=array._meta)
+
+
+def _refusal(advice: str) -> Reader:
     def refuse(value: Any) -> Any:
-        raise TypeError(way_out)
+        raise TypeError(advice)
 
     return refuse
 
@@ -62,8 +92,13 @@ def _stacked(items: Sequence[Any]) -> Any:
     if any(map(is_time, dtypes)) and len({dtype.kind for dtype in dtypes}) > 1:
         raise TypeError(f"it mixes {', '.join(sorted(map(str, dtypes)))}; select one kind")
     dtype = promote(*dtypes) if dtypes else None
-    masked = any(isinstance(item, np.ma.MaskedArray) for item in items)
-    return (np.ma.stack if masked else np.stack)(items, dtype=dtype, casting="unsafe")
+    if not all(isinstance(item, np.ndarray) for item in items):
+        stack, parts = sys.modules["dask.array"].stack, [item.astype(dtype) for item in items]
+        return stack(parts)
+    values = np.stack(list(map(np.asarray, items)), dtype=dtype, casting="unsafe")
+    if not any(isinstance(item, np.ma.MaskedArray) for item in items):
+        return values
+    return np.ma.MaskedArray(values, np.stack(list(map(np.ma.getmaskarray, items))))
 
 
 @functools.lru_cache(256)
@@ -82,7 +117,7 @@ def holds_foreign(items: Sequence[Any]) -> bool:
 def _sequence(items: Sequence[Any]) -> Any:
     if not holds_foreign(items):
         return np.asarray(items)
-    return _stacked([np.asanyarray(read(item)) for item in items])
+    return _stacked(list(map(read, items)))
 
 
 def _tensor(tensor: Any) -> Any:
@@ -155,10 +190,17 @@ def _polars_series(series: Any) -> Any:
 
 
 def _polars_frame(frame: Any) -> Any:
-    plain = len(set(frame.dtypes)) == 1 and frame.dtypes[0].is_numeric()
-    if plain and not any(frame.null_count().row(0)):
+    """A call into Polars costs as much as a short column's elements, so one dtype goes whole."""
+    polars, dtypes = sys.modules["polars"], frame.dtypes
+    if not dtypes or len(set(map(type, dtypes))) > 1 or not dtypes[0].is_numeric():
+        return _frame(frame.get_columns(), len(frame))
+    if not (nulls := sum(frame.null_count().row(0))):
         return frame.to_numpy()
-    return _frame(frame.get_columns(), len(frame))
+    if not dtypes[0].is_float():  # which would pass through floats
+        values = frame.fill_null(strategy="zero").to_numpy()
+    elif np.count_nonzero(mask := np.isnan(values := frame.to_numpy())) == nulls:
+        return np.ma.MaskedArray(values, mask)
+    return _masked(values, frame.select(polars.all().is_null()).to_numpy())
 
 
 def _unchanged(value: Any) -> Any:
@@ -174,6 +216,7 @@ _READERS: dict[str, Reader] = {
     "numpy.MaskedArray": _unchanged,
     "numpy.memmap": np.asarray,
     "dask.Array": _unchanged,
+    "dask_array.Array": _dask_collection,
     "astropy.Masked": lambda value: _masked(read(value.unmasked), value.mask),
     "astropy.NDData": lambda value: _masked(read(value.data), value.mask),
     "cupy.ndarray": _refusal("it is on a GPU; move it with .get()"),

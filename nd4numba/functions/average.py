@@ -43,7 +43,7 @@ def average(
     """
     given = {"x": x, "weights": weights, "where": None if where is True else where}
     given = {key: value for key, value in given.items() if value is not NO_VALUE}
-    operands = arrays.operands("average", given, {"out": out})
+    operands = arrays.operands("average", given, {"out": out}, axis=axis)
     if "weights" in operands and not labels.is_labelled(weights):
         operands["weights"] = _along_axes(operands["weights"], operands["x"].shape, axis)
     is_matrix = isinstance(x, np.matrix)

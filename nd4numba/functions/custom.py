@@ -24,13 +24,24 @@ _FIELD_TYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
 class CustomReduction:
     """What :func:`reducer` and :func:`sum_of` return: a function like the built-in ones."""
 
-    __call__: Callable[..., Any]
+    _reduce: Callable[..., Any]
 
     def __init__(self, definition: Definition) -> None:
         self._spec, self.__name__ = custom_spec(definition), definition.name
-        names = inspect.signature(self).parameters
+        self.__signature__ = inspect.signature(self._reduce)
+        names = self.__signature__.parameters
         self.entry = Function(self, self._spec, frozenset(names), False)
         self.__doc__ = with_parameters(f"The user's reduction ``{self.__name__}``.", names, {})
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return self._reduce(*arguments, **keywords)
+        except TypeError as error:
+            if error.__traceback__ and error.__traceback__.tb_next:
+                raise
+            problem = str(error).partition("() ")[2]  # Python's words, without our method's name
+            taken = ", ".join(self.__signature__.parameters)
+            raise TypeError(f"{self.__name__}() {problem}; it takes {taken}") from None
 
     def __repr__(self) -> str:
         return f"<reduction {self.__name__}{inspect.signature(self)}>"
@@ -40,7 +51,7 @@ class CustomReduction:
 
 
 class OfOneArray(CustomReduction):
-    def __call__(
+    def _reduce(
         self, x: Any, axis: Axis = None, dtype: DTypeLike | None = None, out: Array | None = None,
         keepdims: bool = False, *, where: Any = True, skipna: bool = False,
     ) -> Any:  # fmt: skip
@@ -48,7 +59,7 @@ class OfOneArray(CustomReduction):
 
 
 class OfTwoArrays(CustomReduction):
-    def __call__(
+    def _reduce(
         self, x: Any, y: Any, axis: Axis = None, *, dtype: DTypeLike | None = None,
         out: Array | None = None, keepdims: bool = False, where: Any = True, skipna: bool = False,
     ) -> Any:  # fmt: skip

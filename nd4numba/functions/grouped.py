@@ -12,11 +12,12 @@ from nd4numba.core.call import leading
 from nd4numba.core.over.axes import Axes
 from nd4numba.core.over.groups import Groups, grouping_of, labels_of
 from nd4numba.core.over.windows import Windows
+from nd4numba.foreign import frames
 from nd4numba.foreign import labels as dimensions
 from nd4numba.parameters import described
 
 from .named import Ops
-from .registry import Axis
+from .registry import LAST, Axis, axis_of
 
 _OUT = "An array to write into. For several results it is a tuple, and for a list of ops a dict."
 
@@ -52,10 +53,15 @@ def group_reduce(
     """
     name = "group_reduce"
     first = x[0] if isinstance(x, tuple | list) and len(x) == 2 else x
-    if dimensions.is_labelled(labels) and dimensions.is_labelled(first):
+    if frames.has_labels(labels) and frames.has_labels(first):
         plain = Ops.of(name, op, options, Axes, axis, False)
-        axes = leading(plain.calls).align(plain.take_in(x, options)).axes
-        first = first if len(plain.calls[0].spec.inputs) > 1 else x
+        is_pair = len(plain.calls[0].spec.inputs) > 1
+        if dimensions.is_labelled(first):
+            axes = leading(plain.calls).align(plain.take_in(x, options)).axes
+        else:
+            axes = plain.calls[0].axes(max(map(np.ndim, x)) if is_pair else np.ndim(x))
+        first = first if is_pair else x
+        frames.compare(name, "labels", labels, first, axes)
         labels = dimensions.along(name, "labels", labels, first, axes)
     by = labels = labels_of(name, labels)
     size = None if size is None else arrays.whole_number(name, "size", size, least=0)
@@ -87,7 +93,7 @@ def rolling(
     x: Any,
     window: int,
     op: Any,
-    axis: int = -1,
+    axis: int = LAST,
     *,
     min_count: int | None = None,
     center: bool = False,
@@ -103,6 +109,7 @@ def rolling(
     name = "rolling"
     if "keepdims" in options:
         raise TypeError(f"{name}: the result has the shape of x, so there is no keepdims")
+    axis = axis_of(name, axis, x)
     ops = Ops.of(name, op, options, Windows, axis, window, min_count, center, fill)
     operands = ops.take_in(x, options, outs := ops.outs(out))
     return ops.packed(route.run(ops.calls, operands, outs))

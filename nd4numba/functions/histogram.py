@@ -13,7 +13,18 @@ from nd4numba.core import literals, route
 from nd4numba.core.call import Call, Operands, describe
 from nd4numba.core.over.axes import Axes
 from nd4numba.core.sharing import TINY
-from nd4numba.dtypes import FLOAT64, NATIVE, DType, element_dtype, is_complex, is_time, limits
+from nd4numba.dtypes import (
+    FLOAT64,
+    INT64,
+    NATIVE,
+    UINT64,
+    DType,
+    element_dtype,
+    is_complex,
+    is_time,
+    limits,
+    promote,
+)
 from nd4numba.foreign import units
 from nd4numba.options import bins as edges_of
 from nd4numba.options.order import Histogram
@@ -21,6 +32,7 @@ from nd4numba.options.reducers import Bounding
 from nd4numba.parameters import described
 
 from .average import placed_weights
+from .checks import anynan
 from .registry import Axis, register
 
 _NAME = "histogram"
@@ -63,6 +75,8 @@ def histogram(
     if weights is not None:
         weights = placed_weights(_NAME, x, weights, axis)
     operands = route.take_in(_ANY_HISTOGRAM, x, None, weights, where, None, None)
+    if skipna and "weights" in operands:
+        operands = _without_nan_weights(operands, axis)
     (edges, covers), weights = _edges(operands, bins, range, skipna), operands.get("weights")
     is_weighted, out = weights is not None, None if out is NO_VALUE else out
     calls = literals.parsed(_calls, max(0, len(edges) - 1), covers, axis, keepdims, is_weighted)
@@ -78,14 +92,36 @@ def histogram(
     else:
         return count(out), edges
     if density:
-        with np.errstate(all="ignore"):
-            widths = np.diff(edges if is_time(edges.dtype) else edges.astype(FLOAT64))
-            counts = counts / widths.astype(FLOAT64) / counts.sum(-1, keepdims=True)
+        counts = _density(counts, edges)
     if out is not None:
         arrays.check_output(_NAME, "out", out, counts.shape)
         if not np.can_cast(counts.dtype, out.dtype, "same_kind"):
             raise TypeError(f"{_NAME}: out has dtype {out.dtype}, expected {counts.dtype}")
     return arrays.deliver(counts, out), edges
+
+
+def _without_nan_weights(operands: Operands, axis: Axis) -> Operands:
+    weights = operands["weights"]
+    if isinstance(weights, np.ndarray) and not anynan(np.asarray(weights)):
+        return operands
+    (call,) = _calls(1, False, axis, False, True)
+    weights = call.align(operands).operands["weights"]
+    return operands | {"where": operands.get("where", True) & (weights == weights)}
+
+
+def _density(counts: Any, edges: Any) -> Any:
+    """NumPy's arithmetic, but no width or total wraps, and any that overflows is scaled first."""
+    with np.errstate(all="ignore"):
+        if edges.dtype.kind in "iumM":
+            widths = np.diff(edges.astype(INT64).view(UINT64)).astype(FLOAT64)
+            halves = widths / 2
+        else:
+            widths, halves = np.diff(edges.astype(FLOAT64)), np.diff(edges.astype(FLOAT64) / 2)
+        counts = counts.astype(promote(counts.dtype, FLOAT64))
+        total, small = counts.sum(-1, keepdims=True), counts * 2.0**-64
+        plain = counts / widths / total
+        is_right = np.isfinite(plain) & np.isfinite(total) & np.isfinite(widths) | (widths == 0)
+        return np.where(is_right, plain, small / small.sum(-1, keepdims=True) / 2 / halves)
 
 
 def _calls(bins: int, covers: bool, axis: Axis, keepdims: Any, is_weighted: bool) -> tuple[Call]:

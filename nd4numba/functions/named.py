@@ -3,6 +3,7 @@ stream. They may be ours or a user's."""
 
 from __future__ import annotations
 
+import difflib
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -14,6 +15,7 @@ from nd4numba.arrays import NO_VALUE
 from nd4numba.core import literals, route
 from nd4numba.core.call import Call, Operands, describe
 from nd4numba.core.over.base import Over
+from nd4numba.foreign import frames
 from nd4numba.spec import Spec
 
 from .custom import CustomReduction, OfOneArray, OfTwoArrays
@@ -93,6 +95,8 @@ class Ops(NamedTuple):
             if not isinstance(x, tuple | list) or len(x) != 2:
                 raise TypeError(f"{lead.caller}: it takes two arrays, so pass a pair (x, y)")
             x, y = x
+        if type(x) is not np.ndarray and any(call.spec.compares for call in self.calls):
+            frames.check_order(self.caller, x)
         weights, where = keywords.get("weights"), keywords.get("where", True)
         weights = None if weights is NO_VALUE else weights
         initial = keywords.get("initial")
@@ -139,10 +143,7 @@ def _parse(caller: str, op: Any, pairs: Any, kind: Any, *values: Any) -> Ops:
         raise ValueError(f"{caller}: the list of ops is empty; name at least one reduction")
     for one in named.values():
         if isinstance(one, str) and not is_reduction(one):
-            known = ", ".join(sorted(filter(is_reduction, [*FUNCTIONS, *_MADE_OF])))
-            raise ValueError(
-                f"{caller}: {one!r} does not reduce a slice to a value; choose from {known}"
-            )
+            raise ValueError(f"{caller}: {_why_not(one)}")
     entries = [pair for one in named.values() for pair in entries_of(one)]
     taken = frozenset().union(*(entry.parameters for _, entry in entries))
     if unused := keywords.keys() - (taken - _NOT_PASSED_ON) - {"skipna"}:
@@ -158,6 +159,16 @@ def _parse(caller: str, op: Any, pairs: Any, kind: Any, *values: Any) -> Ops:
     ends = list(itertools.accumulate(sum(call.options.outputs for call in one) for one in each))
     spans = dict(zip(named, map(slice, [0, *ends], ends), strict=True))
     return Ops(caller, named, calls, spans, (None,) * ends[-1], is_list)
+
+
+def _why_not(name: str) -> str:
+    if name in FUNCTIONS:
+        return f"{name!r} does not reduce a slice to a value; call nd.{name} itself"
+    known, wanted = sorted(filter(is_reduction, {*FUNCTIONS, *_MADE_OF})), name.lower()
+    near = [one for one in known if wanted and one.startswith(wanted)]
+    near = (near or difflib.get_close_matches(wanted, known))[:3]
+    advice = f"did you mean {' or '.join(map(repr, near))}?" if near else "docs/ops.md lists them"
+    return f"{name!r} is not the name of a reduction; {advice}"
 
 
 def by_name(caller: str, ops: Iterable[Any]) -> dict[str, Reduction]:

@@ -16,7 +16,7 @@ from nd4numba.core.route import reduce
 from nd4numba.parameters import described
 
 from .average import placed_weights
-from .registry import Axis, Result, function, register
+from .registry import LAST, Axis, Result, axis_of, function, register
 
 _PERCENT = "A percentage, or an array of them, whose axes come first in the result."
 
@@ -235,7 +235,7 @@ def sigma_clipped_stats(
 def topk(
     x: Any,
     k: int,
-    axis: Axis = -1,
+    axis: Axis = LAST,
     *,
     largest: bool = True,
     out: tuple[Array, Array] | None = None,
@@ -251,4 +251,5 @@ def topk(
     >>> topk([3, 9, 1, 9], 3)
     (array([9, 9, 3]), array([1, 3, 0]))
     """
+    axis = axis_of("topk", axis, x)
     return _several(_call(spec.TOPK, axis, keepdims, skipna, k, largest), x, out, where)

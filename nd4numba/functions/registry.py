@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar, ca
 import numpy as np
 
 from nd4numba.arrays import Array, Symbol
+from nd4numba.foreign import frames
 from nd4numba.ops import Op
 from nd4numba.ops.reduction import CLASSES
 from nd4numba.parameters import described, meanings_of
@@ -17,6 +18,25 @@ from nd4numba.spec import Spec
 
 Axis: TypeAlias = int | Sequence[int] | None
 Result: TypeAlias = "Array | np.generic"  # for arrays in memory
+
+
+class _Default(int):
+    """An axis that the caller did not choose."""
+
+
+LAST = _Default(-1)
+
+
+def axis_of(caller: str, axis: Any, x: Any) -> Any:
+    """Of a function whose default is ``LAST``. A data frame's own methods go down its rows."""
+    if axis is not LAST:
+        return axis
+    if type(x) is not np.ndarray and any(map(frames.is_frame, x if type(x) is tuple else [x])):
+        frames.warn(
+            f"{caller}: with no axis it goes across the frame's columns; pass axis=0 to go down "
+            "its rows, or axis=1"
+        )
+    return -1
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Sorting runs of equal labels by group, which makes the index that ``ragged.py`` reads."""
+"""Sorting labels by group: their runs, for the index that ``ragged.py`` reads, or one by one."""
 
 # mypy: allow-untyped-decorators
 from __future__ import annotations
@@ -6,12 +6,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import int64
+from numba import int64, void
 
 from .compiler.intrinsics import VIEWS, pointer, record_at, span
 from .records import RUNS
 
 SORT_RUNS = int64(VIEWS, int64, int64)
+DEAL = void(*[int64] * 6)
 HEAD_WORDS = RUNS.itemsize // 8
 
 
@@ -58,3 +59,22 @@ def sort_runs(views: Any, count: int, size: int) -> int:
     mean = squares / elements[firsts[size]] if squares else 0.0
     runs.typical = np.int64(mean) + (np.int64(mean) < mean)
     return address
+
+
+def deal(labels: int, count: int, first: int, groups: int, places: int, moves: int) -> None:
+    """A step of a counting sort, for those of ``count`` labels that are in a range of groups.
+
+    The addresses are of int64s. ``places`` has each group's next place, and one for the other
+    labels. ``moves`` gets the positions of the labels that are in range, from ``count`` on their
+    places, and at ``2 * count`` their number.
+    """
+    given, next_place = pointer(labels, np.int64), pointer(places, np.int64)
+    sources, targets, kept = pointer(moves, np.int64), pointer(moves + 8 * count, np.int64), 0
+    for position in range(count):
+        group = given[position] - first
+        is_inside = (group >= 0) & (group < groups)
+        group = group if is_inside else groups
+        sources[kept], targets[kept] = position, next_place[group]
+        next_place[group] += 1
+        kept += is_inside
+    targets[count] = kept

@@ -101,7 +101,7 @@ def run_share(
     scratch = workspace[plan.scratch_start + worker * plan.scratch_bytes :]
 
     blocks = 0
-    while phases & PROCESS and not shared.paused:
+    while phases & PROCESS and not (shared.paused or cursor.is_abandoned):
         flags = 0
         is_new = cursor.step == cursor.end_step
         if is_new and not take_task(plan, cursors, worker, workers):
@@ -168,6 +168,7 @@ def start(plan: Record, cursors: Array, workspace: Array, workers: int) -> None:
     for worker in range(workers):
         cursor = cursors[worker]
         cursor.tasks_taken[0], cursor.is_stale, cursor.float_mode = 0, 1, float_mode()
+        cursor.is_abandoned = 0
     if cursors[0].paused:  # a needless write would take the flag out of the others' caches
         cursors[0].paused = DONE
     for flag in range(plan.flag_count):
@@ -264,7 +265,7 @@ def copy_operands(
         if operand.copy and operand.stage == stage:
             if stage <= BEFORE_BLOCK:
                 call(operand.copy, block, buffer, cursor, operand)
-            else:
+            elif not cursor.is_abandoned:
                 call(operand.copy, buffer, block, cursor, operand)
 
 

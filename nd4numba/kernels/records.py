@@ -140,7 +140,8 @@ CURSOR = record(
     ("gap", np.int64, 7),
     ("tasks_taken", np.int64, (1,)),  # from the worker's queue, by any worker
     *("is_stale", "float_mode"),
-    ("second_gap", np.int64, 13),
+    "is_abandoned",  # the caller has gone, so the worker must write no more to its arrays
+    ("second_gap", np.int64, 12),
     "paused",  # only the first worker's is used
     ("last_gap", np.int64, 15),
 )

@@ -142,6 +142,7 @@ class Rows(ABC):
         if self.specialization.skipna:
             for x, dtype in zip(row.inputs, self.specialization.inputs, strict=True):
                 valid = valid & ~is_missing(x, dtype)
+            valid = valid if row.weight is None else valid & ~is_nan(row.weight)
         return valid
 
     def accumulate(

@@ -15,6 +15,7 @@ from nd4numba.core.over.axes import Axes
 from nd4numba.core.over.base import Over
 from nd4numba.core.over.running import Running
 from nd4numba.dtypes import DType, element_dtype, is_integer
+from nd4numba.foreign import frames
 from nd4numba.options.reducers import Indexing, Spread
 from nd4numba.shape import slice_length
 from nd4numba.spec import Spec
@@ -75,7 +76,9 @@ class SliceOp(AxisOp):
 
     def operands(self) -> dict[str, Any]:
         given = {name: vars(self).get(name) for name in self.operand_names}
-        return arrays.operands(self.caller, given, self.numbers())
+        if self.spec.compares:
+            frames.check_order(self.caller, self.x)
+        return arrays.operands(self.caller, given, self.numbers(), axis=self._dimensions)
 
     def getValue(self, name: str) -> Any:
         """A field that this op would ignore is no property of it."""

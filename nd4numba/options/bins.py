@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import Any
 
@@ -45,10 +46,24 @@ def numpy_edges(caller: str, values: Any, bins: Any, span: Any) -> Array:
     """For a number of bins, ``values`` need hold only the least and the most."""
     wider = {BOOL: np.dtype("u1"), BFLOAT16: FLOAT32}.get(values.dtype, values.dtype)
     try:
-        return np.histogram_bin_edges(values.astype(wider, copy=False), bins, span)
+        return _without_overflow(values.astype(wider, copy=False), bins, span)
     except (TypeError, ValueError) as error:
         advice = "; pass range=, or skipna=True" if "autodetected" in str(error) else ""
         raise type(error)(f"{caller}: bins={bins!r}, range={span!r}: {error}{advice}") from None
+
+
+def _without_overflow(values: Array, bins: Any, span: Any) -> Array:
+    """Where NumPy's widths or squares overflow, it is given the data over a power of two."""
+    with np.errstate(over="raise"), contextlib.suppress(FloatingPointError):
+        return np.histogram_bin_edges(values, bins, span)
+    low, high = map(float, (values.min(), values.max()) if span is None else span)
+    scale = 2.0 ** (math.frexp(max(-low, high))[1] - 1)
+    edges = np.histogram_bin_edges(
+        values.astype(FLOAT64) / scale, bins, (low / scale, high / scale)
+    )
+    edges *= scale
+    edges[[0, -1]] = low, high
+    return edges
 
 
 def _spaced(least: float, most: float, bins: int, dtype: DType) -> Array | None:

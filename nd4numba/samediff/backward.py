@@ -149,7 +149,7 @@ def _by_rule(op: Any, gradient: Var) -> list[tuple[Var, Var]]:
         else s.restore(gradient)
     )
     by_input = RULES[type(op)](s, wide(g), *map(s.only, s.inputs))
-    targets: list[Var] = [*s.inputs, s.found.get("weights")]
+    targets: list[Var] = [*s.inputs, s.operands.get("weights")]
     seeds = []
     for x, slope in zip(targets, by_input, strict=False):
         if is_float(x.dtype):

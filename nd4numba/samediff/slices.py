@@ -32,16 +32,22 @@ class Slices:
 
     def __init__(self, op: SliceOp) -> None:
         self.op: Any = op
-        self.found, _, self.axes = op.aligned()
+        self.operands, _, self.axes = op.aligned()
         self.graph = graph_of([op.x, op.y])
-        self.found = {name: self.graph.lift(value) for name, value in self.found.items()}
-        self.inputs = [self.found[name] for name in op.inputs]
+        self.operands = {name: self.graph.lift(value) for name, value in self.operands.items()}
+        self.inputs = [self.operands[name] for name in op.inputs]
         if len(self.inputs) > 1:
             self.inputs = [views.broadcast_like(x, *self.inputs) for x in self.inputs]
-        tests = [~np.isnan(x) for x in self.inputs if op.skipna and is_float(x.dtype)]
-        tests += [self.found["where"]] if "where" in self.found else []
+        skipped = [
+            *self.inputs,
+            *([self.operands["weights"]] if "weights" in self.operands else []),
+        ]
+        tests = [~np.isnan(x) for x in skipped if op.skipna and is_float(x.dtype)]
+        tests += [self.operands["where"]] if "where" in self.operands else []
         self.valid = functools.reduce(np.logical_and, tests) if tests else None
-        self.weights = self.only(wide(self.found["weights"])) if "weights" in self.found else None
+        self.weights = (
+            self.only(wide(self.operands["weights"])) if "weights" in self.operands else None
+        )
 
     def only(self, value: Var, otherwise: Any = 0) -> Var:
         """``value`` where an element counts."""

@@ -14,5 +14,13 @@ from .accessor import Accessor, GroupBy, Rolling, Weighted
 
 __all__ = ["Accessor", "GroupBy", "Rolling", "Weighted"]
 
-_xarray.register_dataarray_accessor("nd")(Accessor)
-_xarray.register_dataset_accessor("nd")(Accessor)
+
+class _Uncached:
+    """xarray's own registration keeps each accessor on its owner. That is a cycle, so the owner's
+    memory would wait for the garbage collector."""
+
+    def __get__(self, owner: object, kind: type | None = None) -> object:
+        return Accessor if owner is None else Accessor(owner)  # type: ignore[arg-type]
+
+
+_xarray.DataArray.nd = _xarray.Dataset.nd = _Uncached()

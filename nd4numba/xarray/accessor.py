@@ -10,10 +10,12 @@ import numpy as np
 import xarray as xr
 
 import nd4numba
+from nd4numba.dtypes import is_integer
 
 from . import internals
-from .assembly import Dims, assemble, by_xarray, coords_without, dims_of
+from .assembly import Dims, assemble, by_xarray, coords_without, dims_of, named
 from .grouping import Groups, hollow
+from .locating import located
 from .methods import REDUCTIONS, described_as_search, with_methods
 from .operation import Applied, Operation
 
@@ -92,10 +94,8 @@ class Accessor:
 
         def search(applied: Applied) -> list[xr.Variable]:
             (index,) = _over(operation, applied, dims_of(name, dims, applied.x.dims))
-            located = index.copy(data=_taken(labels.values, index))
-            if applied.options["skipna"] and (index.chunks is not None or (index < 0).any()):
-                located = located.where(index >= 0, *(() if fill_value is None else (fill_value,)))
-            return [located]
+            can_miss = applied.options["skipna"] and not is_integer(applied.x.dtype)
+            return [located(labels.variable, index, can_miss, fill_value)]
 
         result = assemble(owner, operation, search, dims, {}, lambda names: {})
         is_array = isinstance(owner, xr.DataArray)
@@ -132,11 +132,11 @@ class Accessor:
             raise TypeError(f"{name}: its results have a dimension of their own, so no keepdims")
         first, second = applied.plainly(axes)
         left.insert(*((min(axes, default=0), "rank") if name == "topk" else (len(left), "bin")))
-        label = functools.partial(xr.DataArray, coords=coords_without(owner, dims), dims=left)
+        label = functools.partial(named, coords=coords_without(owner, dims), dims=left)
         attrs = owner.attrs if operation.keeps_attrs else None
         if name == "topk":
             return label(first, name=owner.name, attrs=attrs), label(second)
-        return label(first), xr.DataArray(second, dims="edge", name=owner.name, attrs=attrs)
+        return label(first), named(second, None, "edge", owner.name, attrs)
 
     def groupby(self, *arguments: Any, **keywords: Any) -> GroupBy:
         """Reductions by group. The ``arguments`` and ``keywords`` are those of xarray's own."""
@@ -159,13 +159,6 @@ class Accessor:
         return Weighted(self, weights)
 
 
-def _taken(labels: Any, index: xr.Variable) -> Any:
-    """``labels[index]``, which stays lazy if the index is chunked."""
-    if index.chunks is None:
-        return labels[index.data, ...]
-    return index.data.map_blocks(lambda block: labels[block, ...], meta=labels[:0])
-
-
 @with_methods(["sum", "mean", "var", "std"], "_reduce")
 class Weighted:
     """What ``.nd.weighted`` gives."""
@@ -181,8 +174,8 @@ class Weighted:
 
 
 @with_methods(REDUCTIONS)
-class GroupBy:
-    """What ``.nd.groupby`` and ``.nd.resample`` give. Arithmetic with it is xarray's own."""
+class GroupBy(internals.AnyGroupBy):  # type: ignore[misc]
+    """What ``.nd.groupby`` and ``.nd.resample`` give. Its operators are xarray's own."""
 
     def __init__(
         self, owner: Any, method: str, arguments: tuple[Any, ...], keywords: Mapping[str, Any]
@@ -192,14 +185,14 @@ class GroupBy:
             *arguments, **keywords
         )
         self._keys = _names_in([*arguments, keywords, *keywords.values()])
-        self._groups = Groups(self._theirs(hollow(owner, self._keys)), method == "resample")
+        self._labelled = Groups(self._theirs(hollow(owner, self._keys)), method == "resample")
 
     def reduce(self, op: Any, dim: Any = None, **options: Any) -> Any:
         """Reduce each group by ``op``, which may be one of your own reductions.
 
         ``dim`` may name more dimensions than those of the groups. The ``options`` go to ``op``.
         """
-        owner, groups, operation = self._owner, self._groups, Operation(op, self._owner, options)
+        owner, groups, operation = self._owner, self._labelled, Operation(op, self._owner, options)
         dims = groups.dims if dim is None else dims_of(operation.name, dim, owner.dims)
         if set(groups.dims).isdisjoint(dims):
             return Accessor(owner).reduce(op, dims, **options)
@@ -222,17 +215,22 @@ class GroupBy:
 
         return assemble(owner, operation, reduce, dims, groups.coords, theirs)
 
-    def __add__(self, other: Any) -> Any:
-        return self._theirs(self._owner) + other
+    def _as_xarray(self) -> Any:
+        return self._theirs(self._owner)
 
-    def __sub__(self, other: Any) -> Any:
-        return self._theirs(self._owner) - other
+    def __repr__(self) -> str:
+        return f"nd4numba's reductions of {self._as_xarray()!r}"
 
-    def __mul__(self, other: Any) -> Any:
-        return self._theirs(self._owner) * other
 
-    def __truediv__(self, other: Any) -> Any:
-        return self._theirs(self._owner) / other
+def _xarrays_own(name: str) -> Any:
+    """One of the members that :class:`GroupBy` inherits, for xarray's own object to answer."""
+    if not callable(getattr(internals.AnyGroupBy, name)):
+        return property(lambda self: getattr(self._as_xarray(), name))
+    return lambda self, *given, **keywords: getattr(self._as_xarray(), name)(*given, **keywords)
+
+
+for _name in internals.public_members(internals.AnyGroupBy) - vars(GroupBy).keys():
+    setattr(GroupBy, _name, _xarrays_own(_name))
 
 
 def _names_in(values: Any) -> set[Hashable]:

@@ -31,6 +31,13 @@ def coords_without(owner: Any, dims: Collection[Hashable]) -> xr.Coordinates:
     return (owner.drop_vars(gone) if gone else owner).coords
 
 
+def named(data: Any, coords: Any, dims: Any, name: Hashable = None, attrs: Any = None) -> Any:
+    """A ``DataArray``. Its constructor would take a name of None from a Dask array's key."""
+    array = xr.DataArray(data, coords, dims, attrs=attrs)
+    array.name = name
+    return array
+
+
 def assemble(
     owner: Any, operation: Operation, reduce: Reduce, dims: Dims, coords: dict[Any, Any],
     theirs: Callable[[list[Hashable]], Any], keeps_coords: bool = False,
@@ -45,10 +52,7 @@ def assemble(
     def labelled(x: xr.DataArray) -> list[xr.DataArray]:
         applied, attrs = operation.applied(x), x.attrs if operation.keeps_attrs else None
         kept = coords_without(applied.x, () if keeps_coords else dims)
-        return [
-            xr.DataArray(result.data, kept, result.dims, x.name, attrs)
-            for result in reduce(applied)
-        ]
+        return [named(one.data, kept, one.dims, x.name, attrs) for one in reduce(applied)]
 
     if isinstance(owner, xr.DataArray):
         results: list[Any] = labelled(owner)

@@ -161,3 +161,23 @@ def test_refusal(call, error, message):
     with pytest.raises(error, match=message):
         call(out)
     assert out.tolist() == [7, 7, 7]
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i2", "c16"])
+@pytest.mark.parametrize("repeats", [1, 400])
+def test_skipna_skips_a_nan_weight(dtype, repeats):
+    x, weights = np.tile(np.array([1, 50, 3], dtype), repeats), np.tile([1, np.nan, 1], repeats)
+    assert nd.nanmean(x, weights=weights) == 2 and np.isnan(nd.mean(x, weights=weights))
+    assert nd.nanvar(x, weights=weights) == pytest.approx(1)
+    assert nd.average(x, weights=weights, skipna=True, returned=True) == (2, 2 * repeats)
+    labels = np.arange(len(x)) // 3 % 2
+    assert nd.group_reduce(x, labels, "nanmean", weights=weights)[0] == 2
+    assert nd.rolling(x, 3, "nanmean", weights=weights, min_count=2)[2] == 2
+    assert np.isnan(nd.rolling(x, 3, "nanmean", weights=weights)[2])
+    if dtype != "c16":
+        assert nd.covariance(x, x, weights=weights, skipna=True, ddof=0) == pytest.approx(1)
+        counts, edges = nd.histogram(x, 2, weights=weights, skipna=True)
+        assert counts.tolist() == [repeats] * 2 and edges.tolist() == [1, 2, 3]
+    if dtype == "f8":
+        gradient = nd.grad(lambda v: nd.nanmean(v, weights=weights))(x)
+        np.testing.assert_allclose(gradient[:3] * repeats, [0.5, 0, 0.5])

@@ -1,8 +1,10 @@
 """Users' own reductions, against the plain Python loop over the same pieces."""
 
+import collections
 import functools
 import math
 import pickle
+import types
 from fractions import Fraction
 
 import dask.array as da
@@ -12,6 +14,7 @@ import pytest
 from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba.extending import register_jitable
 from support.stock import assert_close, python, relaid, shapes_and_axes, values
 
 import nd4numba as nd
@@ -228,3 +231,28 @@ def test_a_bad_init():
 def test_other_kinds_of_element_are_refused(dtype):
     with pytest.raises(TypeError, match="degree_days"):
         made("degree_days")(np.zeros(3, dtype))
+
+
+def test_values_in_modules_tuples_and_jitable_functions_are_frozen():
+    settings, inner = types.ModuleType("settings"), types.ModuleType("settings.inner")
+    settings.inner, inner.T0, table = inner, 1, np.array([10.0, 100.0])
+    pair = collections.namedtuple("Pair", "one tables")(1, (table,))
+    limit = 1000
+
+    @register_jitable
+    def bonus():
+        return limit
+
+    def make():
+        return nd.sum_of(lambda v: (v > settings.inner.T0) + pair.tables[0][0] + bonus())
+
+    first, twin = make(), make()
+    inner.T0, table[0], limit = 2, 20, 2000
+    second = make()
+    assert (first([2]), second([2])) == (1011, 2020)
+    code = f"import pickle; print(pickle.loads({pickle.dumps(first)!r})([2]))"
+    assert float(python(code)) == 1011
+    assert nd.Accumulator(first).merge(nd.Accumulator(twin).update([2])).result() == 1011
+    inner.T0, table[0], limit = 2, 10, 1000
+    with pytest.raises(ValueError, match="other ops"):
+        nd.Accumulator(first).merge(nd.Accumulator(make()))

@@ -110,3 +110,33 @@ def test_initial_is_converted_only_if_it_fits():
 def test_what_has_no_meaning_is_refused(call):
     with pytest.raises(TypeError, match="datetime64"):
         call(np.array(["2020-01-01"], "M8[D]"))
+
+
+@pytest.mark.parametrize("length", [4, 400, 100_000])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_total_that_does_not_fit_is_nat(length, sign):
+    long, x = np.timedelta64(sign * 200 * 365, "D").astype("m8[ns]"), np.zeros(length, "m8[ns]")
+    x[:3], x[-1] = [long, long, -long], long
+    assert np.isnat(nd.sum(x)) and np.isnat(nd.sum(x[:1], initial=long))
+    assert nd.sum(x[:-1]) == long  # it fits, whatever came on the way
+    assert np.isnat(nd.cumsum(x)).tolist() == [False, True, *[False] * (length - 3), True]
+    assert np.isnat(nd.rolling(x, 2, "sum")[1:3]).tolist() == [True, False]
+    assert np.isnat(nd.group_reduce(x, np.arange(length) // 2, "sum")[0])
+    assert np.isnat(nd.sum(np.full(length, long)))
+    stream = nd.Accumulator("sum").update(x[:2])
+    assert np.isnat(stream.result()) and stream.update(x[2:3]).result() == long
+
+
+def test_a_range_or_a_stream_that_does_not_fit_is_nat():
+    assert np.isnat(nd.ptp(np.array(["1700", "2200"], "M8[ns]")))
+    stream = nd.Accumulator("sum").update(np.array([73_000] * 2, "m8[D]"))
+    assert np.isnat(stream.update(np.zeros(1, "m8[ns]")).result())
+    assert stream.update(np.array([-73_000], "m8[D]")).result() == np.timedelta64(73_000, "D")
+
+
+def test_a_sum_of_durations_that_was_saved_in_format_1():
+    state = nd.Accumulator("sum").update(np.array([3, 4], "m8[s]")).__getstate__()
+    del state["partials"][0]["wraps"]
+    stream = nd.Accumulator.__new__(nd.Accumulator)
+    stream.__setstate__(state | {"format": 1})
+    assert stream.update(np.array([5], "m8[s]")).result() == np.timedelta64(12, "s")

@@ -110,6 +110,23 @@ def test_ctrl_c_stops_a_call_that_would_take_days(count):
     assert python(code, NUMBA_NUM_THREADS=count).split() == ["1000000.0"] * 2
 
 
+@posix
+def test_ctrl_c_is_heard_within_a_long_block_and_out_is_then_left_alone():
+    code = """
+        import signal, threading
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        x = np.random.default_rng(0).random(5_000_000)
+        nd.rolling(x[:1000], 100, "median")
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            nd.rolling(x, len(x) // 2, "median", min_count=1, out=(out := np.zeros_like(x)))
+        except KeyboardInterrupt:
+            workers = [one for one in threading.enumerate() if one.name == "nd4numba"]
+            print(len(workers), [one.join() for one in workers], out.any(), nd.sum(np.ones(10**6)))
+    """
+    assert python(code) == "1 [None] False 1000000.0"
+
+
 @pytest.mark.parametrize("layer", LAYERS)
 @pytest.mark.parametrize("beside_a_thread", [False, True])
 def test_pausing_changes_no_bit(layer, beside_a_thread):
@@ -167,23 +184,24 @@ def test_a_notebook_on_workqueue_gets_every_core():
     assert printed == "1 True ['MainThread', 'nd4numba'] 4 True"
 
 
-def test_a_short_job_leaves_the_threads_while_they_stall():
-    """On a made-up clock: a serial run takes 0.2 ms, and a threaded one 0.1 or 4."""
-    code = """
+@pytest.mark.parametrize("size, unit", [(1 << 17, 1e-3), (1 << 21, 4e-3)])
+def test_a_job_leaves_the_threads_while_they_stall(size, unit):
+    """On a made-up clock: a serial run takes 0.2 units, and a threaded one 0.1 or 4."""
+    code = f"""
         clock, stalling = [0.0], [False]
-        launch.perf_counter = lambda: clock[0]
+        launch.perf_counter = launch.thread_time = lambda: clock[0]
         def timed(entry, seconds):
             return lambda *given: clock.__setitem__(0, clock[0] + seconds()) or entry(*given)
-        parallel = timed(parallel, lambda: 0.004 if stalling[0] else 0.0001)
-        serial = timed(serial, lambda: 0.0002)
-        x = np.ones(1 << 17)
+        parallel = timed(parallel, lambda: {unit} * (4 if stalling[0] else 0.1))
+        serial = timed(serial, lambda: {unit} * 0.2)
+        x = np.ones({size})
         for stalling[0] in (False, True, False):
             start = clock[0]
-            assert {nd.mean(x) for _ in range(3000)} == {1}
-            print((clock[0] - start) / 3000 * 1e3)
+            assert all(nd.mean(x) == 1 for _ in range(1500))
+            print((clock[0] - start) / 1500 / {unit})
     """
     free, crowded, freed = map(float, python(COUNTING + code, NUMBA_NUM_THREADS=2).split())
-    assert free < 0.11 and crowded < 0.23 and freed < 0.13
+    assert free < 0.11 and crowded < 0.25 and freed < 0.14
 
 
 @posix

@@ -1,10 +1,14 @@
 """The ``.nd`` accessor against xarray's own results."""
 
+import gc
 import inspect
+import operator
 import re
+import weakref
 
 import dask
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 import xarray as xr
@@ -272,3 +276,84 @@ def test_errors_name_what_is_wrong(call, words):
 def test_strings_alone_are_refused():
     with pytest.raises(TypeError, match="max"):
         make_cube().crew.nd.max()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: a.nd.mean(),
+        lambda a: a.nd.quantile(0.5, "x"),
+        lambda a: a.nd.groupby("g").median(),
+        lambda a: a.nd.rolling(x=2).mean(),
+        lambda a: a.nd.weighted(a.g).mean(),
+        lambda a: a.to_dataset(name="v").nd.cumsum("x"),
+    ],
+)
+def test_an_array_is_freed_with_no_garbage_collection(call):
+    gc.disable()
+    try:
+        for _ in range(2):  # planned, and then recalled
+            alive = weakref.ref(data := np.ones((4, 300)))
+            call(xr.DataArray(data, {"g": ("x", [1, 1, 2, 2])}, ("x", "y")))
+            del data
+            assert alive() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "add",
+        "sub",
+        "mul",
+        "truediv",
+        "floordiv",
+        "mod",
+        "pow",
+        "and_",
+        "or_",
+        "xor",
+        "lshift",
+        "eq",
+        "ne",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+    ],
+)
+def test_every_operator_on_groups_on_either_side(name):
+    array, apply = xr.DataArray([1, 2, 3], {"g": ("x", [0, 0, 1])}, "x"), getattr(operator, name)
+    for owner in (array, array.to_dataset(name="v")):
+        least = owner.groupby("g").min()
+        ours, theirs = owner.nd.groupby("g"), owner.groupby("g")
+        xr.testing.assert_identical(apply(ours, least), apply(theirs, least))
+        if name != "lshift":  # which xarray has on one side only
+            xr.testing.assert_identical(apply(least, ours), apply(least, theirs))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [5, 6, 7],
+        [5, 6, 2**60 + 1],
+        list("abc"),
+        pd.date_range("2000", periods=3, tz="Europe/Paris"),
+    ],
+)
+def test_an_extreme_s_coordinate_is_the_coordinate_s_own_value(labels):
+    whole = xr.DataArray(np.eye(3), {"t": labels}, ("t", "x"))
+    for array in (whole, whole.chunk(1)):
+        got = array.nd.idxmax("t").compute()
+        assert got.values.tolist() == list(labels) and (whole.sel(t=got) == 1).all()
+        assert got.dtype == whole.nd.idxmax("t").dtype
+        gapped = array.where(array.x > 0).nd.idxmax("t").compute()
+        assert gapped.isnull()[0] and gapped.values.tolist()[1:] == list(labels)[1:]
+
+
+def test_a_lazy_result_takes_no_name_from_dask():
+    array = xr.DataArray([1.0, 2], dims="x").chunk().assign_coords(g=("x", [0, 1]))
+    results = [array.nd.mean(), array.nd.groupby("g").sum(), array.nd.rolling(x=1).max()]
+    results += [array.nd.cumsum(), *array.nd.topk(1), *array.nd.histogram()]
+    assert {result.name for result in results} == {None}

@@ -13,10 +13,9 @@ import numpy as np
 from nd4numba import arrays
 from nd4numba.arrays import NO_VALUE, Array
 from nd4numba.dtypes import DType, is_integer
-from nd4numba.kernels.plans import engine, groups, ordering
+from nd4numba.kernels.plans import groups, order_groups
 from nd4numba.kernels.plans.engine import Step, Trip
-from nd4numba.kernels.plans.grouping import FEW, Grouping
-from nd4numba.kernels.plans.work import Ragged
+from nd4numba.kernels.plans.grouping import Grouping
 from nd4numba.options.base import Number, OrderOptions
 from nd4numba.shape import Shape, reduced_shape
 
@@ -31,11 +30,11 @@ _BYTES_EACH = 24  # of what indexes a group, besides its results
 
 def labels_of(caller: str, given: Any) -> Any:
     """As integers. A masked one is in no group."""
-    labels = arrays.operand(f"{caller}: labels", given)
+    labels = arrays.of_any_dtype(f"{caller}: labels", given)
     if labels.dtype.kind not in "iu" and labels.size:
         raise TypeError(
             f"{caller}: labels must be integers, not {labels.dtype}; number them with "
-            "np.unique(labels, return_inverse=True)"
+            "np.unique(labels, return_inverse=True) or pandas.factorize"
         )
     if isinstance(labels, np.ma.MaskedArray) or labels.dtype.kind not in "iu":
         return np.ma.filled(labels.astype(np.int64), -1)
@@ -106,9 +105,8 @@ class Groups(Over):
     def plan(self, call: Call, trip: Trip, declared: DType, working: DType) -> Step:
         if not isinstance(call.options, OrderOptions):
             return self.reducers(trip)
-        return self._of_present_groups(
-            functools.partial(_statistic, call.options, call.skipna), trip
-        )
+        plan = functools.partial(call.options.plan, skipna=call.skipna)
+        return self._of_present_groups(functools.partial(order_groups.statistic, plan), trip)
 
     def _of_present_groups(self, plan: Callable[[Trip], Step], trip: Trip) -> Step:
         """If nearly every group is empty, only the others are reduced, and one that is."""
@@ -181,33 +179,3 @@ def spread(compact: Array, present: Array, whole: Array, axis: int) -> None:
     if len(present) < len(target):
         target[...] = source[-1:]
     target[present] = source[:-1]
-
-
-def _statistic(options: OrderOptions, skipna: bool, trip: Trip) -> Step:
-    """A group that is too large for a worker is taken as a huge slice, with the rest left out."""
-    most, view = ordering.longest_group(trip.inputs), trip.viewer()
-    is_tiny = math.prod(trip.inputs.shape) <= FEW  # so one plan may as well serve any labels
-
-    def longest(_: Any, by: Grouping) -> tuple[int, int]:
-        return max(by.labels.size if is_tiny else by.index().longest, 1), by.size
-
-    def plan(trip: Trip, known: tuple[int, int]) -> Step:
-        return options.plan(trip, skipna, groups=Ragged(*known))
-
-    gathered = engine.by_facts(trip, longest, plan)
-
-    def step(given: tuple[Array, ...], grouping: Grouping) -> Any:
-        if grouping.index().longest <= most:
-            return gathered(given, grouping)
-        huge, (inputs, axes, results, *_) = np.flatnonzero(grouping.sizes() > most), view(given)
-        fault = gathered(given, grouping.without(huge))
-        kept = [axis for axis in range(len(inputs.shape)) if axis not in axes]
-        for group in huge:
-            where = np.expand_dims(grouping.labels == group, kept)
-            where = where if inputs.where is None else where & inputs.where
-            place = (*[slice(None)] * (1 + axes[0]), slice(group, group + 1))
-            alone = Trip(inputs._replace(where=where), axes, [result[place] for result in results])
-            fault |= options.plan(alone, skipna)(alone.arrays(), None)
-        return fault
-
-    return step

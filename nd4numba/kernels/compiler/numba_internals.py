@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import inspect
 import itertools
 import os
 import pickle
@@ -151,6 +152,15 @@ def hand_on(hook: Callable[[], None]) -> None:
 def is_overloaded(function: Any) -> bool:
     """Whether someone has told Numba how to compile calls of a plain function."""
     return any(known is function for known, _ in builtin_registry.globals)
+
+
+def is_jitable(function: Any) -> bool:
+    """Whether it is a user's ``register_jitable`` function, whose own body Numba compiles."""
+    if not inspect.isfunction(function) or function.__module__.startswith(("numba.", "nd4numba.")):
+        return False
+    templates = [kind.templates for known, kind in builtin_registry.globals if known is function]
+    choose = getattr(templates[0][0], "_overload_func", None) if len(templates) == 1 else None
+    return choose is not None and choose.__qualname__.startswith("register_jitable.")
 
 
 def inlined_dispatcher(function: Any) -> Any:

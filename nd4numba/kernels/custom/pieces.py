@@ -16,7 +16,7 @@ from ..compiler import llvm
 from ..compiler.numba_internals import compiler_lock, flat_function, inlined_dispatcher
 from ..simd.lanewise import Scalar
 from ..simd.vector import BOOL, F64, I64, U8, U64, DType
-from .definition import Definition, Piece, is_frozen, rebuilt
+from .definition import Definition, Piece, Snapshot, held_by, is_frozen, mapped_tuple, rebuilt
 
 _HEAVY = 24  # instructions for each element, past which memory is no longer the limit
 _COLOURS = re.compile(r"\x1b\[\d+m")
@@ -87,9 +87,16 @@ def _compiled(typed: Typed) -> Compiled:
 
 def _dispatcher(function: Piece) -> Any:
     """For a frozen function, and the frozen ones that it calls."""
-    made: dict[Piece, Any] = {}
+    made: dict[Any, Any] = {}
 
     def convert(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return mapped_tuple(value, convert)
+        if isinstance(value, Snapshot):
+            if value not in made:
+                made[value] = Snapshot(value.__name__)
+                vars(made[value]).update({n: convert(one) for n, one in held_by(value).items()})
+            return made[value]
         if is_frozen(value) and value not in made:
             rebuilt(value, convert, lambda copy: made.setdefault(value, inlined_dispatcher(copy)))
         return made[value] if is_frozen(value) else value

@@ -92,7 +92,7 @@ BUCKETS = _pass(
     passes.TABLE.itemsize,
 )
 MARKED = _pass(
-    passes.collect_buckets, passes.combine_windows, ("compact", "buckets", *_SELECTING), 8
+    passes.collect_buckets, passes.combine_windows, ("compact", "compact_positions", "buckets"), 8
 )
 SPREADS = _pass(
     passes.measure_spread, passes.combine_spreads, ("compact", "moments"), SPREAD.itemsize

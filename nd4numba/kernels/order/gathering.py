@@ -13,7 +13,7 @@ from ..compiler.numba_internals import inlined
 from ..records import BATCH, FIRST_BLOCK, LANES, MASK, REDUCE, Record
 from . import statistics
 from .records import ROW, ROW_BYTES, SPOILED, SPREAD, TALLY, TILE
-from .selection import Slice, read, unsorted
+from .selection import Replay, Slice, read, unsorted
 from .statistics import Results, put_fill, put_nothing
 
 
@@ -119,6 +119,14 @@ def _finalizer(statistic: Callable[..., None]) -> Any:
 
     finalize.__name__ = f"finalize_{statistic.__name__}"
     return finalize
+
+
+def replay_quantiles(request: Record, size: int, listed: int, is_first: int, words: int) -> None:
+    """For a huge slice with more ``q`` than Python could go through."""
+    pointer(listed, np.int64)[0] = 0
+    results = Results(pointer(words, np.float64), pointer(words, np.int64))
+    row, qs = Replay(size, listed, is_first), pointer(request.q, np.float64)
+    statistics.quantiles(request, row, qs, local(SPREAD), results)
 
 
 FINALIZERS = {

@@ -14,7 +14,7 @@ from ..records import BATCH, FIRST_BLOCK, Record, record
 from .gathering import compact, compact_positions, results_of, run_of
 from .records import POOL, RUN, SPREAD, TALLY
 from .selection import read, write
-from .weighted import checked
+from .weighted import is_skipped
 
 # How many keys lie below a window, at its ends and inside it; and how many count, and are NaN.
 WINDOW = record("below", "at_low", "inside", "at_high", "size", "missing")
@@ -36,12 +36,14 @@ def _begin(request: Record, accumulators: int, flags: int) -> None:
 
 
 @helper
-def _pour(request: Record, pool: Record, keys: int, count: int) -> None:
-    """Add keys to a pool that all workers share. Their order there changes no result."""
+def _pour(request: Record, pool: Record, keys: int, count: int) -> int:
+    """Add keys to a pool that all workers share, and return where they start. Their order there
+    changes no result."""
     start = atomic_add(pool.size, count) if count else 0
     for index in range(count if start + count <= pool.room else 0):
         key = read(request, keys + index * request.key_size)
         write(request, pool.keys + (start + index) * request.key_size, key)
+    return start
 
 
 def collect_windows(
@@ -130,10 +132,11 @@ def count_buckets(
     for index in range(tally.kept):
         number, key = numbers[index], read(request, keys + index * size)
         if request.weighting:
-            weight = checked(request, weights[read(request, positions + index * size)])
-            if weight == 0:
+            weight = weights[read(request, positions + index * size)]
+            table.size -= is_skipped(request, weight)
+            if not weight > 0:
                 continue
-            table.weights[number] += weight
+            table.weights[number] += weight * request.scale
         sizes[number] += 1
         _widen(table, number, key, key)
 
@@ -154,17 +157,32 @@ def combine_buckets(
 def collect_buckets(
     plan: Record, cursor: Record, accumulators: int, request: Record, flags: int, scratch: int
 ) -> None:
-    """Pool the keys of the buckets that are marked."""
+    """Pool the keys of the buckets that are marked, with any weights that are above 0."""
     _begin(request, accumulators, flags)
     size, keys, tally, kept = request.key_size, scratch + request.keys, local(TALLY), 0
     numbers, marks = pointer(scratch + request.spare, np.uint32), pointer(request.marks, np.uint8)
-    compact(plan, cursor, request, 0, request.low, request.high, keys, tally)
+    low, high, pool = request.low, request.high, record_at(request.pools, POOL)
+    positions, weights = (
+        scratch + request.positions,
+        pointer(run_of(plan, cursor, 1, 0), np.float64),
+    )
+    if request.weighting:
+        compact_positions(plan, cursor, request, 0, low, high, keys, positions, 0, RUN, tally)
+    else:
+        compact(plan, cursor, request, 0, low, high, keys, tally)
     call(request.buckets, request, keys, tally.kept, scratch + request.spare)
     for index in range(tally.kept):
-        if marks[numbers[index]]:
-            write(request, keys + kept * size, read(request, keys + index * size))
-            kept += 1
-    _pour(request, record_at(request.pools, POOL), keys, kept)
+        is_wanted = marks[numbers[index]] != 0
+        write(request, keys + kept * size, read(request, keys + index * size))
+        if request.weighting:
+            position = read(request, positions + index * size)
+            write(request, positions + kept * size, position)
+            is_wanted &= weights[position] > 0
+        kept += is_wanted
+    start = _pour(request, pool, keys, kept)
+    for index in range(kept if request.weighting and start + kept <= pool.room else 0):
+        weight = weights[read(request, positions + index * size)]
+        pointer(pool.weights, np.float64)[start + index] = weight * request.scale
 
 
 def measure_spread(

@@ -66,7 +66,7 @@ REQUEST = record(
     "method",
     *("q", "places"),  # addresses: of the float64s, and of what lanes.places makes of them
     "is_exact",  # results are elements, in the input's dtype
-    # The median absolute deviation, and sigma clipping
+    # The median absolute deviation, and sigma clipping. Weights may have a scale too.
     *_floats("scale", "sigma"),
     *("maxiters", "readmits"),
     # Histograms
@@ -86,10 +86,17 @@ REQUEST = record(
 # Where a pass collects one slice's keys, and the least and most key of each of its windows.
 MOST_WINDOWS = 8
 POOL = record(
-    "keys", "room", ("size", np.int64, (1,)), "windows", ("bounds", np.int64, 2 * MOST_WINDOWS)
-)
+    "keys", "weights", "room", ("size", np.int64, (1,)), "windows",
+    ("bounds", np.int64, 2 * MOST_WINDOWS),
+)  # fmt: skip
 
-PRESENT = record("word", "before")  # a place among a subset's bits, and how many are set before
+# How the ranks of a ``Subset`` are found.
+PRESENT = record(
+    *("word", "before"),  # the place of the last one among its bits, and how many are set before
+    "patience",  # the most words to walk from there
+    "words",  # of bits; a tree of counts may follow them
+    "leaves",  # of that tree, or 0 if there is none yet
+)
 TILE = record("slices", "filled")  # ``filled`` counts the rows of the bundles
 ROW = record("size", "missing", "floor")  # the head of a row's accumulator; its keys follow
 ROW_BYTES = 64
@@ -110,3 +117,4 @@ PROCESS = void(from_dtype(PLAN), from_dtype(CURSOR), int64, _REQUEST, int64, int
 COMBINE = void(*[int64] * 8, _REQUEST)
 FINALIZE = void(int64, int64, int64, _REQUEST, int64)
 SETTLE = void(_REQUEST, *[int64] * 5)
+REPLAY = void(_REQUEST, *[int64] * 4)

@@ -11,19 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler.intrinsics import (
-    bit_count,
-    call,
-    highest_bit,
-    local,
-    lowest_bit,
-    nth_bit,
-    pointer,
-    record_at,
-)
+from ..compiler.intrinsics import call, highest_bit, local, lowest_bit, pointer
 from ..compiler.numba_internals import helper, inlined
 from ..records import Record
-from .records import FEW, PRESENT, RUN, TALLY
+from .records import FEW, RUN, TALLY
 
 _SAMPLED = 512  # a longer part is worth the time that a good pivot takes to find
 
@@ -36,13 +27,13 @@ class Slice(NamedTuple):
     spare: int  # the address of room for as many keys again
 
 
-class Subset(NamedTuple):
-    """Some of a run of sorted keys."""
+class Replay(NamedTuple):
+    """A slice that is asked twice. The first time it lists the ranks that are wanted, and the
+    second it gives the keys that have been put in their places."""
 
-    keys: int
     size: int
-    bits: int  # the address of a bit for each of the run's keys
-    present: int  # the address of a PRESENT
+    listed: int  # the address of a count, which the list follows
+    is_first: int
 
 
 @inlined
@@ -81,19 +72,12 @@ def key_at(request: Record, row: Slice, rank: int) -> int:
 
 
 @inlined
-def key_in_subset(request: Record, row: Subset, rank: int) -> int:
-    bits, present = pointer(row.bits, np.int64), record_at(row.present, PRESENT)
-    word, before = present.word, present.before
-    while rank < before:
-        word -= 1
-        before -= bit_count(bits[word])
-    while rank >= before + bit_count(bits[word]):
-        before += bit_count(bits[word])
-        word += 1
-    present.word, present.before = word, before
-    return read(
-        request, row.keys + (64 * word + nth_bit(bits[word], rank - before)) * request.key_size
-    )
+def key_replayed(request: Record, row: Replay, rank: int) -> int:
+    listed = pointer(row.listed, np.int64)
+    listed[0] += 1
+    if row.is_first:
+        listed[listed[0]] = rank
+    return listed[listed[0]]
 
 
 @helper

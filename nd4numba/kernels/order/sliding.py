@@ -1,8 +1,7 @@
 """Order statistics over long moving windows.
 
-A segment of the axis is sorted once. A window is then a set of bits, one for each of the segment's
-ranks, and moving it sets one bit and clears another. A key is found by counting bits from the place
-of the last one, which for a quantile is near.
+A segment of the axis is sorted once. A window is then a ``Subset`` of the segment's ranks, and
+moving it lets one in and another out.
 """
 
 # mypy: allow-untyped-decorators
@@ -19,16 +18,16 @@ from ..records import BATCH, FIRST_BLOCK, OUTPUT, REDUCE, Record
 from . import statistics
 from .gathering import compact_positions, keys_after, row_at, run_of
 from .records import INTEGER, PADDING, PRESENT, SPREAD, TALLY
-from .selection import Subset, read
+from .selection import read
 from .statistics import Results, put_fill, put_nothing
+from .subset import Subset, clear, toggle
 from .top import place_many
 
 
 @inlined
 def _toggle(request: Record, row: Subset, present: Record, rank: int, change: int) -> int:
     """Let a rank in, or out. Returns the change in the number of NaNs."""
-    pointer(row.bits, np.int64)[rank >> 6] ^= 1 << (rank & 63)
-    present.before += change * (rank >> 6 < present.word)
+    toggle(row.bits, present, rank, change)
     is_nan = read(request, row.keys + rank * request.key_size) == request.missing
     return change * (is_nan & (request.kind != INTEGER))
 
@@ -53,9 +52,8 @@ def _slider(statistic: Callable[..., None]) -> Any:
             )
             cursor.block[REDUCE], count = rows, tally.kept
             place_many(request, keys, count, payload, scratch)
-            for word in range((count >> 6) + 1):
-                pointer(bits, np.int64)[word] = 0
-            present.word = present.before = entered = left = nans = 0
+            clear(bits, present, count)
+            spread.below = entered = left = nans = 0
             out = run_of(plan, cursor, OUTPUT, entry)
             for step in range(rows):
                 row = Subset(scratch + request.keys, 0, bits, address(present))

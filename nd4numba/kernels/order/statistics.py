@@ -14,7 +14,7 @@ from ..compiler.numba_internals import compiled_as, helper, inlined
 from ..records import Record
 from ..simd.formats import NAT
 from ..simd.vector import Value, where
-from . import selection
+from . import selection, subset
 from .keys import integer, value
 from .records import INTEGER, TIME
 
@@ -39,7 +39,11 @@ class Results(NamedTuple):
 
 
 def _lookup(request: Any, row: Any, rank: Any) -> Any:
-    return selection.key_at if row.instance_class is selection.Slice else selection.key_in_subset
+    return {
+        selection.Slice: selection.key_at,
+        selection.Replay: selection.key_replayed,
+        subset.Subset: subset.key_at,
+    }[row.instance_class]
 
 
 @compiled_as(_lookup)
@@ -187,6 +191,7 @@ def median_abs_deviation(
     """The half of a slice that is nearest its median is a run of ranks, which bisection finds.
 
     Distances are taken from the nearer of the two middle elements, so the median is not rounded.
+    A moving window's run starts near the last one's, so the search gallops from there.
     """
     size, half = row.size, (row.size + 1) >> 1
     origin = key_at(request, row, half - 1)
@@ -198,15 +203,18 @@ def median_abs_deviation(
         put_nothing(request, results)
         return
     first, last = 0, size - half
+    guess, reach = (min(spread.below, last - 1), 1) if request.window else (-1, size)
     while first < last:
-        middle = (first + last) >> 1
+        middle = guess if first <= guess < last else (first + last) >> 1
         if (
             low - _value_at(request, row, middle, origin)
             > _value_at(request, row, middle + half, origin) - high
         ):
-            first = middle + 1
+            first, guess = middle + 1, middle + reach
         else:
-            last = middle
+            last, guess = middle, middle - reach
+        reach += reach * (reach < size)
+    spread.below = first
 
     left, right = (
         low - _value_at(request, row, first, origin),

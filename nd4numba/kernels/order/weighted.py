@@ -19,6 +19,8 @@ from .records import BAD_WEIGHT, NO_WEIGHT, PADDING, RUN, TALLY
 from .selection import key_at, read, sort, unsorted, write
 from .statistics import put_element
 
+SMALL_SCALE = 2.0**-64  # for weights whose total overflows
+
 
 @inlined
 def _weights_of(request: Record, keys: int) -> Any:
@@ -26,10 +28,13 @@ def _weights_of(request: Record, keys: int) -> Any:
 
 
 @inlined
-def checked(request: Record, weight: float) -> float:
+def is_skipped(request: Record, weight: float) -> bool:
+    """Whether it is a NaN to be left out with its element. Any other bad weight is a fault."""
+    if weight != weight and not request.propagates:
+        return True
     if not 0 <= weight < math.inf:
         request.fault |= BAD_WEIGHT
-    return weight
+    return False
 
 
 def gather_weighted(
@@ -40,22 +45,25 @@ def gather_weighted(
         head = row_at(request, accumulators, entry, flags)
         keys = keys_after(head)
         given = pointer(run_of(plan, cursor, 1, entry), np.float64)
-        weights = _weights_of(request, keys)
+        weights, new_keys = _weights_of(request, keys), keys + head.size * size
         compact_positions(
-            plan, cursor, request, entry, request.low, request.high,
-            keys + head.size * size, positions, 0, RUN, tally,
+            plan, cursor, request, entry, request.low, request.high, new_keys, positions, 0, RUN,
+            tally,
         )  # fmt: skip
+        kept = head.size
         for index in range(tally.kept):
-            position = read(request, positions + index * size)
-            weights[head.size + index] = checked(request, given[position])
-        head.size += tally.kept
+            weights[kept] = given[read(request, positions + index * size)]
+            if kept != head.size + index:
+                write(request, keys + kept * size, read(request, new_keys + index * size))
+            kept += not is_skipped(request, weights[kept])
+        head.size = kept
         head.missing += tally.missing
 
 
 def finalize_weighted(accumulators: int, _: int, count: int, request: Record, scratch: int) -> None:
     size, qs = request.key_size, pointer(request.q, np.float64)
     ordered = scratch + request.keys
-    shares, ranks = _weights_of(request, ordered), pointer(scratch + request.positions, np.int32)
+    totals, ranks = _weights_of(request, ordered), pointer(scratch + request.positions, np.int32)
     for entry in range(count):
         head = row_at(request, accumulators, entry, 0)
         keys = keys_after(head)
@@ -64,30 +72,45 @@ def finalize_weighted(accumulators: int, _: int, count: int, request: Record, sc
             continue
         for index in range(head.size):
             write(request, ordered + index * size, read(request, keys + index * size))
-            shares[index] = 0.0
         row = unsorted(request, ordered, head.size, scratch)
         sort(request, row)
         call(request.search, ordered, keys, head.size, scratch + request.positions)
-        for index in range(head.size):  # the first of equal keys gets the weight of them all
-            shares[ranks[index]] += weights[index]
-        for rank in range(1, head.size):
-            shares[rank] += shares[rank - 1]
-        if not 0 < shares[head.size - 1] < math.inf:
+        first, last = _add_up(totals, ranks, weights, head.size, 1.0)
+        if totals[head.size - 1] == math.inf:
+            _add_up(totals, ranks, weights, head.size, SMALL_SCALE)
+        if first > last:
             request.fault |= NO_WEIGHT
+            continue
         for word in range(request.words):
-            put_element(
-                request, results, word, key_at(request, row, _reaching(shares, head.size, qs[word]))
-            )
+            rank = _reaching(totals, first, last, qs[word])
+            put_element(request, results, word, key_at(request, row, rank))
 
 
 @helper
-def _reaching(totals: Any, count: int, q: float) -> int:
-    """The first running total that is above 0, and is at least ``q`` of the last."""
-    first, last = 0, count - 1
-    while first < last:
+def _add_up(totals: Any, ranks: Any, weights: Any, count: int, scale: float) -> tuple[int, int]:
+    """The running total at each rank. Returns the first rank that has any weight, and the last."""
+    first, last = count, -1
+    for rank in range(count):
+        totals[rank] = 0.0
+    for index in range(count):  # the first of equal keys gets the weight of them all
+        rank = int(ranks[index])
+        totals[rank] += weights[index] * scale
+        if weights[index] > 0:
+            first, last = rank if rank < first else first, rank if rank > last else last
+    for rank in range(1, count):
+        totals[rank] += totals[rank - 1]
+    return first, last
+
+
+@helper
+def _reaching(totals: Any, first: int, last: int, q: float) -> int:
+    """The first rank whose total is at least ``q`` of the last's. All of the weight is reached only
+    at the last, however little that adds."""
+    total = totals[last]
+    while first < last and q < 1:
         middle = (first + last) >> 1
-        if totals[middle] > 0 and totals[middle] / totals[count - 1] >= q:
+        if totals[middle] / total >= q:
             last = middle
         else:
             first = middle + 1
-    return first
+    return last

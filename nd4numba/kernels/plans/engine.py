@@ -171,7 +171,7 @@ def bind(
     """
     if "output" in options:
         options.setdefault("mode", Mode.ELEMENTWISE)
-    if options.get("skipna"):
+    if options.get("skipna") and not options.get("weighted"):
         options["skipna"] = any(dtype.kind not in "biu" for dtype in inputs)
     dtypes = tuple(value.dtype for value in params)
     seen = tuple(map(kernel_type, inputs))

@@ -51,6 +51,15 @@ class Grouping:
         self._index: Index | None = None
         self._run_length = 0.0
 
+    @classmethod
+    def of_runs(cls, sizes: Array) -> Grouping:
+        """For groups that follow each other. It has their runs, and only the shape of labels."""
+        starts = np.append(0, np.cumsum(sizes))
+        grouping = cls(np.broadcast_to(-1, starts[-1]), len(sizes))
+        present = np.flatnonzero(sizes)
+        grouping._pieces = present, np.append(starts[present], starts[-1])
+        return grouping
+
     def run_length(self) -> float:
         """About how many equal labels follow each other."""
         count = self.labels.size
@@ -96,7 +105,7 @@ class Grouping:
         """How many labels each group has, by the index."""
         return self.index().memory[sorting.HEAD_WORDS :][: self.size]
 
-    def places(self, groups: Array, numbers: Array) -> Array:
+    def places(self, groups: Array, numbers: Array | int) -> Array:
         """The positions in the array of the elements with these ``numbers`` in their ``groups``."""
         arrays = self.index().memory[sorting.HEAD_WORDS + self.size :]
         firsts = arrays[: self.size + 2]

@@ -31,6 +31,9 @@ from .tables import CopyLoop, RowTables, Tables, odd_lines
 from .work import ExtraAxis, Operand, Ragged, Work
 
 _FAULT = (REQUEST.names or ()).index("fault")
+_SORTING_COST = 32  # how many times as long as usual an element may take
+# Keys that take a fraction of a second: to select among, and to sort with their payloads.
+_MOST_SELECTED, _MOST_SORTED = 1 << 23, 1 << 20
 
 
 class Output(NamedTuple):
@@ -89,7 +92,11 @@ class OrderJob(Job):
 
         size = fields["stride"] // (LANES if kernel.in_lanes else 1)
         compiled = Kernel(specialization, parts, {"slice": np.dtype((np.void, size))}, None, 1)
-        work = Work(shape, axes, [compiled], operands, cost=4, ragged=ragged)
+        cost = _SORTING_COST if kernel.length else 4
+        work = Work(shape, axes, [compiled], operands, cost=cost, ragged=ragged)
+        self.has_long_blocks = kernel.length > (
+            _MOST_SORTED if kernel.has_payload else _MOST_SELECTED
+        )
         super().__init__(
             order_plan.plan(work, kernel),
             lambda plan: (_Tables if kernel.in_lanes else _RowTables)(
@@ -125,7 +132,10 @@ class Launch:
         words = self.words.copy()
         if self.job.tables.plan.work.groups:
             words[-1] = by.index().address
-        self.job.run(words.view(U8), arrays)
+        if self.job.has_long_blocks:
+            self.job.run_aside(words.view(U8), arrays, (self, by))
+        else:
+            self.job.run(words.view(U8), arrays)
         return words.item(_FAULT)
 
 

@@ -29,6 +29,7 @@ Fields: TypeAlias = dict[str, Any]  # of a request
 
 _MIDDLE = np.array([0.5])
 _MOST_PLACES = 1 << 14
+_FEW_QUANTILES = 64  # of a huge slice, that Python goes through
 
 
 def word_type(specialization: Specialization, is_exact: bool) -> DType:
@@ -103,7 +104,8 @@ def statistic(function: Any, trip: Trip, skipna: bool, fields: Fields) -> Step:
     fields |= counted(specialization, key, skipna, function is statistics.sigma_clipped_stats)
     fields["aims"] = words <= 3 and function is not statistics.median_abs_deviation
     if _is_huge(trip, fields, key.itemsize):
-        answer = functools.partial(_huge_statistic, function)
+        is_many = words > _FEW_QUANTILES
+        answer = _many_quantiles if is_many else functools.partial(_huge_statistic, function)
         return functools.partial(
             _slice_by_slice, answer, specialization, fields, word, trip.viewer()
         )
@@ -139,11 +141,19 @@ def _huge_statistic(function: Any, row: HugeSlice, results: Results) -> None:
         statistics.put_nothing(row.request, results)
 
 
+def _many_quantiles(row: HugeSlice, results: Results) -> None:
+    buckets = row.count_everything()
+    if row.has_result:
+        row.many_quantiles(buckets, results.integers)
+    else:
+        statistics.put_nothing(row.request, results)
+
+
 def _huge_weighted(row: HugeSlice, results: Results) -> None:
     chosen = row.weighted_keys(row.fields["q"])
     if chosen is None:
         statistics.put_nothing(row.request, results)
-    for word, key in enumerate(chosen or ()):
+    for word, key in enumerate(() if chosen is None else chosen.tolist()):
         statistics.put_element(row.request, results, word, key)
 
 
@@ -184,7 +194,7 @@ def _huge_slices(
             HugeSlice(run.viewed(operator.itemgetter(index)), specialization, fields, words, memory)
             for index in range(run.shape[0])
         )
-        if len(inputs.data) == 1:
+        if len(inputs.data) == 1 and words <= _FEW_QUANTILES:
             rows = huge.prepared(rows, run, fields.get("q", _MIDDLE).tolist())
         for index, row in enumerate(rows):
             yield row, [result[outer][index] for result in results]
@@ -194,6 +204,7 @@ def compile_passes(dtype: DType, masked: bool) -> None:
     """For a warm-up, which has no huge slice to try."""
     specialization = specialize([dtype], masked)
     microkernels.address("encode", specialization)
+    huge.replay_address()
     for kernel in catalog.PASSES:
         addresses(kernel, specialization)
 

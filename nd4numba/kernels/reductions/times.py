@@ -33,20 +33,36 @@ class ArgExtreme(_Keyed, extremes.ArgExtreme):
 
 class PeakToPeak(extremes.PeakToPeak):
     def finalize(self, accumulator: Fields) -> Value:
+        """One that does not fit is NaT, as a float's would be infinite."""
         least, most = accumulator.least, accumulator.most
-        return where((least == NAT) | (most < least), NAT, most - least)
+        return where((least == NAT) | (most < least) | (most - least < 0), NAT, most - least)
 
 
 class Sum(totals.IntegerSum):
+    """The exact total is ``sum + wraps * 2**64``. One that does not fit is NaT."""
+
     def init(self, rows: Rows) -> Fields:
         def update(seen: Fields, row: Row) -> Fields:
-            return Fields(sum=seen.sum + row.x, nats=rows.flag(seen.nats, row.x == NAT))
+            total, wrap = _wrapping_sum(seen.sum, row.x)
+            return Fields(
+                sum=total, nats=rows.flag(seen.nats, row.x == NAT), wraps=seen.wraps + wrap
+            )
 
-        return rows.accumulate(update, Fields(sum=constant(0, I64), nats=constant(0, I64)))
+        zero = constant(0, I64)
+        return rows.accumulate(update, Fields(sum=zero, nats=zero, wraps=zero))
 
     def combine(self, a: Fields, b: Fields) -> Fields:
-        return Fields(sum=a.sum + b.sum, nats=a.nats | b.nats)
+        total, wrap = _wrapping_sum(a.sum, b.sum)
+        return Fields(sum=total, nats=a.nats | b.nats, wraps=a.wraps + b.wraps + wrap)
 
     def finalize(self, accumulator: Fields) -> Value:
-        missing = (accumulator.nats != 0) | (self.params[0].splat() == NAT)
-        return where(missing, NAT, super().finalize(accumulator))
+        initial = self.params[0].splat()
+        total, wrap = _wrapping_sum(accumulator.sum, initial)
+        is_missing = (accumulator.nats != 0) | (initial == NAT)
+        return where(is_missing | (accumulator.wraps + wrap != 0), NAT, total)
+
+
+def _wrapping_sum(a: Value, b: Value) -> tuple[Value, Value]:
+    """And 1 if it has wrapped past the top, -1 past the bottom, or else 0."""
+    total = a + b
+    return total, (total < a).to(I64) - (b < 0).to(I64)

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import functools
 import math
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +16,17 @@ from nd4numba.shape import round_up
 
 from ..compiler import llvm
 from ..compiler.intrinsics import BYTES, VIEWS
-from ..parallel import BUSY, DONE, EVERY_PHASE, FINALIZE, PROCESS, START, run_parallel, run_share
+from ..parallel import (
+    BUSY,
+    COMBINE,
+    DONE,
+    EVERY_PHASE,
+    FINALIZE,
+    PROCESS,
+    START,
+    run_parallel,
+    run_share,
+)
 from ..records import CURSOR, KERNEL, OPERAND, PLAN
 from . import threads
 from .threads import POOL, PRANGE, SERIAL, is_alone
@@ -32,6 +42,8 @@ _ARRAYS = (*_RECORDS, BYTES, BYTES, VIEWS)
 _WAKING_SECONDS = 0.0002
 _TOLERATED_SHARE = 0.2  # of the time, that stalled launches may take
 _MOST_DEBT, _REST_SECONDS = 0.01, 0.1
+_ONE_CORE_BYTES = 10e9  # a second, as a first guess
+_LONGEST_WATCHED = 256 << 20  # bytes; a longer job hardly feels a stall
 
 # One workspace is kept between calls: allocating it is a tenth of a job that fits the cache.
 SPARE_WORKERS, SPARE_BYTES = 64, 384 << 10
@@ -64,7 +76,8 @@ class Launcher:
 
     Threads are not worth it for a short job while other processes fill the cores, since each
     launch then waits for a thread that is not running. So a short job's second run is serial, to
-    set a time limit, and it goes back to that for a while once threads have overrun it enough.
+    set a time limit, and it goes back to that for a while once threads have overrun it enough. A
+    job beyond the cache starts with a guess at its limit, and is timed alone only if it overruns.
     """
 
     def __init__(self, tables: Tables, workers: int, shared: int) -> None:
@@ -76,7 +89,10 @@ class Launcher:
         self.is_small = fits and not self.is_guarded
         self.entry = serial_entry()  # the parallel one takes its place once that is usual
         self.is_usual, self.careful_runs = False, 0
-        self.time_limit = math.inf
+        work = tables.plan.work
+        is_guessed = work.large and work.input_bytes <= _LONGEST_WATCHED
+        self.time_limit = work.input_bytes / _ONE_CORE_BYTES if is_guessed else math.inf
+        self.is_timed = False
         self.debt = self.last_stall = self.serial_until = 0.0
 
     def run(self, params: Array, views: tuple[Array, ...]) -> None:
@@ -110,15 +126,39 @@ class Launcher:
         if self.is_small and not spare:
             spare.append(space)
 
+    def run_aside(self, params: Array, views: tuple[Array, ...], held: object) -> None:
+        """For a job whose blocks are so long that Ctrl-C would go unheard in one. The workers are
+        then left to end their blocks, and write no result. Until they do they keep what is
+        ``held``, of which the records have only addresses."""
+        cursors, workspace = new_space(self.workers, self.workspace_bytes)
+        arguments, workers = (*self.records, cursors, workspace, params, views), self.workers
+        kept = self, held
+
+        def run(phase: int, worker: int, _: object = kept) -> None:
+            serial_entry()(*arguments, phase, worker, workers)
+
+        try:
+            run(START, 0)
+            for phase in (PROCESS, COMBINE, FINALIZE):
+                while True:
+                    threads.each(functools.partial(run, phase), range(workers), stands_by=True)
+                    if not cursors["paused"][0]:
+                        break
+                    cursors["paused"][0] = DONE
+        except BaseException:
+            cursors["is_abandoned"] = True
+            raise
+
     def _with_care(self, arguments: Arguments) -> int:
         """A run for which the way is chosen afresh."""
         way, start = threads.available(), perf_counter()
         self.careful_runs += way != SERIAL
-        measuring = self.careful_runs == 2 and not self.tables.plan.work.large
-        if way == SERIAL or measuring or start < self.serial_until:
+        is_due = self.serial_until > 0 if self.tables.plan.work.large else self.careful_runs == 2
+        if way != SERIAL and is_due and not self.is_timed:
+            self._time_alone(arguments)
+            return DONE
+        if way == SERIAL or start < self.serial_until:
             self._finish(arguments, BUSY)
-            if measuring:
-                self.time_limit = 2 * (perf_counter() - start) + _WAKING_SECONDS
             return DONE
         if way == POOL:
             status = _on_pool(arguments, START, self.shared, self.workers)
@@ -128,6 +168,14 @@ class Launcher:
         if perf_counter() - start > self.time_limit:
             self._note_stall(start)
         return status
+
+    def _time_alone(self, arguments: Arguments) -> None:
+        """By the thread's own clock, which leaves out other processes' turns, but may be coarse."""
+        start, own_start = perf_counter(), thread_time()
+        self._finish(arguments, BUSY)
+        seconds = max(thread_time() - own_start, (perf_counter() - start) / 8)
+        self.time_limit, self.is_timed = 2 * seconds + _WAKING_SECONDS, True
+        self.debt = self.serial_until = 0.0
 
     def _note_stall(self, start: float) -> None:
         now = perf_counter()
@@ -154,7 +202,7 @@ def _on_pool(arguments: Arguments, phase: int, shared: int, workers: int) -> int
     run, status = functools.partial(serial_entry(), *arguments), DONE
     while phase <= FINALIZE and status == DONE:
         if phase & shared:
-            threads.share_out(lambda worker, phase=phase: run(phase, worker, workers), workers)  # type: ignore[misc]
+            threads.each(lambda worker, phase=phase: run(phase, worker, workers), range(workers))  # type: ignore[misc]
         else:
             run(phase, 0, workers if phase == START else 1)
         status, phase = int(arguments[3]["paused"][0]), 2 * phase

@@ -10,7 +10,7 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ import numba
 
 from ..compiler.numba_internals import compiler_lock
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 SERIAL, PRANGE, POOL = range(3)
@@ -108,22 +109,40 @@ def _serve() -> None:
         _requests.get()()
 
 
-def share_out(work: Callable[[int], object], count: int) -> None:
-    """Call ``work`` with each number below ``count``, here and on the pool. It frees the GIL."""
-    helpers = min(count, numba.get_num_threads()) - 1 if count > 1 else 0
-    numbers, done = iter(range(count)), queue.SimpleQueue[int]()
+def count() -> int:
+    """How many threads may share some work just now."""
+    return 1 if available() == SERIAL else numba.get_num_threads()
+
+
+def each(work: Callable[[_Item], object], items: Sequence[_Item], stands_by: bool = False) -> None:
+    """Call ``work``, which frees the GIL, with each of the items: here and on the pool.
+
+    With ``stands_by`` this thread only waits, and so hears Ctrl-C at once. The others are then new
+    ones, since they may be left behind at their work.
+    """
+    helpers = min(len(items), count()) if len(items) > 1 else 1
+    numbers, done = iter(range(len(items))), queue.SimpleQueue[Exception | None]()
 
     def claim() -> None:
         for number in numbers:
-            work(number)
-            done.put(number)
+            try:
+                work(items[number])
+            except Exception as error:
+                done.put(error)
+            else:
+                done.put(None)
 
-    while len(_pool) < helpers:
-        thread = threading.Thread(target=_serve, name="nd4numba", daemon=True)
-        thread.start()
-        _pool.append(thread)
-    for _ in range(helpers):
-        _requests.put(claim)
-    claim()
-    for _ in range(count):
-        done.get()
+    if stands_by and _SETTING != "never" and threading.current_thread() is threading.main_thread():
+        for _ in range(helpers):
+            threading.Thread(target=claim, name="nd4numba", daemon=True).start()
+    else:
+        while len(_pool) < helpers - 1:
+            thread = threading.Thread(target=_serve, name="nd4numba", daemon=True)
+            thread.start()
+            _pool.append(thread)
+        for _ in range(helpers - 1):
+            _requests.put(claim)
+        claim()
+    for error in [done.get() for _ in items]:
+        if error is not None:
+            raise error

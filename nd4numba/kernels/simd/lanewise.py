@@ -8,6 +8,7 @@ the arithmetic is strict IEEE, so the bits are the same.
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -61,7 +62,10 @@ def _lane_loop(scalar: Scalar, lanes: int, is_guarded: bool) -> tuple[str, str]:
                 inputs = map(builder.load, places[: len(scalar.inputs)])
                 call(scalar.name, ir.IntType(1), [*inputs, *places[len(scalar.inputs) :]])
             last_block = builder.block
-    last_block.terminator.set_metadata("llvm.loop", _as_one_vector(module, lanes))
+    # LLVM prints a remark when a loop with a width cannot be vectorised, as one with a call cannot.
+    calls_out = re.search(r'(?m)^declare [^@]*@"?(?!llvm\.)', scalar.source)
+    if not calls_out:
+        last_block.terminator.set_metadata("llvm.loop", _as_one_vector(module, lanes))
     return name, str(llvm.fully_optimized(name, [str(module), scalar.source]))
 
 
