@@ -1,6 +1,8 @@
 """What asv tracks: time, memory, error and start-up. Peers are raced by ``race/`` instead."""
 
 import math
+import subprocess
+import sys
 import tracemalloc
 
 import numba
@@ -14,6 +16,7 @@ from nd4numba.warming import examples
 from . import custom, njit
 from .calls import SMALL_CALLS, TRIVIAL_OPS, small_call, trivial
 from .chunked import CHUNKED
+from .extremes import EXTREMES
 from .grouped import GROUPS, WINDOWS
 from .layouts import DTYPES, KINDS, LAYOUTS, OPS, data, memory
 from .orders import CASES, STATISTICS
@@ -180,6 +183,39 @@ class ChunkedGroups(Timed):
 
     def peakmem_call(self, *params):
         self.call()
+
+
+class Extremes(Timed):
+    params = (list(EXTREMES),)
+    param_names = ("case",)
+
+    def prepare(self, name):
+        try:
+            return EXTREMES[name]()
+        except ImportError as error:
+            raise NotImplementedError("it needs Polars") from error
+
+    def peakmem_call(self, name):
+        self.call()
+
+
+class Crowded(Timed):
+    """While other processes fill every core twice over. A short run would miss the stalls."""
+
+    params = ([1, 2],)
+    param_names = ("threads",)
+
+    def prepare(self, threads):
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        spin = [sys.executable, "-c", "import time\nwhile time.process_time() < 60: pass"]
+        self.others = [subprocess.Popen(spin) for _ in range(2 * numba.config.NUMBA_NUM_THREADS)]
+        x = data(3_750_000, "float64")
+        return lambda: [nd.squared_norm(x) for _ in range(100)]
+
+    def teardown(self, threads):
+        for other in self.others:
+            other.kill()
+            other.wait()
 
 
 class Trivial(Timed):

@@ -26,6 +26,7 @@ from nd4numba.dtypes import (
     promote,
 )
 from nd4numba.foreign import units
+from nd4numba.kernels.runtime import threads
 from nd4numba.options import bins as edges_of
 from nd4numba.options.order import Histogram
 from nd4numba.options.reducers import Bounding
@@ -144,7 +145,9 @@ def _edges(operands: Operands, bins: Any, span: Any, skipna: bool) -> tuple[Any,
     if is_time(dtype) or (type(bins) not in (int, str) and np.ndim(bins)):
         return edges_of.given_edges(_NAME, bins, dtype), False
     if isinstance(bins, str):
-        return edges_of.numpy_edges(_NAME, _counted(operands, skipna), bins, span), span is None
+        counted = _counted(operands, skipna)
+        edges = threads.aside(counted.size, edges_of.numpy_edges, _NAME, counted, bins, span)
+        return edges, span is None
     bins = arrays.whole_number(_NAME, "bins", bins, least=1)
     if span is not None:
         return edges_of.over_range(_NAME, span, dtype, bins), False

@@ -216,8 +216,8 @@ def test_a_saved_accumulator():
             expected = getattr(nd, name)(*[x, x**2][: 1 + is_pair], axis=0, **weights)
             assert_allclose(found[name], expected, 1e-5 if dtype == "f4" else 1e-12, err_msg=name)
     state = saved[0].__getstate__()
-    with pytest.raises(ValueError, match="has format 2"):
-        nd.Accumulator("sum").__setstate__({**state, "format": 2})
+    with pytest.raises(ValueError, match="has format 99"):
+        nd.Accumulator("sum").__setstate__({**state, "format": 99})
 
 
 @pytest.mark.parametrize("bias", [True, False])

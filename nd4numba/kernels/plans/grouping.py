@@ -11,6 +11,7 @@ from .. import labels as sorting
 from ..compiler import llvm
 from ..elementwise.scalars import Differs
 from ..reductions.extremes import Extreme, Extremum
+from ..runtime import threads
 from ..runtime.launch import Array
 from ..simd.vector import BOOL, I64
 from . import engine
@@ -20,6 +21,7 @@ FEW = 512  # labels, that are always gathered; also the length of a sample of mo
 _ONE_BY_ONE = 4096  # labels, that are indexed sooner than their runs are found
 WORTH_GATHERING = 128  # elements, that one copy of a run takes in
 _SAMPLES = 16
+_SPARSEST_TABLE = 32  # groups for each label, beyond which they are searched for
 _POSITIONS = np.arange(_ONE_BY_ONE + 1)
 
 
@@ -97,7 +99,7 @@ class Grouping:
             (labels, starts), size = self.pieces(), self.size
             memory = np.zeros(sorting.HEAD_WORDS + 2 * (size + len(labels)) + 3, I64)
             views = np.ascontiguousarray(labels, I64), starts, memory
-            address = sorting_entry()(views, len(labels), size)
+            address = threads.aside(len(labels), sorting_entry(), views, len(labels), size)
             self._index = Index(memory, address, *memory[3 : sorting.HEAD_WORDS].tolist())
         return self._index
 
@@ -128,9 +130,15 @@ class Grouping:
             return Grouping(self.labels, self.size + 1)
         if not len(groups):
             return Grouping(np.full(self.labels.shape, -1), 1)
-        places = groups.searchsorted(self.labels)
-        labels = np.where(groups.take(places, mode="clip") == self.labels, places, -1)
-        return Grouping(labels, len(groups) + 1)
+        return Grouping(threads.aside(self.labels.size, self._places_in, groups), len(groups) + 1)
+
+    def _places_in(self, groups: Array) -> Array:
+        if self.size > _SPARSEST_TABLE * self.labels.size:
+            places = groups.searchsorted(self.labels)
+            return np.where(groups.take(places, mode="clip") == self.labels, places, -1)
+        table = np.full(self.size + 1, -1, np.min_scalar_type(-max(len(groups), 2**31)))
+        table[groups] = np.arange(len(groups))
+        return table[np.maximum(self.labels, -1, dtype=I64, casting="unsafe")]
 
 
 def _runs(labels: Array) -> tuple[Array, Array]:

@@ -24,7 +24,7 @@ from ..loops.microkernels import kernel as kernel_for
 from ..records import BATCH, INNER, LABELS, LANES, REDUCE
 from ..reducer import Specialization
 from ..reductions import counts
-from ..runtime import memo
+from ..runtime import memo, threads
 from ..runtime.launch import Array
 from ..simd.vector import I32, I64, U8, DType
 from . import engine, schedule
@@ -39,6 +39,7 @@ from .work import Operand, Ragged, Work
 
 _SCATTERED_ROWS = 8192
 _GROUP_BUFFERS_BYTES = 300 << 10  # beyond this the groups' buffers are made smaller
+_MOST_HEARD = 1 << 21  # groups, that are started and finished in a fraction of a second
 _MOST_SCATTERED = 1 << 27  # groups, since a place among their buffers is an int32
 
 
@@ -80,8 +81,10 @@ def present(grouping: Grouping) -> Array:
     """The groups that have a label."""
     if grouping.size <= 4 * grouping.labels.size:
         return np.flatnonzero(sizes(grouping))
-    labels = np.unique(grouping.pieces()[0]).astype(I64)
-    return labels[labels >= 0]
+    labels = grouping.pieces()[0] if grouping.is_quick_to_index() else grouping.labels
+    labels = threads.aside(labels.size, np.sort, labels, None)
+    is_new = np.append(labels[:1] >= 0, (labels[1:] != labels[:-1]) & (labels[1:] >= 0))
+    return labels[is_new].astype(I64)
 
 
 def _job(make: Any, trip: Trip, extra: Sequence[Operand], *facts: Any) -> Job:
@@ -102,7 +105,9 @@ def _scattered(trip: Trip, has_runs: bool, strides: Shape, dtype: DType) -> Step
     )
     job, params = _job(_scattered_job, trip, [labels], has_runs), engine.pack(trip.ops)
     inputs = len(trip.inputs.arrays())
-    return lambda arrays, by: job.run(params, (*arrays[:inputs], by.labels, *arrays[inputs:]))
+    is_long = trip.results[0].shape[trip.axes[0]] > _MOST_HEARD
+    run = job.run_aside if is_long else job.run
+    return lambda arrays, by: run(params, (*arrays[:inputs], by.labels, *arrays[inputs:]))
 
 
 def _gathered(trip: Trip, typical: int, is_broken: bool) -> Step:
@@ -191,7 +196,7 @@ def _scattered_job(
         _with_group_buffers(kernel_for(specialization), depth, has_runs)
         for specialization in specializations
     ]
-    work = Work(shape, axes, kernels, operands, cost=4)
+    work = Work(shape, axes, kernels, operands, cost=4 if size < 1 << 17 else 16)
     work.memory_bound = False
     offsets, kept, reduced = work.fused(work.lead, flip=not work.indexed, sort=not work.indexed)
     unit = Dim(1, (0,) * len(work.operands))

@@ -31,7 +31,6 @@ from .tables import CopyLoop, RowTables, Tables, odd_lines
 from .work import ExtraAxis, Operand, Ragged, Work
 
 _FAULT = (REQUEST.names or ()).index("fault")
-_SORTING_COST = 32  # how many times as long as usual an element may take
 # Keys that take a fraction of a second: to select among, and to sort with their payloads.
 _MOST_SELECTED, _MOST_SORTED = 1 << 23, 1 << 20
 
@@ -92,8 +91,7 @@ class OrderJob(Job):
 
         size = fields["stride"] // (LANES if kernel.in_lanes else 1)
         compiled = Kernel(specialization, parts, {"slice": np.dtype((np.void, size))}, None, 1)
-        cost = _SORTING_COST if kernel.length else 4
-        work = Work(shape, axes, [compiled], operands, cost=cost, ragged=ragged)
+        work = Work(shape, axes, [compiled], operands, cost=_cost(kernel), ragged=ragged)
         self.has_long_blocks = kernel.length > (
             _MOST_SORTED if kernel.has_payload else _MOST_SELECTED
         )
@@ -159,6 +157,13 @@ def order_job(
 def remembered_job(*arguments: Any) -> OrderJob:
     key = (OrderJob, *arguments)
     return memo.recall(key) or memo.remember(key, OrderJob(*arguments))
+
+
+def _cost(kernel: OrderKernel) -> int:
+    """How many times as long as usual an element may take, which says how often to pause."""
+    if kernel.writes_blocks or kernel.words > 1 << 18:  # so many bins miss the cache
+        return 64
+    return 8 * (1 + kernel.words // kernel.length) if kernel.length else 1
 
 
 def _row_bytes(kernel: OrderKernel, key_size: int) -> int:

@@ -35,7 +35,7 @@ from .schedule import TURN_BYTES, Plan
 from .work import Operand
 
 _LINE = 64
-_ELEMENTS_PER_LAUNCH = 1 << 26  # for each worker: about a tenth of a second
+_ELEMENTS_PER_LAUNCH = 1 << 24  # for each worker: a few tenths of a second at the worst
 
 
 class _End(NamedTuple):
@@ -112,6 +112,7 @@ class Tables:
         block = [min(loop.chunk, loop.dim.extent) for loop in plan.block]
         effort = max(256, plan.block_elements) * work.cost * len(work.kernels)
         effort *= 4 if work.compute_bound or work.elementwise else 1
+        effort *= 16 if work.kernels[0].specialization.guarded else 1  # a user's loop
         first, *others = (kernel.specialization.arithmetic for kernel in work.kernels)
         short_circuits = (
             plan.partials > 1 and not others and getattr(first, "short_circuits", False)

@@ -126,11 +126,11 @@ class Launcher:
         if self.is_small and not spare:
             spare.append(space)
 
-    def run_aside(self, params: Array, views: tuple[Array, ...], held: object) -> None:
+    def run_aside(self, params: Array, views: tuple[Array, ...], held: object = None) -> None:
         """For a job whose blocks are so long that Ctrl-C would go unheard in one. The workers are
         then left to end their blocks, and write no result. Until they do they keep what is
         ``held``, of which the records have only addresses."""
-        cursors, workspace = new_space(self.workers, self.workspace_bytes)
+        cursors, workspace = new_space(self.workers, self.workspace_bytes, self.is_guarded)
         arguments, workers = (*self.records, cursors, workspace, params, views), self.workers
         kept = self, held
 

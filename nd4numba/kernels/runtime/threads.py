@@ -23,6 +23,7 @@ _Result = TypeVar("_Result")
 
 SERIAL, PRANGE, POOL = range(3)
 
+_LONG = 1 << 22  # elements
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 _SETTING = os.environ.get("ND4NUMBA_THREADS") or "auto"
 
@@ -146,3 +147,13 @@ def each(work: Callable[[_Item], object], items: Sequence[_Item], stands_by: boo
     for error in [done.get() for _ in items]:
         if error is not None:
             raise error
+
+
+def aside(size: int, function: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Call a function that frees the GIL, and writes to no array of the caller's. If it works on so
+    many elements as to be long, Ctrl-C is heard meanwhile."""
+    if size < _LONG:
+        return function(*arguments)
+    results: list[_Result] = []
+    each(lambda _: results.append(function(*arguments)), [None], stands_by=True)
+    return results[0]
