@@ -226,7 +226,12 @@ def _xarrays_own(name: str) -> Any:
     """One of the members that :class:`GroupBy` inherits, for xarray's own object to answer."""
     if not callable(getattr(internals.AnyGroupBy, name)):
         return property(lambda self: getattr(self._as_xarray(), name))
-    return lambda self, *given, **keywords: getattr(self._as_xarray(), name)(*given, **keywords)
+
+    def method(self: GroupBy, *arguments: Any, **keywords: Any) -> Any:
+        """xarray's own method of this name, which is given the ``arguments`` and ``keywords``."""
+        return getattr(self._as_xarray(), name)(*arguments, **keywords)
+
+    return method
 
 
 for _name in internals.public_members(internals.AnyGroupBy) - vars(GroupBy).keys():

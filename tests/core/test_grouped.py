@@ -202,18 +202,24 @@ def test_a_failed_update_changes_nothing():
     assert len(pickle.dumps(accumulator)) == len(before)
 
 
-def test_a_saved_accumulator():
+@pytest.mark.parametrize(("version", "file"), [(1, "accumulators"), (2, "accumulators2")])
+def test_a_saved_accumulator(version, file):
     """``models/make_accumulators.py`` wrote these, from the first three rows."""
     from models.make_accumulators import DATA, cases
 
-    saved = pickle.loads((ROOT / "tests" / "models" / "accumulators.pickle").read_bytes())
-    for (names, dtype, is_weighted, is_pair), accumulator in zip(cases(), saved, strict=True):
+    saved = pickle.loads((ROOT / "tests" / "models" / f"{file}.pickle").read_bytes())
+    for (names, dtype, is_weighted, is_pair), accumulator in zip(
+        cases(version), saved, strict=True
+    ):
         x = DATA.astype(dtype)
         weights = {"weights": abs(DATA)} if is_weighted else {}
         rest = {key: value[3:] for key, value in weights.items()}
         found = accumulator.update((x[3:], x[3:] ** 2) if is_pair else x[3:], **rest).result()
         for name in names:
             expected = getattr(nd, name)(*[x, x**2][: 1 + is_pair], axis=0, **weights)
+            assert found[name].dtype == expected.dtype
+            if dtype == "m8[s]":
+                found[name], expected = found[name].astype("i8"), expected.astype("i8")
             assert_allclose(found[name], expected, 1e-5 if dtype == "f4" else 1e-12, err_msg=name)
     state = saved[0].__getstate__()
     with pytest.raises(ValueError, match="has format 99"):

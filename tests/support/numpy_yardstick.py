@@ -44,7 +44,8 @@ MODULES = {
 # A failure's cause is the first whose pattern is found in "test: error".
 SET_ASIDE = {
     "long double, object, string or structured dtype": (
-        r"dtype \S.* is not supported, only|must be a real number, not array\(.*dtype=object"
+        r"dtype \S.* is not supported[,;] (only|convert)"
+        r"|must be a real number, not array\(.*dtype=object"
     ),
     "an order of complex numbers": r"complex numbers have no order",
 }

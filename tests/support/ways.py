@@ -6,7 +6,7 @@ import math
 import pytest
 
 from nd4numba.core import sharing
-from nd4numba.kernels.plans import huge, job, order_plan, schedule
+from nd4numba.kernels.plans import buckets, huge, job, order_plan, schedule
 from nd4numba.kernels.runtime import launch, memo
 
 WAYS = ["as planned", "rows", "windows", "missed windows", "buckets"]
@@ -36,9 +36,9 @@ def by_way(way, shape=(), axes=()):
             patch.setattr(job, "THREAD_BYTES", 0)
         if way not in WAYS[:2] and slices <= 20 and axes and math.prod(shape):
             patch.setattr(order_plan, "is_huge", lambda *_: True)
-            patch.setattr(huge, "_DEVIATIONS", 0 if way == "missed windows" else 3.5)
+            patch.setattr(huge, "DEVIATIONS", 0 if way == "missed windows" else 3.5)
             patch.setattr(huge, "_MARGIN", 0 if way == "missed windows" else 4)
-            patch.setattr(huge, "_POOL_SHARE", 4e-6 if way == "buckets" else 0.3)
+            patch.setattr(buckets, "_WINDOWS_SHARE", 4e-6 if way == "buckets" else 0.3)
         memo.entries.clear()
         yield
     memo.entries.clear()
