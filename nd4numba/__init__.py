@@ -44,6 +44,7 @@ from .functions.extremes import (
     norm_max,
     ptp,
 )
+from .functions.fills import bfill, ffill, interpolate_na
 from .functions.grouped import group_reduce, rolling
 from .functions.histogram import histogram
 from .functions.information import entropy, log_entropy, logsumexp, shannon_entropy
@@ -59,6 +60,7 @@ from .functions.order import (
     sigma_clipped_stats,
     topk,
 )
+from .functions.ordered import count_in_runs, count_runs, first, first_run, last, longest_run
 from .functions.pairs import (
     cosine_distance,
     cosine_similarity,
@@ -68,7 +70,17 @@ from .functions.pairs import (
     manhattan_distance,
     sum_product,
 )
-from .functions.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, nancumprod, nancumsum
+from .functions.running import ewm, running
+from .functions.scans import (
+    cummax,
+    cummin,
+    cumprod,
+    cumsum,
+    cumulative_prod,
+    cumulative_sum,
+    nancumprod,
+    nancumsum,
+)
 from .functions.several import aggregate, minmax, moments
 from .functions.statistics import abs_mean, mean, nanmean, nanstd, nanvar, std, var
 from .functions.sums import abs_sum, nanprod, nansum, norm1, norm2, prod, squared_norm, sum
@@ -101,29 +113,41 @@ __all__ = [
     "argmax",
     "argmin",
     "average",
+    "bfill",
     "correlation",
     "cosine_distance",
     "cosine_similarity",
     "count",
+    "count_in_runs",
     "count_nonzero",
+    "count_runs",
     "count_zero",
     "covariance",
+    "cummax",
+    "cummin",
     "cumprod",
     "cumsum",
     "cumulative_prod",
     "cumulative_sum",
     "entropy",
     "euclidean_distance",
+    "ewm",
+    "ffill",
+    "first",
+    "first_run",
     "grad",
     "group_reduce",
     "hamming_distance",
     "histogram",
+    "interpolate_na",
     "jaccard_distance",
     "kurtosis",
+    "last",
     "linear_fit",
     "linspace",
     "log_entropy",
     "logsumexp",
+    "longest_run",
     "manhattan_distance",
     "max",
     "mean",
@@ -156,6 +180,7 @@ __all__ = [
     "quantile",
     "reducer",
     "rolling",
+    "running",
     "scalar_eps",
     "shannon_entropy",
     "sigma_clipped_stats",

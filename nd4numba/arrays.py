@@ -117,7 +117,7 @@ def operands(
     taken = {key: value for key, value in given.items() if value is not None}
     others = numbers.values() if numbers else ()
     if (len(taken) > 1 or numbers) and not _BARE.issuperset(map(type, (*taken.values(), *others))):
-        measured = {key: taken[key] for key in taken if key not in ("weights", "where")}
+        measured = {key: taken[key] for key in taken if key in ("x", "y")}
         units.check(name, {**measured, **(numbers or {})})
         taken = labels.lined_up(name, frames.placed(name, taken, axis), joins)
     if "y" in taken and type(taken.get("x")) in PYTHON_NUMBERS:
@@ -125,8 +125,9 @@ def operands(
         taken["x"] = operand(name, taken["x"], taken["y"].dtype)
     for key, value in taken.items():
         beside = taken["x"].dtype if key in ("y", "weights") and "x" in taken else None
-        taken[key] = operand(
-            f"{name}: {key}" if key in ("weights", "where") else name, value, beside
+        caller = name if key in ("x", "y") else f"{name}: {key}"
+        taken[key] = (
+            of_any_dtype(caller, value) if key == "labels" else operand(caller, value, beside)
         )
     if "where" in taken and taken["where"].dtype != BOOL:
         raise TypeError(f"{name}: where has dtype {taken['where'].dtype}; pass a bool array")
@@ -271,6 +272,17 @@ def fill_value(name: str, fill: Any, dtype: DType) -> Any:
     return cast(name, "fill", value, dtype)
 
 
+def fill_words(name: str, fill: Any, dtype: DType) -> tuple[Any, Any]:
+    """The same as the kernels take it: a real and an imaginary part, of eight bytes each. For
+    integers ``None`` is 0, which must then never be shown."""
+    value = fill_value(name, 0 if fill is None and is_integer(dtype) else fill, dtype)
+    if is_time(dtype):
+        return value.view(INT64), np.float64(0)
+    if is_integer(dtype):
+        return value.astype(UINT64 if dtype == UINT64 else INT64), np.float64(0)
+    return np.float64(complex(value).real), np.float64(complex(value).imag)
+
+
 def comparand(name: str, value: Any, dtype: DType) -> Any:
     """A number to compare elements with: rounded for floats, but never truncated for integers."""
     value = number(name, "the value to compare with", value)
@@ -302,7 +314,8 @@ def several_outs(name: str, out: Any, count: int) -> Sequence[Any]:
     if out is None:
         return (None,) * count
     if not isinstance(out, tuple | list) or len(out) != count:
-        raise TypeError(f"{name}: out must be a tuple of {('two', 'three')[count - 2]} arrays")
+        wanted = {2: "two", 3: "three"}.get(count, count)
+        raise TypeError(f"{name}: out must be a tuple of {wanted} arrays")
     check_apart(name, out)
     return out
 

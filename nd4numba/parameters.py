@@ -36,7 +36,16 @@ MEANINGS = {
     "reverse": "Run from the end of the axis to its start.",
     "include_initial": "Put the result for no elements first, which makes the axis one longer.",
     "op": "A reduction, its name, or one made by ``reducer`` or ``sum_of``. A list gives a dict.",
+    "labels": "Integers, bools or a Categorical, which lie along the axis or else broadcast to "
+    "``x``. Each group is a series of its own, left where it lies. A negative label is in none.",
+    "times": "Dates, durations or numbers along the axis, which never fall within a group.",
+    "min_length": "How many elements a run must have.",
     "options": "Keywords for the ops that take them, such as ``skipna``, ``weights`` or ``q``.",
+}
+
+OF_SEVERAL = {  # for the functions that are given their ops
+    "x": "An array, or a pair of them for a reduction of two.",
+    "out": "An array to write into. For several results it is a tuple, and for several ops a dict.",
 }
 
 

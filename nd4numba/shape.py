@@ -62,6 +62,11 @@ def flat_strides(shape: Shape, axes: Iterable[int]) -> Shape:
     return tuple(strides)
 
 
+def along(axes: Shape, rank: int) -> tuple[slice | None, ...]:
+    """The index that lays an array's axes along these, among so many."""
+    return tuple([slice(None) if axis in axes else None for axis in range(rank)])
+
+
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from .dtypes import (
     BOOL,
+    FLOAT32,
     FLOAT64,
     INT64,
     DType,
@@ -24,17 +25,21 @@ from .dtypes import (
 )
 from .kernels.conditions import Test
 from .kernels.custom.definition import Definition
-from .kernels.custom.pieces import Typed, widened
-from .kernels.custom.reducers import Stepped, reducer_of
+from .kernels.custom.pieces import Typed, parts_of, widened
+from .kernels.custom.reducers import Ordered, Stepped, reducer_of
 from .kernels.order.catalog import Keys
 from .kernels.reducer import Reducer
 from .kernels.reductions import (
     complexes,
     counts,
+    decaying,
+    ends,
     entropies,
     extremes,
+    fills,
     moments,
     products,
+    runs,
     times,
     totals,
     variance,
@@ -54,6 +59,7 @@ from .options.reducers import (
     Tolerance,
     Totalling,
 )
+from .options.series import Decaying, Picking, Reaching, RunLength, RunStart
 
 TypeRule = Callable[[DType], DType]  # from the dtype to which the inputs promote
 
@@ -138,6 +144,10 @@ class Spec:
         """What it is for inputs of these dtypes. Only a user's depends on them."""
         return self
 
+    def other_parts(self) -> Sequence[Spec]:
+        """A spec for each further result that its function gives."""
+        return [INTERCEPT] if self is SLOPE else []
+
     @property
     def likeness(self) -> Any:
         """Equal for two whose accumulators can be combined."""
@@ -147,8 +157,11 @@ class Spec:
         return named, (self.name,)
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
 class CustomSpec(Spec):
     """For ``nd.reducer`` and ``nd.sum_of``. It is in no registry, so any two may share a name."""
+
+    part: int = 0  # of the tuple, if ``finalize`` returns one
 
     def __post_init__(self) -> None: ...
 
@@ -157,24 +170,31 @@ class CustomSpec(Spec):
         return self.formula
 
     def typed(self, dtypes: Sequence[DType]) -> Spec:
-        typed = Typed(self.definition, tuple(map(widened, dtypes)))
-        scalars, result, is_guarded, _ = typed.compiled
-        result = sum_type(result) if "term" in scalars else result
+        typed = Typed(self.definition, tuple(map(widened, dtypes)), self.part)
+        scalars, _, is_guarded, _ = typed.compiled
+        result = sum_type(typed.result) if "term" in scalars else typed.result
         reducer, rule = reducer_of(typed), lambda _: result
         return CustomSpec(self.name, reducer, typed, result_type=rule, guarded=is_guarded)
+
+    def other_parts(self) -> Sequence[Spec]:
+        return [custom_spec(self.definition, n) for n in range(1, parts_of(self.definition))]
 
     @property
     def likeness(self) -> Any:
         return self.definition.likeness
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return custom_spec, (self.definition,)
+        return custom_spec, (self.definition, self.part)
+
+
+def custom_spec(definition: Definition, part: int = 0) -> CustomSpec:
+    return _custom_spec(definition, part)
 
 
 @functools.cache
-def custom_spec(definition: Definition) -> CustomSpec:
-    inputs = ("x", "y")[: definition.arrays]
-    return CustomSpec(definition.name, Stepped, definition, inputs=inputs, widens=False)
+def _custom_spec(definition: Definition, part: int) -> CustomSpec:
+    inputs, reducer = ("x", "y")[: definition.arrays], Ordered if definition.ordered else Stepped
+    return CustomSpec(definition.name, reducer, definition, inputs=inputs, widens=False, part=part)
 
 
 SPECS: dict[str, Spec] = {}
@@ -201,10 +221,11 @@ def _ordered(extremum: Extremum, of_magnitudes: Any, of_times: Any) -> Variants:
     return Variants(durations=of_times, dates=of_times)
 
 
-def _extreme(name: str, extremum: Extremum) -> Spec:
+def _extreme(name: str, extremum: Extremum, scans: bool = False) -> Spec:
     rule, nd4j_rule = (magnitude_type, real_type) if extremum.absolute else (_same, _same)
     variants = _ordered(extremum, complexes.Extreme, times.Extreme)
     fields: Any = {"empty": Empty.NEEDS_INITIAL, "widens": False, "exact_z": True}
+    fields |= {"empty": Empty.ANSWERED, "scans": True} if scans else {}
     return Spec(name, extremes.Extreme, extremum, Bounding, rule, nd4j_rule, variants, **fields)
 
 
@@ -252,6 +273,25 @@ def _order(name: str, options: type[Options], **fields: Any) -> Spec:
     keys: Any = Keys
     variants = Variants(keys, durations=keys, dates=keys)
     return Spec(name, keys, options=options, variants=variants, typed_by_x=True, **fields)
+
+
+def _run_length(name: str, reducer: Any, options: type[Options], **fields: Any) -> Spec:
+    return _of_any_dtype(name, reducer, None, lambda _: INT64, options=options, **fields)
+
+
+def _of_elements(name: str, reducer: Any, options: type[Options], **fields: Any) -> Spec:
+    """It moves elements, and so keeps their dtype."""
+    rule = fields.pop("result_type", _same)
+    return _of_any_dtype(name, reducer, None, rule, options=options, widens=False, **fields)
+
+
+def _marks_type(dtype: DType) -> DType:
+    """It must hold both an element and a distance."""
+    return dtype if dtype.itemsize == 8 or dtype.kind == "c" or dtype == FLOAT32 else FLOAT64
+
+
+def _decaying(name: str, reducer: Any, inputs: tuple[str, ...] = ("x",)) -> Spec:
+    return Spec(f"ewm_{name}", reducer, options=Decaying, inputs=inputs, scans=True, widens=False)
 
 
 _PAIR = ("x", "y")
@@ -343,6 +383,7 @@ SHIFTED_SQUARES = _accumulating(
 
 MAX, MIN = _extreme("max", Extremum.MAX), _extreme("min", Extremum.MIN)
 ABS_MAX, ABS_MIN = _extreme("abs_max", Extremum.ABS_MAX), _extreme("abs_min", Extremum.ABS_MIN)
+CUMMAX, CUMMIN = _extreme("cummax", Extremum.MAX, True), _extreme("cummin", Extremum.MIN, True)
 PTP = Spec(
     "ptp",
     extremes.PeakToPeak,
@@ -381,6 +422,8 @@ ZERO_FRACTION = _of_any_dtype(
     widens=False,
 )
 
+COUNT_PAIRS = _count("count_pairs", Test.always, masks_result=False, inputs=_PAIR)
+
 SUM_PRODUCT = _accumulating(
     "sum_product",
     totals.Dot,
@@ -408,6 +451,24 @@ HAMMING_DISTANCE = Spec(
 )
 JACCARD_DISTANCE = Spec("jaccard_distance", totals.Jaccard, inputs=_PAIR)
 EQUALS_WITH_EPS = Spec("equals_with_eps", counts.Mismatches, options=Tolerance, inputs=_PAIR)
+
+FIRST, LAST = _of_elements("first", ends.First, Picking), _of_elements("last", ends.Last, Picking)
+LONGEST_RUN = _run_length("longest_run", runs.Longest, NoOptions)
+COUNT_RUNS = _run_length("count_runs", runs.Count, RunLength)
+COUNT_IN_RUNS = _run_length("count_in_runs", runs.Elements, RunLength)
+FIRST_RUN = _run_length("first_run", runs.FirstStart, RunStart, empty=Empty.NEEDS_FILL)
+
+FILL = _of_elements("fill", fills.Fill, Reaching, scans=True)
+GAP_MARKS = _of_elements("gap_marks", fills.Marks, Reaching, scans=True, result_type=_marks_type)
+INTERPOLATE = _of_elements("interpolate", fills.Interpolated, Reaching, scans=True, **_SHIFTED)
+DECAYING = {
+    "mean": _decaying("mean", decaying.Mean),
+    "sum": _decaying("sum", decaying.Sum),
+    "var": _decaying("var", decaying.Variance),
+    "std": _decaying("std", decaying.StandardDeviation),
+    "covariance": _decaying("covariance", decaying.Covariance, _PAIR),
+    "correlation": _decaying("correlation", decaying.Correlation, _PAIR),
+}
 
 MEDIAN = _order("median", order.Median)
 QUANTILE, PERCENTILE = _order("quantile", order.Quantiles), _order("percentile", order.Percentiles)

@@ -30,12 +30,20 @@ from nd4numba.dtypes import (
 from nd4numba.kernels.plans.engine import Bound, Inputs, bind
 from nd4numba.options.base import Options, OrderOptions
 from nd4numba.options.reducers import Totalling
-from nd4numba.shape import Shape, broadcast_shapes, normalize_axes, normalize_axis, slice_length
+from nd4numba.shape import (
+    Shape,
+    along,
+    broadcast_shapes,
+    normalize_axes,
+    normalize_axis,
+    slice_length,
+)
 from nd4numba.spec import Empty, Spec
 
 from .over.base import Over
 
-Operands: TypeAlias = dict[str, Any]  # by name: x, and perhaps y, weights and where, in that order
+# By name: x, and perhaps y, times, weights, where and labels, in that order.
+Operands: TypeAlias = dict[str, Any]
 
 
 class Convention(enum.IntEnum):
@@ -105,7 +113,11 @@ class Call(NamedTuple):
             return Aligned(operands, None, None)
         axes, weights = self.axes(len(shape)), operands.get("weights")
         if weights is not None and len(weights.shape or ()) == len(axes) == 1 < len(shape):
-            operands["weights"] = weights[(slice(None), *[None] * (len(shape) - 1 - axes[0]))]
+            operands["weights"] = weights[along(axes, len(shape))]
+        if "times" in operands and axes:
+            operands["times"] = self._placed_times(operands["times"], shape, axes)
+        if "labels" in operands and axes:
+            operands["labels"] = self._placed_labels(operands["labels"], shape, axes)
         for name, operand in operands.items():
             if name == "x" or (name == "y" and not self.spec.y_is_mean):
                 continue
@@ -120,15 +132,43 @@ class Call(NamedTuple):
                 )
         return Aligned(operands, shape, axes)
 
+    def _placed_times(self, times: Any, shape: Any, axes: Shape) -> Any:
+        if times.size != shape[axes[0]]:
+            raise ValueError(
+                f"{self.caller}: there are {times.size} times, but x has {shape[axes[0]]} elements "
+                f"along axis={self.over.axis}"
+            )
+        return times[along(axes, len(shape))] if times.ndim == 1 else times
+
+    def _placed_labels(self, labels: Any, shape: Any, axes: Shape) -> Any:
+        """They are shaped like the reduced axes, or else broadcast. But some with fewer axes than
+        ``x``, which would be the same all along each slice, were meant for another ``axis``."""
+        if labels.shape == tuple([shape[axis] for axis in axes]):
+            return labels[along(axes, len(shape))]
+        extents = (1,) * (len(shape) - labels.ndim) + labels.shape
+        fits = len(extents) == len(shape) and all(
+            n in (1, m) for n, m in zip(extents, shape, strict=True)
+        )
+        if not fits or (labels.ndim < len(shape) and all(extents[axis] == 1 for axis in axes)):
+            raise self.misplaced_labels(labels.shape, shape, axes)
+        return labels[(None,) * (len(shape) - labels.ndim)]
+
+    def misplaced_labels(self, given: Shape, shape: Shape, axes: Shape) -> ValueError:
+        return ValueError(
+            f"{self.caller}: labels have shape {given}, but the reduced axes {axes} of x have "
+            f"{tuple(shape[axis] for axis in axes)}; axis= says which axes the labels lie along, "
+            f"and those that vary along others must broadcast to {shape}"
+        )
+
     def inputs(self, operands: Mapping[str, Any], shape: Shape) -> Inputs:
         """Aligned operands in memory, as the kernels take them."""
-        weights, where = (
-            data_of(operands[n]) if n in operands else None for n in ("weights", "where")
+        weights, where, labels = (
+            data_of(operands[n]) if n in operands else None for n in ("weights", "where", "labels")
         )
-        data = tuple([data_of(operands[name]) for name in self.spec.inputs])
+        data = tuple([data_of(operands[n]) for n in (*self.spec.inputs, "times") if n in operands])
         if weights is not None and self.spec.is_order_statistic:
             data, weights = (*data, weights), None
-        return Inputs(shape, data, weights, where, arrays.masks_of(operands.values()))
+        return Inputs(shape, data, weights, where, arrays.masks_of(operands.values()), labels)
 
     def result_axes(self, rank: int) -> Shape:
         """The input's axis that each of the result's stands for. The extra ones are negative."""
@@ -161,6 +201,11 @@ class Call(NamedTuple):
     @property
     def answers_empty_slices(self) -> bool:
         return self.spec.empty is Empty.ANSWERED or self.options.initial is not None
+
+    @property
+    def needs_an_element(self) -> bool:
+        """Whether a window or a running result with none must be given the fill."""
+        return self.options.picks_an_element or not self.answers_empty_slices
 
     @property
     def advice_for_empty(self) -> str | None:
@@ -226,7 +271,8 @@ class Call(NamedTuple):
         else:
             plain = [self.reducer_type(dtypes)]
         out = outs[0] if outs and isinstance(outs[0], np.ndarray) else None
-        has_gaps = out is not None and ("where" in operands or arrays.is_masked(operands.values()))
+        leaves_out = "where" in operands or "labels" in operands
+        has_gaps = out is not None and (leaves_out or arrays.is_masked(operands.values()))
         return [self.over.result_type(self, dtype, out, has_gaps) for dtype in plain]
 
     def reducer_type(self, dtypes: Sequence[DType]) -> DType:
@@ -317,8 +363,9 @@ class Call(NamedTuple):
         call = self._replace(spec=(spec := self.spec.typed(seen)))
         reducer = spec.reducer_for(seen[0], result, self.weighted)
         assert reducer is not None
+        read = seen if self.options.clock is None else [*seen, self.options.clock]
         return bind(
-            reducer, seen, self.options.params(call, seen[0], result, is_empty),
+            reducer, read, self.options.params(call, seen[0], result, is_empty),
             formula=self.options.formula(call), guarded=spec.guarded, weighted=self.weighted,
             masked=masked, skipna=self.skipna,
         )  # fmt: skip

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,30 +20,18 @@ from nd4numba.shape import Shape
 from .call import Call
 from .over.base import Finder
 
-_FEW = 4096  # elements, that are checked sooner than a job could be found for them
-
-
-def _any_negative(inputs: Inputs, skipna: bool = False) -> bool:
-    """In the first of the inputs."""
-    if math.prod(inputs.shape) <= _FEW and len(inputs.arrays()) == 1:
-        return bool(np.count_nonzero(inputs.data[0] < 0))
-    dtypes = [element_dtype("", array.dtype) for array in inputs.data]
-    params, flags = [dtypes[0].type(0), np.float64(0)], {"masked": inputs.masked, "skipna": skipna}
-    op = engine.bind(counts.Some, dtypes, params, formula=Test.lessThan, **flags)
-    return engine.whole(op, inputs)(*inputs.arrays())
-
 
 def check_weights(call: Call, operands: Mapping[str, Any]) -> None:
     """For an op whose weights are frequencies. Only those that count are refused, but the quick
     look at the weights alone comes first."""
     weights = operands["weights"]
     alone = Inputs(weights.shape, (arrays.data_of(weights),), masks=arrays.masks_of([weights]))
-    if not _any_negative(alone):
+    if not engine.any_negative(alone):
         return
     inputs = call.inputs(*call.align(operands)[:2])
     assert inputs.weights is not None
     data = (inputs.weights, *(inputs.data if call.skipna else ()))
-    if _any_negative(inputs._replace(data=data, weights=None), call.skipna):
+    if engine.any_negative(inputs._replace(data=data, weights=None), call.skipna):
         raise ValueError(
             f"{call.caller}: some weights are negative; weights are frequencies, so pass 0 or more"
         )
@@ -72,9 +59,8 @@ def check_elements(call: Call, has_elements: Array, emptied: Any, by: Any) -> No
     """For integers, which have no NaN to give, unless the result is masked there."""
     absent = call.over.absent(has_elements.ndim, call.axes(has_elements.ndim), by)
     if not (has_elements | absent | (False if emptied is None else emptied)).all():
-        raise ValueError(
-            f"{call.caller}: a slice has no element to choose; convert x to floats to get NaN there"
-        )
+        advice = call.options.advice_for_integers
+        raise ValueError(f"{call.caller}: a slice has no element to choose; {advice}")
 
 
 def masks(
@@ -99,6 +85,6 @@ def masks(
     if call.can_fail(has_where):
         indices, mask = results[-1], finished[-1]
         hiding = (mask,) if mask is not None and mask.any() else ()
-        if _any_negative(Inputs(indices.shape, (indices,), masks=hiding)):
+        if engine.any_negative(Inputs(indices.shape, (indices,), masks=hiding)):
             raise ValueError(f"{call.caller}: {call.options.failure(call)}")
     return [one if one is None or one is np.ma.nomask else np.array(one) for one in finished]

@@ -81,8 +81,8 @@ class PartialResult:
     def move_indices(self, change: Callable[[Array], Array]) -> None:
         """In place. An index is a float64, and is infinite where there is none."""
         for op, partial in zip(self.kernels.ops, self.partials, strict=True):
-            if op.specialization.arithmetic.indexed:
-                indices = partial.arrays()["index"]
+            fields = partial.arrays() if op.specialization.arithmetic.indexed else {}
+            for indices in (field for name, field in fields.items() if name.endswith("index")):
                 indices[...] = change(indices)
 
     def mapped(self, change: Callable[[Array], Array]) -> PartialResult:
@@ -118,6 +118,8 @@ class PartialResult:
             full = expand(full.astype(dtype))
         result = full.reshape(call.laid_out(full.shape))
         emptied = expand(np.broadcast_to(self.emptied, partial.shape)) if self.masked else None
+        if call.options.needs_an_element(dtype):
+            finish.check_elements(call, expand(partial.arrays()["found"] != 0), emptied, by)
         (mask,) = finish.masks(call, [result], [dtype], rank, emptied, has_where, by)
         return arrays.deliver(result, None, mask)
 
@@ -133,7 +135,7 @@ class Accumulating:
         inputs = self.lead.inputs(aligned, self.shape)
         self.is_masked = arrays.is_masked(operands.values())
         self.weighers = [call for call in calls if call.weighted and call.spec.frequencies][:1]
-        self.find_emptied = over.emptied(inputs, self.axes) if inputs.masks else None
+        self.find_emptied = over.emptied(inputs, self.axes, None) if inputs.masks else None
         self.length = slice_length(self.shape, self.axes)
         self.row_length = self.length // self.shape[0] if envelope else 0
         # Only the chunk shows whether there is a mask. It does not change the accumulator's form.
@@ -172,9 +174,8 @@ class Accumulating:
         given, emptied = list(operands.values()), _NOWHERE
         length = len(given[0]) * self.row_length or self.length
         if self.is_masked:
-            masks = arrays.masks_of(given)
-            emptied = self.find_emptied(masks, by) if self.find_emptied else emptied
-            given = [*map(data_of, given), *masks]
+            given = [*map(data_of, given), *arrays.masks_of(given)]
+            emptied = self.find_emptied(given, by) if self.find_emptied else emptied
         made = []
         for fields, capacity, size in self.forms:
             made.append(

@@ -89,6 +89,8 @@ class Prepared:
             for dtype, out in zip(declared, outs[span], strict=True)
         ]
         self.teams = self._teams(aligned)
+        guards = (self.over.guard(one.call, one.declared, operands) for one in self.outputs)
+        self.guards = [guard for guard in guards if guard]
         self.rehearses = self.can_fail and any(out is not None and out.size > SLAB for out in outs)
 
         fills_in = any(self.over.fills_in(one.call, one.declared) for one in self.outputs)
@@ -121,10 +123,12 @@ class Prepared:
     def _teams(self, aligned: Aligned) -> list[Team]:
         is_tiny = self.envelope is not None and self.envelope.is_tiny
         shares = self.over.shares_a_trip and not (self.is_trivial or is_tiny)
-        teams: dict[int, list[int]] = {}
+        teams: dict[int | str, list[int]] = {}
         for number, call in enumerate(self.calls):
+            # Reading in order would slow the others down, and change their last bits.
+            together = "in any order" if call.spec.reducer.commutes else "in order"
             is_alone = call.spec.is_order_statistic or not shares
-            teams.setdefault(number if is_alone else -1, []).append(number)
+            teams.setdefault(number if is_alone else together, []).append(number)
         return [self._team(numbers, aligned) for numbers in teams.values()]
 
     def _team(self, numbers: Sequence[int], aligned: Aligned) -> Team:
@@ -156,6 +160,8 @@ class Prepared:
 
         for call in self.weighers:
             finish.check_weights(call, operands)
+        for guard in self.guards:
+            guard(operands, by)
         if self.rehearses:
             self._rehearse(operands, by)
         masks = arrays.masks_of(given) if self.is_masked else ()
@@ -170,7 +176,7 @@ class Prepared:
         step = self.plans.get(places) or self._plan(places, operands, results, outs)
         emptied = None
         if self.is_masked and self.over.masks_results:
-            emptied = self.find_emptied(masks, by) if self.find_emptied else np.ma.nomask
+            emptied = self.find_emptied(inputs, by) if self.find_emptied else np.ma.nomask
         if fault := step((*inputs, *results), by):
             finish.refuse_weights(self.lead, fault)
         if self.find_elements:
@@ -194,6 +200,7 @@ class Prepared:
         if not arrays.overlaps(out := data_of(out), inputs):
             return Place.OUT
         is_alike = self.over.works_in_place and out.size == inputs[0].size and len(self.calls) == 1
+        is_alike = is_alike and not self.lead.spec.is_order_statistic
         if is_alike and not arrays.overlaps(out.reshape(inputs[0].shape), inputs, in_step=True):
             return Place.INPUT
         return Place.NEW
@@ -214,7 +221,8 @@ class Prepared:
         aligned = self.lead.align(operands)
         inputs = self.lead.inputs(*aligned[:2])
         if inputs.masks and self.over.masks_results:
-            self.find_emptied = self.over.emptied(inputs, aligned.axes)
+            op = next(iter(self.teams[0].ops), None)
+            self.find_emptied = self.over.emptied(inputs, aligned.axes, op)
         if self.needy:
             self.find_elements = finish.element_finder(self.needy[0], inputs, aligned.axes)
         # Any shape in a tiny envelope gives results in C order, or else none is trusted to.
@@ -230,7 +238,7 @@ class Prepared:
                 parts.append((step, [*used, *(len(names) + output for output in team.outputs)]))
         step = self.plans[places] = _in_turn(parts, len(names) + len(results))
         is_direct = is_c_ordered if outs is None else set(places) == {Place.OUT}
-        if is_direct and not (self.needs_finish or self.is_masked or self.weighers):
+        if is_direct and not (self.needs_finish or self.is_masked or self.weighers or self.guards):
             self.plain = step
         return step
 

@@ -167,15 +167,19 @@ def keeps_two_axes(axis: Any, keepdims: Any) -> Any:
 
 
 def take_in(
-    call: Call, x: Any, y: Any, weights: Any, where: Any, initial: Any, out: Any
-) -> Operands:
+    call: Call, x: Any, y: Any, weights: Any, where: Any, initial: Any, out: Any,
+    times: Any = None, labels: Any = None,
+) -> Operands:  # fmt: skip
     arrays.required(call.caller, y if x is not None and "y" in call.spec.inputs else x)
     if call.spec.compares and type(x) is not ndarray:
         frames.check_order(call.caller, x)
-    if where is True and y is weights is initial is None and (out is None or type(out) is ndarray):
+    is_alone = where is True and y is weights is initial is times is labels is None
+    if is_alone and (out is None or type(out) is ndarray):
         return {"x": arrays.operand(call.caller, x)}
     where = None if where is True or where is NO_VALUE else where
-    operands = {"x": x, "y": y, "weights": weights, "where": where}
+    operands = {"x": x, "y": y, "times": times, "weights": weights, "where": where}
+    if labels is not None:
+        operands["labels"] = frames.codes_of(labels)
     numbers = {"initial": initial, "out": out}
     return arrays.operands(call.caller, operands, numbers, not call.spec.y_is_mean, call.over.axis)
 

@@ -78,7 +78,7 @@ def envelope_of(calls: Sequence[Call], operands: Operands) -> Envelope | None:
     if x.size <= TINY and type(over) is Axes and _are_tiny(calls, operands):
         return Envelope(0, x.ndim, x.ndim < 3 or x.flags.c_contiguous)
     for call in calls:
-        if call.spec.is_order_statistic:
+        if call.spec.is_order_statistic or "labels" in operands:
             return None
     return any_length(operands)
 

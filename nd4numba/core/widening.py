@@ -13,7 +13,7 @@ import numpy as np
 from nd4numba.arrays import Array
 from nd4numba.dtypes import INT64, UINT64, DType, is_complex, is_time
 from nd4numba.kernels.plans import partials
-from nd4numba.kernels.plans.engine import Bound, Inputs
+from nd4numba.kernels.plans.engine import Bound
 from nd4numba.kernels.plans.partials import Partial
 
 from .partial import Kernels, PartialResult
@@ -25,7 +25,7 @@ def widened(old: PartialResult, kernels: Kernels, caller: str) -> PartialResult:
     """The same elements, as the ``kernels`` would have taken them in."""
     changed = []
     for before, after, partial in zip(old.kernels.ops, kernels.ops, old.partials, strict=True):
-        fields, was, now = partial.arrays(), _identity(before), _identity(after)
+        fields, was, now = partial.arrays(), partials.identity(before), partials.identity(after)
         if not (fields.keys() == now.keys() or _are_alike(before, after)):
             name, dtype = next(
                 one for one in kernels.read.items() if one[1] != old.kernels.read[one[0]]
@@ -66,14 +66,6 @@ def _reducer(op: Bound) -> Any:
     return op.specialization.arithmetic(op.specialization, ())
 
 
-def _identity(op: Bound) -> Fields:
-    data = tuple(np.empty(0, dtype) for dtype in op.specialization.inputs)
-    weights = np.empty(0) if op.specialization.weighted else None
-    return {
-        n: a[0] for n, a in partials.total(op, Inputs((0,), data, weights), (0,)).arrays().items()
-    }
-
-
 def _field(name: str, fields: Fields, op: Bound, identity: Fields) -> Array:
     """A sum may be split otherwise: into ``rest`` for 64-bit integers, and ``_low`` for floats."""
     dtype, whole = identity[name].dtype, name.removesuffix("_low")
@@ -100,7 +92,7 @@ def _in_unit(fields: Fields, op: Bound, source: DType, target: DType) -> dict[st
     offset = getattr(_reducer(op), "offset", 0)
     origin, one = np.array([0, 1]).view(source).astype(target).view(INT64)
     changed = dict(fields)
-    for name in fields.keys() & {"best", "least", "most"}:
+    for name in fields.keys() & {"best", "least", "most", "value"}:
         changed[name] = (fields[name] + offset).view(source).astype(target).view(INT64) - offset
     if "wraps" in fields:  # in Python's integers, which hold a sum in any unit
         exact = (fields["sum"].astype(object) + fields["wraps"].astype(object) * 2**64) * int(one)

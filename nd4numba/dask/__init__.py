@@ -6,18 +6,20 @@ reducer's own ``combine``. Dask supplies the parallelism, so each chunk stays on
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from nd4numba.core.call import Aligned, Call, Operands, leading
 from nd4numba.core.over.base import Chunking
+from nd4numba.core.over.running import Running
 from nd4numba.options.order import Histogram, Top
 
 from . import carry, groups, joined, merge
 from .chunks import of_scalars, refuse_outs
 from .elementwise import constants, transform
 
-__all__ = ["constants", "of_scalars", "run", "transform"]
+__all__ = ["constants", "of_scalars", "refuse_outs", "run", "transform"]
 
 
 def run(calls: Sequence[Call], operands: Operands, outs: Sequence[Any], by: Any) -> list[Any]:
@@ -43,10 +45,13 @@ def run(calls: Sequence[Call], operands: Operands, outs: Sequence[Any], by: Any)
 
 
 def _alone(call: Call, aligned: Aligned, by: Any) -> list[Any]:
+    if isinstance(call.over, Running):  # with its axes named, so that no chunk is flattened
+        call = call._replace(over=dataclasses.replace(call.over, axis=aligned.axes))
+    has_labels = "labels" in aligned.operands
     match call.over.chunking, call.options:
-        case Chunking.CARRY, _:
+        case Chunking.CARRY, _ if carry.can_carry(call, has_labels):
             return [carry.scan(call, aligned)]
-        case Chunking.HALO, _:
+        case Chunking.HALO, _ if not has_labels:
             return joined.with_halo(call, aligned)
         case Chunking.BY_GROUP, _:
             return groups.statistic(call, aligned, by)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -10,22 +11,21 @@ import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
-from nd4numba import arrays
 from nd4numba.core.call import Aligned, Call, Operands
 from nd4numba.core.over.running import Running
 from nd4numba.core.partial import Kernels
-from nd4numba.kernels.plans import partials
-from nd4numba.kernels.plans.engine import Trip
+from nd4numba.kernels.plans import groups, partials, segments
 from nd4numba.kernels.plans.partials import Partial
 from nd4numba.kernels.runtime import threads
+from nd4numba.shape import slice_length
 
-from .chunks import (
-    block_key,
-    chunk_grid,
-    chunked,
-    meta_of,
-    taken_in,
-)
+from .chunks import block_key, chunk_grid, chunked, in_memory, meta_of, taken_in
+
+
+def can_carry(call: Call, has_labels: bool) -> bool:
+    """Not without a reducer, nor for lazy labels, of which any number of groups may come."""
+    assert isinstance(call.over, Running)
+    return not call.spec.is_order_statistic and (call.over.size > 0 or not has_labels)
 
 
 class _Carry(NamedTuple):
@@ -37,49 +37,63 @@ class _Carry(NamedTuple):
 class _Scanner:
     call: Call
     declared: Kernels
+    length: int  # of a whole slice
 
-    def _opened(self, carry: _Carry | None, blocks: Any) -> tuple[Operands, Kernels, Trip]:
+    def _opened(
+        self, carry: _Carry | None, start: int, blocks: Any
+    ) -> tuple[Call, Operands, Kernels]:
+        """The chunk's elements come after ``start`` others."""
         call = self.call
-        operands, shape, axes = call.align(taken_in(call.caller, list(self.declared.read), blocks))
-        inputs, kernels = call.inputs(operands, shape), self.declared.for_chunk([call], operands)
+        assert isinstance(call.over, Running)
+        place = (start, self.length) if call.spec.reducer.indexed else (0, 0)
+        call = call._replace(over=dataclasses.replace(call.over, place=place))
+        operands = taken_in(call.caller, list(self.declared.read), blocks)
+        kernels = self.declared.for_chunk([call], operands)
         if carry is not None:
             kernels.require_like(carry.kernels, call.caller)
-        return (
-            operands,
-            kernels,
-            Trip(inputs, axes, (), [kernels.ops[0].specialized(masked=inputs.masked)]),
-        )
+        for name, block in operands.items():
+            if name in call.spec.inputs and block.dtype.newbyteorder("=") != kernels.read[name]:
+                operands[name] = block.astype(kernels.read[name])
+        return call, operands, kernels
 
-    def carry(self, before: _Carry | None, *blocks: Any) -> _Carry:
-        _, kernels, (inputs, axes, _, (op,), *_) = self._opened(before, blocks)
-        total = threads.alone(partials.total, op, inputs, axes)
+    def _total(self, call: Call, operands: Operands, kernels: Kernels, is_wanted: bool) -> Any:
+        """The op that is carried, and its accumulators for the chunk or else for no elements."""
+        over, (operands, shape, axes) = call.over, call.align(operands)
+        assert isinstance(over, Running)
+        inputs = over.course(call.caller, *kernels.results * 2).inputs(
+            call.inputs(operands, shape), axes
+        )
+        op = over.carried(kernels.ops[0].specialized(masked=inputs.masked))
+        if is_wanted:
+            return op, threads.alone(segments.total, op, inputs, axes, over.size)
+        return op, partials.identities(op, groups.full_shape(shape, axes, over.size or 1))
+
+    def carry(self, before: _Carry | None, start: int, *blocks: Any) -> _Carry:
+        call, operands, kernels = self._opened(before, start, blocks)
+        op, total = self._total(call, operands, kernels, True)
         return _Carry(kernels, partials.combine(op, before.total, total) if before else total)
 
-    def chunk(self, carry: _Carry | None, *blocks: Any) -> Any:
-        operands, kernels, trip = self._opened(carry, blocks)
-        out, over = np.empty(trip.inputs.shape, kernels.results[0]), self.call.over
-        assert isinstance(over, Running)
-        threads.alone(
-            over.scan, trip._replace(results=[out]), out.dtype, carry and carry.total.arrays()
-        )
-        return arrays.deliver(out, None, arrays.joined_masks(operands.values(), out.shape))
+    def chunk(self, carry: _Carry | None, start: int, *blocks: Any) -> Any:
+        call, operands, kernels = self._opened(carry, start, blocks)
+        total = carry.total if carry else self._total(call, operands, kernels, False)[1]
+        return in_memory(call, operands, total.arrays())[0]
 
 
 def scan(call: Call, aligned: Aligned) -> Any:
     (operands, shape, axes), declared = aligned, Kernels.declared([call], aligned.operands)
-    parts = chunked(call.caller, list(operands.values()), len(shape), True)
-    if len(axes) > 1 and parts[0].size:  # a run in C order passes through whole inner axes
-        first = parts[0].rechunk({axis: -1 if axis != axes[0] else "auto" for axis in axes})
-        others = (x.rechunk(dict.fromkeys(axes, -1)) for x in parts[1:])
-        parts = chunked(call.caller, [first, *others], len(shape))
-    grid, scanner = chunk_grid(parts), _Scanner(call, declared)
+    parts = chunked(call.caller, list(operands.values()), len(shape), True, axes)
+    grid, scanner = chunk_grid(parts), _Scanner(call, declared, slice_length(shape, axes))
     name, layer = f"{call.spec.name}-{tokenize(scanner, parts)}", dict[Any, Any]()
-    back = 1 if getattr(call.over, "reverse", False) else -1
+    way = -1 if getattr(call.over, "reverse", False) else 1
+    sizes = grid[axes[0]][::way] if axes else ()
+    starts = list(itertools.accumulate(sizes, initial=0))[:-1][::way]
     for block in np.ndindex(*map(len, grid)):
         keys, carry = [block_key(x, block) for x in parts], None
-        if axes and 0 <= (previous := block[axes[0]] + back) < len(grid[axes[0]]):
+        start = starts[block[axes[0]]] * slice_length(shape, axes[1:]) if axes else 0
+        if axes and 0 <= (previous := block[axes[0]] - way) < len(sizes):
             carry = (f"carry-{name}", *block[: axes[0]], previous, *block[axes[0] + 1 :])
-        layer[(f"carry-{name}", *block)] = (scanner.carry, carry, *keys)
-        layer[(name, *block)] = (scanner.chunk, carry, *keys)
+        layer[(f"carry-{name}", *block)] = (scanner.carry, carry, start, *keys)
+        layer[(name, *block)] = (scanner.chunk, carry, start, *keys)
     graph = HighLevelGraph.from_collections(name, layer, parts)
-    return da.Array(graph, name, grid, meta=meta_of(len(shape), declared.results[0], parts))
+    meta = meta_of(len(shape), declared.results[0], parts if call.over.masks_results else ())
+    return da.Array(graph, name, grid, meta=meta)

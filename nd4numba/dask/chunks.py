@@ -38,9 +38,21 @@ def of_scalars(
 
 
 def chunked(
-    caller: str, given: Sequence[Any], rank: int, positions_matter: bool = False
-) -> list[Any]:
-    """Dask arrays of one rank whose chunks line up, and of which none is empty without need."""
+    caller: str, given: Sequence[Any], rank: int, positions_matter: bool = False,
+    ordered: Shape = (),
+) -> list[Any]:  # fmt: skip
+    """Dask arrays of one rank whose chunks line up, and of which none is empty without need.
+
+    Along the ``ordered`` axes they follow each other in C order, so only the first is cut.
+    """
+    if len(ordered) > 1:
+        first, *others = parts = chunked(caller, given, rank, True)
+        if not first.size or all(x.numblocks[axis] == 1 for x in parts for axis in ordered[1:]):
+            return parts
+        first = first.rechunk({axis: -1 if axis != ordered[0] else "auto" for axis in ordered})
+        return chunked(
+            caller, [first, *(x.rechunk(dict.fromkeys(ordered, -1)) for x in others)], rank
+        )
     if dask.config.get("array.query-planning", None):
         raise NotImplementedError(
             f"{caller}: Dask's experimental array.query-planning is not supported; turn it off"

@@ -21,12 +21,13 @@ from dask.base import tokenize
 from nd4numba import arrays
 from nd4numba.arrays import Array
 from nd4numba.core.call import Aligned, Call, leading
-from nd4numba.core.over.groups import Groups, grouping_of, labels_of, spread
+from nd4numba.core.labels import grouping_of, labels_of
+from nd4numba.core.over.groups import Groups, spread
 from nd4numba.core.partial import Kernels, PartialResult
 from nd4numba.kernels.plans import groups
 from nd4numba.kernels.plans.grouping import Grouping
 from nd4numba.kernels.runtime import threads
-from nd4numba.shape import Shape
+from nd4numba.shape import Shape, along
 
 from . import joined, merge
 from .chunks import (
@@ -85,13 +86,13 @@ def _size(call: Call) -> int:
     return call.over.size
 
 
-def _with_labels(call: Call, aligned: Aligned, by: Any) -> list[Any]:
+def _with_labels(call: Call, aligned: Aligned, by: Any, keeps_order: bool = False) -> list[Any]:
     """The operands, and then the labels, with an axis for each of theirs."""
     operands, shape, axes = aligned
-    index = tuple(slice(None) if axis in axes else None for axis in range(len(shape)))
+    index, ordered = along(axes, len(shape)), axes if keeps_order else ()
     if arrays.is_chunked(by):
-        return chunked(call.caller, [*operands.values(), by[index]], len(shape))
-    parts = chunked(call.caller, list(operands.values()), len(shape), True)
+        return chunked(call.caller, [*operands.values(), by[index]], len(shape), True, ordered)
+    parts = chunked(call.caller, list(operands.values()), len(shape), True, ordered)
     labels = np.maximum(by.labels, -1 if by.labels.dtype.kind == "i" else 0)
     labels = labels.astype(np.min_scalar_type(-_size(call) - 1))[index]
     chunks = [sizes if axis in axes else (1,) for axis, sizes in enumerate(chunk_grid(parts))]
@@ -183,7 +184,11 @@ class _Reducers:
 
 def reducers(calls: Sequence[Call], aligned: Aligned, by: Any) -> list[Any]:
     (operands, _, axes), lead = aligned, leading(calls)
-    declared, parts = Kernels.declared(calls, operands), _with_labels(lead, aligned, by)
+    keeps_order = not all(call.spec.reducer.commutes for call in calls)
+    declared, parts = (
+        Kernels.declared(calls, operands),
+        _with_labels(lead, aligned, by, keeps_order),
+    )
     grid, size = chunk_grid(parts), _size(lead)
     made = ranges(getattr(by, "labels", by), [grid[axis] for axis in axes], size)
     steps, chunks = _Reducers(calls, declared, grid, size), _result_chunks(grid, axes, made)

@@ -16,6 +16,7 @@ from dask.base import tokenize
 
 from nd4numba import arrays
 from nd4numba.core.call import Aligned, Call
+from nd4numba.core.labels import numbered
 from nd4numba.shape import Shape, slice_length
 
 from .chunks import (
@@ -66,14 +67,18 @@ def in_whole_slices(caller: str, parts: Sequence[Any], axes: Shape) -> list[Any]
 
 
 def _of_chunk(call: Call, names: Sequence[str], *blocks: Any) -> tuple[Any, ...]:
-    return tuple(in_memory(call, taken_in(call.caller, names, blocks)))
+    operands = taken_in(call.caller, names, blocks)
+    if "labels" in operands:
+        (call,), operands = numbered((call,), operands)
+    return tuple(in_memory(call, operands))
 
 
 def whole_slices(call: Call, aligned: Aligned) -> list[Any]:
     (operands, shape, axes), outputs = aligned, outputs_of(call, aligned.operands)
     parts = chunked(call.caller, list(operands.values()), len(shape), True)
     parts = in_whole_slices(call.caller, parts, axes)
-    chunks = tuple((1,) if axis in axes else sizes for axis, sizes in enumerate(chunk_grid(parts)))
+    full = call.over.full_shape(shape, axes)
+    chunks = tuple((full[a],) if a in axes else sizes for a, sizes in enumerate(chunk_grid(parts)))
     task, meta = functools.partial(_of_chunk, call, list(operands)), meta_of(len(shape), object)
     together = da.map_blocks(task, *parts, chunks=chunks, meta=meta, token=call.spec.name)
     return separated(together, outputs, parts)

@@ -94,7 +94,8 @@ def _result(call: Call, number: int, partial: Any) -> Any:
 def reducers(calls: Sequence[Call], aligned: Aligned, _: None) -> list[Any]:
     (operands, shape, axes), declared = aligned, Kernels.declared(calls, aligned.operands)
     is_indexed = any(call.spec.reducer.indexed for call in calls)
-    parts = chunked(calls[0].caller, list(operands.values()), len(shape), is_indexed)
+    ordered = () if all(call.spec.reducer.commutes for call in calls) else axes
+    parts = chunked(calls[0].caller, list(operands.values()), len(shape), is_indexed, ordered)
     steps = _Reducers(tuple(calls), declared, chunk_grid(parts))
     return separated(
         _merged(steps, calls[0].spec.name, parts, axes), finalized(calls, declared), parts

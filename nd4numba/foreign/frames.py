@@ -7,6 +7,7 @@ along, and warns of labels that differ.
 from __future__ import annotations
 
 import inspect
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from .labels import is_labelled
 from .readers import lineage, read
 
 _FRAMES = {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
+_ALONG_THE_AXIS = ("weights", "labels")  # the operands that lie along it if they have one axis
 
 
 def is_frame(value: Any) -> bool:
@@ -25,6 +27,17 @@ def is_frame(value: Any) -> bool:
 def _is_pandas(value: Any) -> bool:
     kind: type = type(value)
     return "pandas.NDFrame" in lineage(kind)
+
+
+def categorical(value: Any) -> Any:
+    """The ``Categorical`` that it is or holds, if any."""
+    kind: type = type(held := getattr(value, "array", value) if "pandas" in sys.modules else None)
+    return held if "pandas.Categorical" in lineage(kind) else None
+
+
+def codes_of(value: Any) -> Any:
+    """A series of categories as a series of their codes. Anything else is left as it is."""
+    return value if categorical(value) is None else getattr(value, "cat", value).codes
 
 
 def has_labels(value: Any) -> bool:
@@ -89,7 +102,7 @@ def placed(caller: str, given: Mapping[str, Any], axis: Any) -> dict[str, Any]:
     for key, value in given.items():
         axes: Sequence[int] = range(rank)
         if key != lead and _is_pandas(value) and value.ndim == 1 < rank:
-            usual = reduced if key == "weights" and reduced is not None else rank - 1
+            usual = reduced if key in _ALONG_THE_AXIS and reduced is not None else rank - 1
             axes = [_axis_of(caller, key, value.index, indexes, usual, reduced)]
             if axes[0] != usual:
                 operands[key] = read(value).reshape([-1 if n in axes else 1 for n in range(rank)])
@@ -105,7 +118,7 @@ def _axis_of(
     fitting = [
         n for n, other in enumerate(indexes) if other is not None and len(other) == len(index)
     ]
-    if key == "weights" and reduced is not None:
+    if key in _ALONG_THE_AXIS and reduced is not None:
         return usual
     matching = [n for n in fitting if index.equals(indexes[n]) or index.isin(indexes[n]).all()]
     if matching and usual in fitting and _only_counts(index):

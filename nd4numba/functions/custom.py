@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from numpy.typing import DTypeLike
 from nd4numba.arrays import Array
 from nd4numba.core.route import reduce
 from nd4numba.kernels.custom.definition import Definition, frozen
+from nd4numba.kernels.custom.probing import order_matters
 from nd4numba.parameters import described, with_parameters
 from nd4numba.spec import custom_spec
 
@@ -43,6 +45,29 @@ class CustomReduction:
             taken = ", ".join(self.__signature__.parameters)
             raise TypeError(f"{self.__name__}() {problem}; it takes {taken}") from None
 
+    @functools.cached_property
+    def _gives_tuple(self) -> bool:
+        return bool(self._spec.other_parts())
+
+    def _run(
+        self,
+        x: Any,
+        y: Any,
+        axis: Any,
+        dtype: Any,
+        out: Any,
+        keepdims: Any,
+        where: Any,
+        skipna: Any,
+    ) -> Any:
+        name = self.__name__
+        if not self._gives_tuple:
+            return reduce(self._spec, name, x, axis, dtype, out, keepdims, where, skipna, y=y)
+        from .several import run_together  # which imports this module
+
+        keywords = {"dtype": dtype, "keepdims": keepdims, "where": where, "skipna": skipna}
+        return run_together(name, x, self, axis, out, keywords, y)
+
     def __repr__(self) -> str:
         return f"<reduction {self.__name__}{inspect.signature(self)}>"
 
@@ -55,7 +80,7 @@ class OfOneArray(CustomReduction):
         self, x: Any, axis: Axis = None, dtype: DTypeLike | None = None, out: Array | None = None,
         keepdims: bool = False, *, where: Any = True, skipna: bool = False,
     ) -> Any:  # fmt: skip
-        return reduce(self._spec, self.__name__, x, axis, dtype, out, keepdims, where, skipna)
+        return self._run(x, None, axis, dtype, out, keepdims, where, skipna)
 
 
 class OfTwoArrays(CustomReduction):
@@ -63,14 +88,16 @@ class OfTwoArrays(CustomReduction):
         self, x: Any, y: Any, axis: Axis = None, *, dtype: DTypeLike | None = None,
         out: Array | None = None, keepdims: bool = False, where: Any = True, skipna: bool = False,
     ) -> Any:  # fmt: skip
-        return reduce(self._spec, self.__name__, x, axis, dtype, out, keepdims, where, skipna, y=y)
+        return self._run(x, y, axis, dtype, out, keepdims, where, skipna)
 
 
 @described(
     init="The accumulator of no elements: a tuple of numbers.",
     step="``step(acc, v)`` takes an element in. ``step(acc, u, v)`` reduces two arrays.",
-    combine="``combine(a, b)`` joins two accumulators. It must be associative and commutative.",
-    finalize="``finalize(acc)`` gives the result, and so its dtype.",
+    combine="``combine(a, b)`` joins two accumulators. It must be associative.",
+    finalize="``finalize(acc)`` gives the result, or a tuple of them, and so the dtypes.",
+    ordered="Whether ``step`` must get the elements in order, and ``combine`` the earlier side as "
+    "``a``. By default they do, unless that makes no difference on some samples.",
     name="Its key in a dict of results, and what errors call it.",
 )
 def reducer(
@@ -78,6 +105,7 @@ def reducer(
     step: Callable[..., Any],
     combine: Callable[..., Any],
     finalize: Callable[..., Any],
+    ordered: bool | None = None,
     *,
     name: str | None = None,
 ) -> CustomReduction:
@@ -105,7 +133,8 @@ def reducer(
     _arity(name, "finalize", finalize, {1: "(acc)"})
     pieces = {"step": frozen(step), "combine": frozen(combine), "finalize": frozen(finalize)}
     _check_identity(name, init, pieces["combine"])
-    return _reduction(Definition(name, arrays, init, pieces))
+    ordered = order_matters(arrays, init, pieces) if ordered is None else bool(ordered)
+    return _reduction(Definition(name, arrays, init, pieces, ordered=ordered))
 
 
 @described(

@@ -7,28 +7,28 @@ from typing import Any
 import numpy as np
 
 from nd4numba import arrays
-from nd4numba.core import route
-from nd4numba.core.call import leading
+from nd4numba.core.call import Call, Operands, leading
+from nd4numba.core.labels import grouping_of, labels_of
 from nd4numba.core.over.axes import Axes
-from nd4numba.core.over.groups import Groups, grouping_of, labels_of
+from nd4numba.core.over.groups import Groups
 from nd4numba.core.over.windows import Windows
 from nd4numba.foreign import frames
 from nd4numba.foreign import labels as dimensions
-from nd4numba.parameters import described
+from nd4numba.parameters import OF_SEVERAL, described
 
+from . import group_results
 from .named import Ops
 from .registry import LAST, Axis, axis_of
 
-_OUT = "An array to write into. For several results it is a tuple, and for a list of ops a dict."
-
 
 @described(
-    x="An array, or a pair of them for a reduction of two.",
-    labels="Integers, shaped like the axes ``axis`` of ``x``. A negative one is in no group.",
+    **OF_SEVERAL,
+    labels="Integers, bools or a Categorical, shaped like the axes ``axis`` of ``x`` or else "
+    "broadcast to it. A negative one is in no group.",
     axis="The axis that the labels lie along, or a tuple of them. ``None`` is all of them.",
-    size="The number of groups; by default the largest label plus one.",
-    fill="The result for a group that no element has the label of.",
-    out=_OUT,
+    size="The number of groups; by default the largest label plus one, or that of categories.",
+    min_count="The fewest elements that must count in a group.",
+    fill="The result for a group with fewer, or whose label no element has.",
     keepdims="Keep the reduced axes after the first, with length 1.",
 )
 def group_reduce(
@@ -38,6 +38,7 @@ def group_reduce(
     axis: Axis = None,
     *,
     size: int | None = None,
+    min_count: int | None = None,
     fill: Any = None,
     out: Any = None,
     keepdims: bool = False,
@@ -52,20 +53,12 @@ def group_reduce(
            [ 2. , 20. ]])
     """
     name = "group_reduce"
-    first = x[0] if isinstance(x, tuple | list) and len(x) == 2 else x
-    if frames.has_labels(labels) and frames.has_labels(first):
-        plain = Ops.of(name, op, options, Axes, axis, False)
-        is_pair = len(plain.calls[0].spec.inputs) > 1
-        if dimensions.is_labelled(first):
-            axes = leading(plain.calls).align(plain.take_in(x, options)).axes
-        else:
-            axes = plain.calls[0].axes(max(map(np.ndim, x)) if is_pair else np.ndim(x))
-        first = first if is_pair else x
-        frames.compare(name, "labels", labels, first, axes)
-        labels = dimensions.along(name, "labels", labels, first, axes)
-    by = labels = labels_of(name, labels)
     size = None if size is None else arrays.whole_number(name, "size", size, least=0)
-    if is_known := isinstance(labels, np.ndarray):
+    if type(labels) is not np.ndarray:
+        labels, size = _categories(name, labels, size)
+        labels = _lined_up(name, x, labels, op, axis, options)
+    by = labels = labels_of(name, labels)
+    if isinstance(labels, np.ndarray):
         size = (by := grouping_of(name, labels, size)).size
     elif size is None and arrays.is_chunked(labels):
         raise ValueError(
@@ -73,21 +66,63 @@ def group_reduce(
         )
     ops = Ops.of(name, op, options, Groups, axis, keepdims, labels.shape, size, fill)
     operands = ops.take_in(x, options, outs := ops.outs(out))
-    if is_known:
-        return ops.packed(route.run(ops.calls, operands, outs, by))
-    lazy = route.lazy(ops.calls, [labels, *operands.values()])
-    return ops.packed(lazy.run(operands, route.given(outs), labels))
+    least = 0 if min_count is None else arrays.whole_number(name, "min_count", min_count, least=0)
+    if least or _may_broadcast(ops.calls[0], operands, labels):
+        return ops.packed(group_results.run_in_steps(ops.calls, operands, outs, by, least))
+    return ops.packed(group_results.run(ops.calls, operands, outs, by))
+
+
+def _may_broadcast(call: Call, operands: Operands, labels: Any) -> bool:
+    """Whether the labels are shaped otherwise than the reduced axes."""
+    if labels.ndim == 1 and type(call.over.axis) is int:  # then they must lie along it
+        return False
+    if not (shape := call.common_shape(operands)) or None in shape:
+        return False
+    axes = call.axes(len(shape))
+    return bool(axes) and labels.shape != tuple([shape[axis] for axis in axes])
+
+
+def _categories(caller: str, labels: Any, size: int | None) -> tuple[Any, int | None]:
+    """A ``Categorical`` gives its codes, and has a group for each category. But categories that
+    are integers are themselves the labels."""
+    if (held := frames.categorical(labels)) is None:
+        return labels, size
+    if held.categories.dtype.kind not in "iu":
+        return frames.codes_of(labels), len(held.categories) if size is None else size
+    if (held.categories != np.arange(len(held.categories))).any():
+        frames.warn(
+            f"{caller}: the categories are integers, and so are the labels themselves; pass .codes "
+            "for one group for each category, or .astype(int) for these"
+        )
+    return labels, size
+
+
+def _lined_up(caller: str, x: Any, labels: Any, op: Any, axis: Any, options: Any) -> Any:
+    """Labels that have an index or dimensions, beside an ``x`` that has."""
+    first = x[0] if isinstance(x, tuple | list) and len(x) == 2 else x
+    if not (frames.has_labels(labels) and frames.has_labels(first)):
+        return labels
+    plain = Ops.of(caller, op, options, Axes, axis, False)
+    is_pair = len(plain.calls[0].spec.inputs) > 1
+    if dimensions.is_labelled(first):
+        axes = leading(plain.calls).align(plain.take_in(x, options)).axes
+    else:
+        axes = plain.calls[0].axes(max(map(np.ndim, x)) if is_pair else np.ndim(x))
+    first = first if is_pair else x
+    if labels.ndim > len(axes):  # they vary along a kept axis
+        return plain.take_in(x, options, labels=labels)["labels"]
+    frames.compare(caller, "labels", labels, first, axes)
+    return dimensions.along(caller, "labels", labels, first, axes)
 
 
 @described(
-    x="An array, or a pair of them for a reduction of two.",
+    **OF_SEVERAL,
     window="How many elements a window has.",
     axis="The axis that the window moves along.",
     min_count="The fewest elements that must count in a window; by default all of them.",
     center="Put each element at the middle of its window, not at the end.",
     fill="The result for a window with too few elements. With none it is NaN, and a result that is"
     " not a float becomes float64.",
-    out=_OUT,
 )
 def rolling(
     x: Any,
@@ -97,6 +132,7 @@ def rolling(
     *,
     min_count: int | None = None,
     center: bool = False,
+    labels: Any = None,
     fill: Any = None,
     out: Any = None,
     **options: Any,
@@ -107,9 +143,6 @@ def rolling(
     array([nan,  5.,  5.,  3.])
     """
     name = "rolling"
-    if "keepdims" in options:
-        raise TypeError(f"{name}: the result has the shape of x, so there is no keepdims")
     axis = axis_of(name, axis, x)
     ops = Ops.of(name, op, options, Windows, axis, window, min_count, center, fill)
-    operands = ops.take_in(x, options, outs := ops.outs(out))
-    return ops.packed(route.run(ops.calls, operands, outs))
+    return ops.along_axis(x, options, out, labels)

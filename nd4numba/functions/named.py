@@ -3,6 +3,7 @@ stream. They may be ours or a user's."""
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,8 +14,10 @@ import numpy as np
 from nd4numba import arrays, spec
 from nd4numba.arrays import NO_VALUE
 from nd4numba.core import literals, route
-from nd4numba.core.call import Call, Operands, describe
+from nd4numba.core.call import Aligned, Call, Operands, describe
+from nd4numba.core.labels import labels_of, numbered
 from nd4numba.core.over.base import Over
+from nd4numba.core.times import Times
 from nd4numba.foreign import frames
 from nd4numba.spec import Spec
 
@@ -31,12 +34,17 @@ _MADE_OF = {
     "amin": ("min",),
     "amax": ("max",),
 }
-_SECOND_RESULTS = {spec.SLOPE: spec.INTERCEPT}
 _NOT_PASSED_ON = frozenset({"x", "y", "axis", "out", "mean", "returned"})
+
+
+def _plain(name: str) -> str:
+    """Without a "nan" that stands for ``skipna=True``, unless a function has the whole name."""
+    return name if name in FUNCTIONS else name.removeprefix("nan")
 
 
 def is_reduction(name: str) -> bool:
     """Whether it reduces each slice to one value, or to a few."""
+    name = _plain(name)
     source = FUNCTIONS[name].source if name in FUNCTIONS else None
     reduces = isinstance(source, Spec) and source not in (spec.TOPK, spec.HISTOGRAM)
     return name in _MADE_OF or (reduces and not getattr(source, "scans", True))
@@ -46,7 +54,10 @@ def entries_of(op: Reduction) -> list[tuple[str, Function]]:
     """Each function that it is made of, with its name."""
     if isinstance(op, CustomReduction):
         return [(op.__name__, op.entry)]
-    return [(one, FUNCTIONS[one]) for one in _MADE_OF.get(op, (op,))]
+    entries = [(one, FUNCTIONS[one]) for one in _MADE_OF.get(_plain(op), (_plain(op),))]
+    if _plain(op) == op:
+        return entries
+    return [(f"nan{name}", dataclasses.replace(entry, skipna=True)) for name, entry in entries]
 
 
 def calls_of(caller: str, op: Reduction, over: Over, keywords: Mapping[str, Any]) -> list[Call]:
@@ -61,8 +72,7 @@ def calls_of(caller: str, op: Reduction, over: Over, keywords: Mapping[str, Any]
         calls.append(
             describe(source, prefix, options, over, taken.get("dtype"), skipna, is_weighted)
         )
-        if source in _SECOND_RESULTS:
-            calls.append(calls[-1]._replace(spec=_SECOND_RESULTS[source]))
+        calls += [calls[-1]._replace(spec=other) for other in source.other_parts()]
     return calls
 
 
@@ -89,7 +99,38 @@ class Ops(NamedTuple):
         ]
         return literals.parsed(_parse, caller, op, pairs, over, *values)
 
-    def take_in(self, x: Any, keywords: Mapping[str, Any], outs: Sequence[Any] = ()) -> Operands:
+    @staticmethod
+    def of_calls(
+        caller: str, each: Mapping[str, tuple[Reduction, Sequence[Call]]], is_list: bool
+    ) -> Ops:
+        if not each:
+            raise ValueError(f"{caller}: the list of ops is empty; name at least one reduction")
+        named = {name: op for name, (op, _) in each.items()}
+        calls = tuple(call for _, some in each.values() for call in some)
+        if len({call.spec.inputs for call in calls}) > 1:
+            raise ValueError(
+                f"{caller}: some of {list(named)} take one array and some two; call it twice"
+            )
+        counts = (sum(call.options.outputs for call in some) for _, some in each.values())
+        ends = list(itertools.accumulate(counts))
+        spans = dict(zip(named, map(slice, [0, *ends], ends), strict=True))
+        return Ops(caller, named, calls, spans, (None,) * ends[-1], is_list)
+
+    def along_axis(
+        self, x: Any, keywords: Mapping[str, Any], out: Any, labels: Any, times: Times | None = None
+    ) -> Any:
+        """Run calls whose results have the shape of ``x``."""
+        if "keepdims" in keywords:
+            raise TypeError(
+                f"{self.caller}: the result has the shape of x, so there is no keepdims"
+            )
+        operands = self.take_in(x, keywords, outs := self.outs(out), times and times.ticks, labels)
+        return self.packed(route.run(*taken_along(self.calls, operands, times), outs))
+
+    def take_in(
+        self, x: Any, keywords: Mapping[str, Any], outs: Sequence[Any] = (), times: Any = None,
+        labels: Any = None,
+    ) -> Operands:  # fmt: skip
         lead, y = self.calls[0], None
         if len(lead.spec.inputs) > 1:
             if not isinstance(x, tuple | list) or len(x) != 2:
@@ -101,7 +142,7 @@ class Ops(NamedTuple):
         weights = None if weights is NO_VALUE else weights
         initial = keywords.get("initial")
         given = None if outs is self.no_outs else route.given(outs)
-        operands = route.take_in(lead, x, y, weights, where, initial, given)
+        operands = route.take_in(lead, x, y, weights, where, initial, given, times, labels)
         is_hiding = "weights" in operands and np.ma.is_masked(operands["weights"])
         if is_hiding and not all(call.weighted for call in self.calls):
             raise ValueError(
@@ -136,29 +177,40 @@ class Ops(NamedTuple):
         return named if self.is_list else tuple(results)
 
 
+def taken_along(
+    calls: tuple[Call, ...], operands: Operands, times: Times | None = None
+) -> tuple[tuple[Call, ...], Operands]:
+    """With any labels ready for a run, and any times checked."""
+    caller, labels = calls[0].caller, operands.get("labels")
+    if isinstance(labels, np.ndarray):
+        calls, operands = numbered(calls, operands)
+    elif labels is not None:
+        operands["labels"] = labels_of(caller, labels)
+        if times:
+            raise TypeError(
+                f"{caller}: with times, labels must be in memory; pass labels.compute()"
+            )
+    if times:
+        aligned, shape, axes = calls[0].align(operands)
+        calls[0].over.check(calls[0], Aligned(aligned, shape, axes))
+        times.check(caller, aligned.get("labels"), axes[0], getattr(calls[0].over, "size", 0))
+    return calls, operands
+
+
 def _parse(caller: str, op: Any, pairs: Any, kind: Any, *values: Any) -> Ops:
     keywords, over, is_list = dict(pairs), kind.of(caller, *values), isinstance(op, list | tuple)
     named = by_name(caller, op if is_list else [op])
-    if not named:
-        raise ValueError(f"{caller}: the list of ops is empty; name at least one reduction")
     for one in named.values():
         if isinstance(one, str) and not is_reduction(one):
             raise ValueError(f"{caller}: {_why_not(one)}")
     entries = [pair for one in named.values() for pair in entries_of(one)]
     taken = frozenset().union(*(entry.parameters for _, entry in entries))
-    if unused := keywords.keys() - (taken - _NOT_PASSED_ON) - {"skipna"}:
+    if unused := keywords.keys() - (taken - _NOT_PASSED_ON) - {"skipna"} if named else None:
         names = [name for name, _ in entries]
         raise TypeError(f"{caller}: none of {names} takes {', '.join(sorted(unused))}")
 
-    each = [calls_of(caller, one, over, keywords) for one in named.values()]
-    calls = tuple(itertools.chain(*each))
-    if len({call.spec.inputs for call in calls}) > 1:
-        raise ValueError(
-            f"{caller}: some of {list(named)} take one array and some two; call it twice"
-        )
-    ends = list(itertools.accumulate(sum(call.options.outputs for call in one) for one in each))
-    spans = dict(zip(named, map(slice, [0, *ends], ends), strict=True))
-    return Ops(caller, named, calls, spans, (None,) * ends[-1], is_list)
+    each = {name: (one, calls_of(caller, one, over, keywords)) for name, one in named.items()}
+    return Ops.of_calls(caller, each, is_list)
 
 
 def _why_not(name: str) -> str:

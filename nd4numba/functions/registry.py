@@ -29,14 +29,27 @@ LAST = _Default(-1)
 
 def axis_of(caller: str, axis: Any, x: Any) -> Any:
     """Of a function whose default is ``LAST``. A data frame's own methods go down its rows."""
-    if axis is not LAST:
-        return axis
-    if type(x) is not np.ndarray and any(map(frames.is_frame, x if type(x) is tuple else [x])):
+    if axis is LAST and _has_frame(x):
         frames.warn(
             f"{caller}: with no axis it goes across the frame's columns; pass axis=0 to go down "
             "its rows, or axis=1"
         )
-    return -1
+    return -1 if axis is LAST else axis
+
+
+def chosen_axis(caller: str, axis: Any, x: Any) -> Any:
+    """The same, for a function that refuses to guess."""
+    if axis is LAST and _has_frame(x):
+        raise ValueError(
+            f"{caller}: a data frame needs an axis; pass axis=0 to go down its rows, or axis=1 to "
+            "go across its columns"
+        )
+    return -1 if axis is LAST else axis
+
+
+def _has_frame(x: Any) -> bool:
+    items = x if type(x) in (tuple, list) and len(x) == 2 else [x]
+    return type(x) is not np.ndarray and any(map(frames.is_frame, items))
 
 
 @dataclasses.dataclass(frozen=True)

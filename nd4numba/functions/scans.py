@@ -1,4 +1,4 @@
-"""Running sums and products."""
+"""Running sums, products and extremes, with NumPy's arguments."""
 
 from __future__ import annotations
 
@@ -11,23 +11,31 @@ from nd4numba import arrays, spec
 from nd4numba.arrays import Array
 from nd4numba.core.call import describe
 from nd4numba.core.over.running import Running
-from nd4numba.core.route import reduce, take_in
+from nd4numba.core.route import reduce, run, take_in
 from nd4numba.parameters import described
 from nd4numba.shape import normalize_axis
 
+from .named import taken_along
 from .registry import Axis, Result, function
+
+_with_axis = described(axis="The axis to run along, or a tuple of them. ``None`` flattens ``x``.")
 
 
 def _scan(
     source: spec.Spec, name: str, x: Any, axis: Any, dtype: Any, out: Any, where: Any, skipna: Any,
-    exclusive: Any, reverse: Any,
+    exclusive: Any, reverse: Any, labels: Any,
 ) -> Any:  # fmt: skip
     running = bool(exclusive), bool(reverse)
-    return reduce(source, name, x, axis, dtype, out, False, where, skipna, running=running)
+    if labels is None:
+        return reduce(source, name, x, axis, dtype, out, False, where, skipna, running=running)
+    over = Running.of(name, axis, *running)
+    call = describe(source, name, source.options.of(name), over, dtype, skipna)
+    operands = take_in(call, x, None, None, where, None, out, labels=labels)
+    return run(*taken_along((call,), operands), (out,))[0]
 
 
 @function(spec.CUMSUM)
-@described(axis="The axis to run along, or a tuple of them. ``None`` flattens ``x``.")
+@_with_axis
 def cumsum(
     x: Any,
     axis: Axis = None,
@@ -36,6 +44,7 @@ def cumsum(
     *,
     exclusive: bool = False,
     reverse: bool = False,
+    labels: Any = None,
     where: Any = True,
     skipna: bool = False,
 ) -> Result:
@@ -46,11 +55,13 @@ def cumsum(
     >>> cumsum([1, 2, 3], exclusive=True)
     array([0, 1, 3])
     """
-    return _scan(spec.CUMSUM, "cumsum", x, axis, dtype, out, where, skipna, exclusive, reverse)
+    return _scan(
+        spec.CUMSUM, "cumsum", x, axis, dtype, out, where, skipna, exclusive, reverse, labels
+    )
 
 
 @function(spec.CUMSUM, skipna=True)
-@described(axis="The axis to run along, or a tuple of them. ``None`` flattens ``x``.")
+@_with_axis
 def nancumsum(
     x: Any,
     axis: Axis = None,
@@ -59,15 +70,18 @@ def nancumsum(
     *,
     exclusive: bool = False,
     reverse: bool = False,
+    labels: Any = None,
     where: Any = True,
     skipna: bool = True,
 ) -> Result:
     """:func:`cumsum` with ``skipna=True``."""
-    return _scan(spec.CUMSUM, "nancumsum", x, axis, dtype, out, where, skipna, exclusive, reverse)
+    return _scan(
+        spec.CUMSUM, "nancumsum", x, axis, dtype, out, where, skipna, exclusive, reverse, labels
+    )
 
 
 @function(spec.CUMPROD)
-@described(axis="The axis to run along, or a tuple of them. ``None`` flattens ``x``.")
+@_with_axis
 def cumprod(
     x: Any,
     axis: Axis = None,
@@ -76,15 +90,18 @@ def cumprod(
     *,
     exclusive: bool = False,
     reverse: bool = False,
+    labels: Any = None,
     where: Any = True,
     skipna: bool = False,
 ) -> Result:
     """The running product; see :func:`cumsum`."""
-    return _scan(spec.CUMPROD, "cumprod", x, axis, dtype, out, where, skipna, exclusive, reverse)
+    return _scan(
+        spec.CUMPROD, "cumprod", x, axis, dtype, out, where, skipna, exclusive, reverse, labels
+    )
 
 
 @function(spec.CUMPROD, skipna=True)
-@described(axis="The axis to run along, or a tuple of them. ``None`` flattens ``x``.")
+@_with_axis
 def nancumprod(
     x: Any,
     axis: Axis = None,
@@ -93,11 +110,60 @@ def nancumprod(
     *,
     exclusive: bool = False,
     reverse: bool = False,
+    labels: Any = None,
     where: Any = True,
     skipna: bool = True,
 ) -> Result:
     """:func:`cumprod` with ``skipna=True``."""
-    return _scan(spec.CUMPROD, "nancumprod", x, axis, dtype, out, where, skipna, exclusive, reverse)
+    return _scan(
+        spec.CUMPROD, "nancumprod", x, axis, dtype, out, where, skipna, exclusive, reverse, labels
+    )
+
+
+@function(spec.CUMMAX)
+@_with_axis
+def cummax(
+    x: Any,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    labels: Any = None,
+    where: Any = True,
+    skipna: bool = False,
+) -> Result:
+    """The largest element so far; see :func:`cumsum`.
+
+    With none so far it is the dtype's lowest value, or NaN or NaT under ``skipna``.
+
+    >>> cummax([1, 3, 2, 5])
+    array([1, 3, 3, 5])
+    """
+    return _scan(
+        spec.CUMMAX, "cummax", x, axis, dtype, out, where, skipna, exclusive, reverse, labels
+    )
+
+
+@function(spec.CUMMIN)
+@_with_axis
+def cummin(
+    x: Any,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    labels: Any = None,
+    where: Any = True,
+    skipna: bool = False,
+) -> Result:
+    """The smallest element so far; see :func:`cummax`."""
+    return _scan(
+        spec.CUMMIN, "cummin", x, axis, dtype, out, where, skipna, exclusive, reverse, labels
+    )
 
 
 @function(spec.CUMSUM)

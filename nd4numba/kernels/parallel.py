@@ -136,7 +136,7 @@ def run_share(
         copy_operands(plan, operands, cursor, AFTER_BLOCK, accumulators, scratch, views)
 
         if flags & LAST_BLOCK:
-            combine_split(plan, kernels, cursor, accumulators)
+            combine_split(plan, kernels, cursor, accumulators, params)
             if plan.partials == 1:
                 finalize(plan, kernels, cursor, accumulators, scratch, params)
                 copy_operands(plan, operands, cursor, AFTER_TILE, accumulators, scratch, views)
@@ -270,26 +270,27 @@ def copy_operands(
 
 
 @helper
-def combine_split(plan: Record, kernels: Array, cursor: Record, accumulators: Array) -> None:
+def combine_split(
+    plan: Record, kernels: Array, cursor: Record, accumulators: Array, params: Array
+) -> None:
     """Combine each slice's split accumulators by halves, leaving ``batch x inner`` packed."""
     batch, inner = cursor.block[BATCH], cursor.block[INNER]
     for index in range(len(kernels)):
         op = kernels[index]
         fields, half = accumulators[op.accumulators :], plan.split >> 1
+        room, own = plan.capacity, params[op.params :]
         while half:
             count = half * inner
             if inner == 1 or plan.interleaved:  # neighbouring lanes make the pairs
                 # Lanes past the last pair would hold noise, and subnormal noise is slow.
                 right = LANES if 2 * batch * count > LANES else 0
-                call(op.combine, fields, fields, plan.capacity, 0, 0, right, batch * count, True, 0)
+                call(op.combine, fields, fields, room, 0, 0, right, batch * count, True, own)
             else:
                 for entry in range(batch):
                     left = entry * plan.width
                     to = entry * inner if half == 1 else left
                     right = left + count
-                    call(
-                        op.combine, fields, fields, plan.capacity, to, left, right, count, False, 0
-                    )
+                    call(op.combine, fields, fields, room, to, left, right, count, False, own)
             half >>= 1
 
 

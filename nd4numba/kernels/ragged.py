@@ -32,9 +32,10 @@ def enter_group(plan: Record, cursor: Record, word: int) -> None:
     cursor.end_step = loop.trips * (partial + 1) // plan.partials
 
 
-def gather_rows(array: int, buffer: int, cursor: Record, operand: Record) -> None:
-    """Stage the block's elements of the current group, a run at a time."""
+def gather_rows(source: int, target: int, cursor: Record, operand: Record) -> None:
+    """Copy the block's elements of the current group, a run at a time."""
     rows = record_at(operand.rows, ROWS)
+    array, buffer = (target, source) if rows.is_output else (source, target)
     runs = record_at(cursor.runs, RUNS)
     count = cursor.block[REDUCE]
     elements, positions = pointer(runs.elements, np.int64), pointer(runs.positions, np.int64)
@@ -47,20 +48,24 @@ def gather_rows(array: int, buffer: int, cursor: Record, operand: Record) -> Non
     element = first
     while element < first + count:
         run += element == elements[run + 1]
-        position, source = positions[run] + element - elements[run], array
+        position, place = positions[run] + element - elements[run], array
         end = elements[run + 1] if elements[run + 1] < first + count else first + count
         if rows.rank > 1:  # memory is even only along the innermost of the reduced axes
             room = rows.extents[0] - position % rows.extents[0]
             end = element + room if element + room < end else end
             for axis in range(rows.rank):
-                source += position % rows.extents[axis] * rows.strides[axis]
+                place += position % rows.extents[axis] * rows.strides[axis]
                 position //= rows.extents[axis]
         else:
-            source += position * rows.strides[0]
+            place += position * rows.strides[0]
         cursor.block[REDUCE] = end - element
-        call(rows.copy, source, buffer + (element - first) * rows.step, cursor, operand)
+        staged = buffer + (element - first) * rows.step
+        if rows.is_output:
+            call(rows.copy, staged, place, cursor, operand)
+        else:
+            call(rows.copy, place, staged, cursor, operand)
         if element == first and end < elements[run + 1]:  # the next block follows, so prefetch it
-            cursor.places[rows.slot].source = source
+            cursor.places[rows.slot].source = place
         element = end
     cursor.block[REDUCE] = count
 

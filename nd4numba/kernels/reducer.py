@@ -58,6 +58,8 @@ class Specialization(NamedTuple):
     skipna: bool = False
     moderate: bool = False  # no element is large or small enough to need a scale
     guarded: bool = False  # the arithmetic must never be given the noise in unused lanes
+    counted: bool = False  # the accumulator also counts its elements, for a ``min_count``
+    shows_mask: bool = False  # a fill writes which elements stay masked, and not their values
     mode: Mode = Mode.REDUCE
     output: DType | None = None  # in the modes that write an element for each one read
 
@@ -66,9 +68,8 @@ class Specialization(NamedTuple):
         words = [self.arithmetic.__qualname__, self.mode.name.lower()]
         words += [] if self.formula is None else [self.formula.name]
         words += [*map(type_name, self.inputs), "with", *map(type_name, self.params)]
-        words += [
-            flag for flag in ("weighted", "masked", "skipna", "moderate") if getattr(self, flag)
-        ]
+        flags = "weighted", "masked", "skipna", "moderate", "counted", "shows_mask"
+        words += [flag for flag in flags if getattr(self, flag)]
         words += [] if self.output is None else ["to", type_name(self.output)]
         return " ".join([*words, self.arithmetic.__module__])
 
@@ -80,6 +81,15 @@ class Row(NamedTuple):
     weight: Value | None
     valid: Value  # which lanes count
     number: Value  # of this row within its group
+    padding: Value | None = None  # lanes with no element at all, as against one that is left out
+
+    @property
+    def present(self) -> Value:
+        return self.valid.like(True) if self.padding is None else ~self.padding
+
+    def padded(self, present: Value) -> Row:
+        """The same, with no element in the other lanes."""
+        return self._replace(valid=self.valid & present, padding=~present)
 
     @property
     def x(self) -> Value:
@@ -128,6 +138,10 @@ class Rows(ABC):
         It is a float64, which is exact here and far cheaper than int64 on most vector units.
         """
 
+    def only(self) -> Row:
+        """For a group that is known to have one row."""
+        raise NotImplementedError
+
     def anywhere(self, test: Value) -> Value:
         """Whether a lane passes. Lanes past the block's edge hold noise, and are left out."""
         return test.any()
@@ -172,7 +186,9 @@ class Rows(ABC):
                 valid = valid & ((row.weight != 0) | odd)
             weight = None if row.weight is None else where(valid, row.weight, 0)
             inputs = [where(valid, x, fill) for x in row.inputs]
-            carried.set(update(carried.get(), Row(inputs, weight, valid, row.number)))
+            carried.set(
+                update(carried.get(), row._replace(inputs=inputs, weight=weight, valid=valid))
+            )
             counter.set(counter + valid.to(counter.dtype))
 
         return body
@@ -244,12 +260,36 @@ class Rows(ABC):
         return self.accumulate(update, start, prefetch=False).x
 
 
+class OneRow(Rows):
+    def __init__(
+        self, specialization: Specialization, row: Row, index: Value | None = None
+    ) -> None:
+        super().__init__(specialization)
+        self.row, self._index = row, index
+
+    def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
+        body(self.row)
+
+    def only(self) -> Row:
+        return self.row
+
+    def first(self) -> Value:
+        return self.row.x
+
+    def extent(self) -> Value:
+        return self.row.valid.to(F64)
+
+    def index(self, number: Value) -> Value:
+        return number.to(F64) if self._index is None else self._index
+
+
 def blank_row(specialization: Specialization, valid: bool) -> Row:
     return Row(
         [constant(0, arithmetic_type(dtype), widths[-1]) for dtype in specialization.inputs],
         constant(0, F64, widths[-1]) if specialization.weighted else None,
         constant(valid, BOOL, widths[-1]),
         constant(0),
+        None if valid else constant(True, BOOL, widths[-1]),
     )
 
 
@@ -296,6 +336,9 @@ class Arithmetic:
     """The part of a kernel that belongs to one op. An instance lives only while it is written."""
 
     indexed: ClassVar[bool] = False  # needs each element's position
+    # If not, each slice is read in C order, and ``combine`` has the earlier part on its left.
+    commutes: ClassVar[bool] = True
+    can_be_cut: ClassVar[bool] = True  # a scan may start from the totals of segments
     compute_bound: ClassVar[bool] = False  # the order of reading memory does not matter
     is_stored: ClassVar[bool] = True  # on disk, provided that it is a part of this package
 
@@ -309,11 +352,14 @@ class Reducer(Arithmetic, ABC):
     """A reduction: ``init``, perhaps ``step``, ``combine`` and ``finalize``.
 
     An accumulator is a few named vectors, and its lanes never meet except in ``combine``. The
-    identity is the ``init`` of rows in which nothing counts. A lane's bits must not depend on its
-    neighbours: a slow path that one lane calls for is used for that lane alone.
+    identity is the ``init`` of rows that are all padding. A lane's bits must not depend on its
+    neighbours: a slow path that one lane calls for is used for that lane alone. Each field whose
+    name ends in ``index`` is a position, and is infinite where there is none.
     """
 
-    commutes: ClassVar[bool] = True  # if not, it serves scans only, and they are never cut up
+    sees_gaps: ClassVar[bool] = False  # an element that does not count still takes up its place
+    # Fields that ``combine`` needs only of its right side, so that a scan need not keep them.
+    right_fields: ClassVar[tuple[str, ...]] = ()
     short_circuits: ClassVar[bool] = False  # the accumulator is ``found``: a byte, final once set
 
     @property
@@ -337,7 +383,7 @@ class Reducer(Arithmetic, ABC):
 
     @abstractmethod
     def combine(self, a: Fields, b: Fields) -> Fields:
-        """The accumulator of two parts of a slice together, in either order."""
+        """The accumulator of two parts of a slice together. It must be associative."""
 
     @abstractmethod
     def finalize(self, accumulator: Fields) -> Value:
@@ -350,6 +396,35 @@ class Reducer(Arithmetic, ABC):
     def no_op(self, rows: Rows) -> Value:
         """The result for a single row. A reducer may know a quicker way to the same bits."""
         return self.finalize(self.init(rows).map(Value.splat))
+
+    def shown(self, accumulator: Fields, row: Row) -> Value:
+        """What a scan writes in the place of the ``row``."""
+        return self.finalize(accumulator)
+
+    def outside(self, row: Row) -> Value | None:
+        """What it writes for an element that is in no group, if not the call's ``fill``."""
+        return None
+
+
+class Stepwise(Reducer):
+    """An ordered reducer that says only what one element is, and how two parts are combined."""
+
+    commutes, sees_gaps = False, True
+
+    @abstractmethod
+    def element(self, row: Row) -> Fields:
+        """Its accumulator. Lanes that do not count keep their values."""
+
+    def single(self, rows: Rows) -> Fields:
+        return self.element(rows.only())
+
+    def init(self, rows: Rows) -> Fields:
+        def of(row: Row) -> Fields:
+            return self.single(OneRow(rows.specialization, row)).map(Value.splat)
+
+        total = Variables(of(blank_row(self.specialization, valid=False)))
+        rows.visit(lambda row: total.set(self.combine(total.get(), of(row))), prefetch=True)
+        return total.get()
 
 
 class ElementwiseOp(Arithmetic, ABC):

@@ -34,6 +34,11 @@ class Options:
 
     outputs: ClassVar[int] = 1
     always_skips: ClassVar[bool] = False  # NaN is left out whatever ``skipna`` says
+    picks_an_element: ClassVar[bool] = False  # so that it has no result of its own for none
+    may_find_nothing: ClassVar[bool] = False  # even among elements that all count
+    advice_for_integers: ClassVar[str] = "convert x to floats to get NaN there"
+
+    clock: DType | None = None  # in which the kernel reads ``times``, if the call has them
 
     # These two answer a slice that has no elements, in the families that take them.
     initial: Number | None = None
@@ -125,6 +130,8 @@ class NoOptions(Options):
 
 class OrderOptions(Options):
     """An order statistic has no reducer. Its options say what it does."""
+
+    picks_an_element = True
 
     def result_types(self, data: DType, weights: DType | None) -> list[DType]:
         """One for each output."""

@@ -22,7 +22,7 @@ from nd4numba.kernels.compiler.numba_internals import inlined, raiser
 from nd4numba.kernels.njit import lines
 from nd4numba.kernels.njit.inline import one_slice
 from nd4numba.kernels.njit.loader import Routine
-from nd4numba.kernels.njit.records import BAD_AXIS, BAD_SHAPES, LAYOUT, REPEATED_AXIS
+from nd4numba.kernels.njit.records import BAD_AXIS, BAD_SHAPES, LAYOUT, REPEATED_AXIS, needs_of
 from nd4numba.kernels.njit.traversal import scratch_bytes
 from nd4numba.kernels.order.keys import key_type
 from nd4numba.kernels.plans import routines
@@ -82,44 +82,43 @@ def _raiser(caller: str, advice: str | None) -> Any:
     return check
 
 
-def _preparer(shapes: Shapes, indexed: bool, size: int, advice: str | None) -> Any:
+def _preparer(shapes: Shapes, needs: int, size: int, advice: str | None) -> Any:
     prepare, check = linked(routines.traversal_address, "prepare"), _raiser(shapes.caller, advice)
     count, keepdims = shapes.axis_count, shapes.keepdims
 
     @inlined
     def describe(layout: Any, x: Any, y: Any, axes: Any) -> None:
         xs, ys = stacked((x, x.ndim, x.shape, x.strides)), stacked((y, y.ndim, y.shape, y.strides))
-        call(prepare(), layout, xs, ys, stacked(axes), count, keepdims, indexed, size)
+        call(prepare(), layout, xs, ys, stacked(axes), count, keepdims, needs, size)
         check(layout.fault, layout.length)
 
     return describe
 
 
-def _index_checker(caller: str, may_fail: bool) -> Any:
-    message = f"{caller}: All-NaN slice encountered; pass fill= to answer such slices"
-    if_all_nan = raiser(ValueError, message)
+def _index_checker(caller: str, failure: str | None) -> Any:
+    if_none = raiser(ValueError, f"{caller}: {failure}")
 
     def check(indices: int, count: int) -> None:
         for number in range(count):
-            if_all_nan(pointer(indices, np.int64)[number] < 0)
+            if_none(pointer(indices, np.int64)[number] < 0)
 
-    return inlined(check if may_fail else lambda indices, count: None)
+    return inlined(check if failure else lambda indices, count: None)
 
 
 @functools.cache
 def reduction(
     shapes: Shapes, arrays: tuple[Any, ...], routine: Routine, dtype: DType,
-    advice: str | None, may_fail: bool,
+    advice: str | None, failure: str | None,
 ) -> Any:  # fmt: skip
     """``run(x, y, axes, params)``. With one array, it is passed twice."""
-    indexed = routine.specialization.arithmetic.indexed
-    check_indices = _index_checker(shapes.caller, may_fail)
-    is_flat = len(arrays) == 1 and arrays[0].layout in ("C" if indexed else "CF")
+    needs = needs_of(routine.specialization.arithmetic)
+    check_indices = _index_checker(shapes.caller, failure)
+    is_flat = len(arrays) == 1 and arrays[0].layout in ("C" if needs else "CF")
     is_line = all(kind.ndim == 1 for kind in arrays) or (is_flat and shapes.axis_count < 0)
     if is_line and not shapes.result_rank:
         return _line(shapes, routine, dtype, advice, check_indices, is_flat)
 
-    describe = _preparer(shapes, indexed, dtype.itemsize, advice)
+    describe = _preparer(shapes, needs, dtype.itemsize, advice)
     reduce_slices = linked(routines.traversal_address, "reduce_slices")
     kernels, shape_at = linked(routines.routine_address, routine), _shape_at(shapes.result_rank)
 
@@ -179,7 +178,7 @@ def order_statistic(
     """``run(x, q, axes, params)``. ``whole`` is the ``q`` of the largest element."""
     size, outputs, is_float32 = dtypes[0].itemsize, len(dtypes), dtypes[0] == FLOAT32
     advice = "convert x to floats to get NaN" if is_integer(dtypes[0]) else None
-    describe, shape_at = _preparer(shapes, False, size, advice), _shape_at(shapes.result_rank)
+    describe, shape_at = _preparer(shapes, 0, size, advice), _shape_at(shapes.result_rank)
     order_slices = linked(routines.traversal_address, "order_slices")
     request = linked(routines.request_address, statistic, data, skipna, fields)
     finalize = linked(routines.finalize_address, statistic, data)

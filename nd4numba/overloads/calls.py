@@ -22,6 +22,7 @@ from nd4numba.kernels.njit.records import ORDER_PARAMS
 from nd4numba.kernels.simd.formats import kernel_type
 from nd4numba.options.order import Statistic
 from nd4numba.options.reducers import Totalling
+from nd4numba.options.series import Picking
 
 from . import bodies
 from .keywords import array_dtype, axis_count, constant, converter, is_known, stand_in
@@ -105,9 +106,10 @@ class CallSite:
         return f"{self.named(convert)}({name}{part})"
 
     def _parameters(self, call: Call, defaults: Sequence[Any]) -> list[str]:
-        if isinstance(call.options, Totalling) and len(defaults) == 2:
+        if isinstance(call.options, Totalling | Picking) and len(defaults) == 2:
+            (name,) = call.options.parameter_names()
             parts = zip(defaults, (".real", ".imag"), strict=True)
-            return [self._parameter("initial", default, part) for default, part in parts]
+            return [self._parameter(name, default, part) for default, part in parts]
         spelt = {} if self.options.get("correction") is None else {"ddof": "correction"}
         names = [spelt.get(name or "", name) for name in call.options.parameter_names()]
         return list(map(self._parameter, names, defaults))
@@ -117,9 +119,12 @@ class CallSite:
         ((specialization, defaults, _),) = bind_all([call], [dtype], self.samples, masked=False)
         given = tuple(kernel_type(array.dtype) for array in self.samples.values())
         routine: Any = Routine(specialization, given, kernel_type(dtype))
+        advice = call.advice_for_empty
+        if call.options.needs_an_element(dtype):
+            advice = call.options.advice_for_integers
         run = bodies.reduction(
             self._shapes(call), tuple(self.arrays.values()), routine, dtype,
-            call.advice_for_empty, call.can_fail(has_where=False),
+            advice, call.options.failure(call) if call.can_fail(has_where=False) else None,
         )  # fmt: skip
         params = "".join(f"{one}, " for one in self._parameters(call, defaults))
         return f"{self.named(run)}(x, {list(self.arrays)[-1]}, {self._axes()}, ({params}))"

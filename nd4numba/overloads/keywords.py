@@ -14,8 +14,10 @@ from nd4numba.kernels.compiler.numba_internals import as_dtype, inlined, raiser
 
 _REAL = types.Integer | types.Float | types.Boolean
 
-# Those whose values only become a kernel's parameters, with a value that is right for any dtype.
-_STAND_INS = {"ddof": 0, "correction": 0, "fill": 0, "scale": 1, "sigma": 1, "maxiters": 1}
+# Those whose values only become a kernel's parameters, with a value that is right for any dtype,
+# if 0 is not.
+_STAND_INS = {"scale": 1, "sigma": 1, "maxiters": 1, "min_length": 1}
+_PICKERS = ("first", "last")  # whose ``fill`` stands for an element, and not for an index
 _SWITCHES = ("bias", "fisher", "skipna", "overwrite_input")
 _ONLY_DEFAULT = {"out": None, "where": True, "weights": None, "mean": None, "returned": False}
 
@@ -67,9 +69,10 @@ def stand_in(caller: str, name: str, value: Any) -> Any:
         raise TypeError(f"{caller}: in compiled code {name}= must be a constant, not {value}")
     if name == "q":
         return _quantiles(caller, value)
-    if name == "initial" and isinstance(value, types.Number | types.NPDatetime | types.NPTimedelta):
+    is_element = name == "initial" or (name == "fill" and caller in _PICKERS)
+    if is_element and isinstance(value, types.Number | types.NPDatetime | types.NPTimedelta):
         return np.zeros((), as_dtype(value))[()]
-    is_whole = name in ("fill", "maxiters")
+    is_whole = name in ("fill", "maxiters", "min_length")
     if not isinstance(value, types.Integer if is_whole else _REAL):
         wanted = "an integer" if is_whole else "a real number"
         raise TypeError(f"{caller}: in compiled code {name}= must be {wanted}, not {value}")
@@ -97,9 +100,9 @@ def _quantiles(caller: str, kind: Any) -> Any:
 def converter(caller: str, name: str, kind: Any, dtype: DType, data: DType) -> Any:
     """A compiled function that checks a keyword's value, and makes it a parameter of ``dtype``."""
     target = from_dtype(dtype)
-    if is_time(data) and name == "initial":
+    if is_time(data) and (name == "initial" or (name == "fill" and caller in _PICKERS)):
         if kind != from_dtype(data):
-            raise TypeError(f"{caller}: in compiled code initial= must be a {data}, not {kind}")
+            raise TypeError(f"{caller}: in compiled code {name}= must be a {data}, not {kind}")
         return inlined(lambda value: value)
 
     def is_wrong(value: Any) -> Any:
@@ -107,7 +110,7 @@ def converter(caller: str, name: str, kind: Any, dtype: DType, data: DType) -> A
 
     error: type[Exception] = ValueError
     rule = ""
-    if name in ("sigma", "maxiters"):
+    if name in ("sigma", "maxiters", "min_length"):
         is_wrong, rule = (lambda value: not value > 0), "must be above 0"
     elif name == "scale":
         is_wrong, rule = (lambda value: not 0 < abs(value) < math.inf), "must be finite and not 0"

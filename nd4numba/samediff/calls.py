@@ -17,7 +17,9 @@ def run(
     if unknown := [
         call
         for call in calls
-        if call.spec not in CLASSES or not isinstance(call.over, Axes | Running)
+        if call.spec not in CLASSES
+        or not (isinstance(call.over, Axes) or type(call.over) is Running)
+        or "labels" in operands
     ]:
         raise NotImplementedError(
             f"{unknown[0].caller}: this reduction has no node in a graph, and no gradient; "

@@ -217,6 +217,7 @@ def test_a_saved_accumulator(version, file):
         found = accumulator.update((x[3:], x[3:] ** 2) if is_pair else x[3:], **rest).result()
         for name in names:
             expected = getattr(nd, name)(*[x, x**2][: 1 + is_pair], axis=0, **weights)
+            found[name], expected = np.asarray(found[name]), np.asarray(expected)
             assert found[name].dtype == expected.dtype
             if dtype == "m8[s]":
                 found[name], expected = found[name].astype("i8"), expected.astype("i8")

@@ -53,6 +53,7 @@ DIFFERENCES = {
     "a subclass of ndarray gives a plain result": r"::test_subclass(es:|:|2)|TestKeepdims",
     "linspace takes only scalar ends": r"linspace: (start|stop) must be a real number, not array",
     "the last bit of linspace can differ": r"test_limited_variance: AssertionError",
+    "weights whose sum overflows are taken": r"test_inf_zeroes_err\[f8-weights3\]",
     "out must have the exact shape": r"out has shape \(1,\), expected \(\)",
     "the last bit of a variance changes with mean=": r"_with_mean_keyword.*Arrays are not equal",
 }

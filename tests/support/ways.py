@@ -6,7 +6,7 @@ import math
 import pytest
 
 from nd4numba.core import sharing
-from nd4numba.kernels.plans import buckets, huge, job, order_plan, schedule
+from nd4numba.kernels.plans import buckets, huge, job, order_plan, schedule, segments, within
 from nd4numba.kernels.runtime import launch, memo
 
 WAYS = ["as planned", "rows", "windows", "missed windows", "buckets"]
@@ -42,3 +42,16 @@ def by_way(way, shape=(), axes=()):
         memo.entries.clear()
         yield
     memo.entries.clear()
+
+
+@contextlib.contextmanager
+def in_segments(is_wanted=True):
+    """The same for what depends on order: small series are cut up as long ones are."""
+    with by_way("rows" if is_wanted else "as planned"), pytest.MonkeyPatch.context() as patch:
+        if is_wanted:
+            patch.setattr(sharing, "LARGEST_STRETCHED", 0)
+            patch.setattr(segments, "SHORTEST", 0)
+            patch.setattr(segments, "_LEAST_EACH", 1)
+            patch.setattr(within, "_SHORTEST_CUT", 4)
+            patch.setattr(within, "_BATCH", 256)
+        yield

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from nd4numba.arrays import NO_VALUE
 from nd4numba.dtypes import DType, element_dtype
-from nd4numba.kernels.plans import engine, tiny
+from nd4numba.kernels.plans import engine, segments, tiny
 from nd4numba.kernels.plans.engine import Step, Trip
 from nd4numba.kernels.reducer import Mode
 from nd4numba.options.base import OrderOptions
@@ -50,7 +50,7 @@ class Axes(Over):
         return slice_length(shape, axes) == 1
 
     def reducers(self, trip: Trip) -> Step:
-        return engine.reducers(trip)
+        return segments.reducers(trip)
 
     def plan(self, call: Call, trip: Trip, declared: DType, working: DType) -> Step:
         if isinstance(options := call.options, OrderOptions):
@@ -82,5 +82,5 @@ def _no_op(trip: Trip) -> Step:
     of its ``init``. Nothing is accumulated or combined."""
     (op,), (result,) = trip.ops, trip.results
     op = op.specialized(mode=Mode.NO_OP, output=element_dtype("", result.dtype))
-    job = engine.streaming_job(op, trip.inputs, (), result, (), trip.any_length)
+    job = engine.elementwise_job(op, trip.inputs, result, trip.any_length)
     return engine.launching(job, [op])

@@ -19,7 +19,7 @@ from nd4numba.options.base import Number
 from nd4numba.shape import Shape, axis_number
 
 if TYPE_CHECKING:
-    from ..call import Aligned, Call
+    from ..call import Aligned, Call, Operands
 
 Finder = Callable[[Sequence[Array], Any], Array]  # from a step's inputs, and what it goes by
 
@@ -112,14 +112,20 @@ class Over:
         """Whether a result is masked just where its own element is."""
         return self.is_trivial(shape, axes)
 
-    def emptied(self, inputs: Inputs, axes: Shape) -> Finder:
-        """A function from the inputs' masks to where they hide every element of a result."""
+    def emptied(self, inputs: Inputs, axes: Shape, op: Bound | None) -> Finder:
+        """A function from a step's inputs to where their masks hide every element of a result."""
         shape, aligned = inputs.shape, [mask.shape for mask in inputs.masks]
+        masks = slice(-len(aligned), None)
         if self.masks_each_element(shape, axes):
-            return lambda masks, _: arrays.joined(map(np.reshape, masks, aligned), shape)
+            return lambda given, _: arrays.joined(map(np.reshape, given[masks], aligned), shape)
         first, *others = inputs.masks
-        op = engine.bind(counts.NoneOf, [BOOL], formula=Test.zero, masked=bool(others))
-        return self.finder(op, Inputs(inputs.shape, (first,), masks=tuple(others)), axes)
+        hides = engine.bind(counts.NoneOf, [BOOL], formula=Test.zero, masked=bool(others))
+        find = self.finder(hides, Inputs(inputs.shape, (first,), masks=tuple(others)), axes)
+        return lambda given, by: find(given[masks], by)
+
+    def guard(self, call: Call, dtype: DType, operands: Operands) -> Callable[..., None] | None:
+        """Any function of such operands, and of what a run goes by, that must raise before it."""
+        return None
 
     # Results that have no elements, whatever the values are
 

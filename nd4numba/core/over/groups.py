@@ -25,35 +25,7 @@ if TYPE_CHECKING:
     from ..call import Aligned, Call
 
 _FEW_GROUPS = 1 << 16
-_BYTES_EACH = 24  # of what indexes a group, besides its results
-
-
-def labels_of(caller: str, given: Any) -> Any:
-    """As integers. A masked one is in no group."""
-    labels = arrays.of_any_dtype(f"{caller}: labels", given)
-    if labels.dtype.kind not in "iu" and labels.size:
-        raise TypeError(
-            f"{caller}: labels must be integers, not {labels.dtype}; number them with "
-            "np.unique(labels, return_inverse=True) or pandas.factorize"
-        )
-    if isinstance(labels, np.ma.MaskedArray) or labels.dtype.kind not in "iu":
-        return np.ma.filled(labels.astype(np.int64), -1)
-    return labels
-
-
-def grouping_of(caller: str, labels: Array, size: int | None) -> Grouping:
-    grouping = Grouping(labels, size or 0)
-    largest = grouping.largest()
-    if size is None:
-        grouping.size = largest + 1
-        if _BYTES_EACH * largest > arrays.machine_bytes():
-            raise MemoryError(
-                f"{caller}: the largest label is {largest:,}, and this machine has no room for so "
-                "many groups; number them from 0"
-            )
-    elif largest >= size:
-        raise ValueError(f"{caller}: the label {largest} is not below size={size}")
-    return grouping
+BYTES_EACH = 24  # of what indexes a group, besides its results
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +39,8 @@ class Groups(Over):
     size: int
     keepdims: bool
     fill: Number | None
+    # If each slice's groups were numbered apart, the user knows only so many.
+    size_as_given: int = 0
 
     @classmethod
     def of(cls, caller: str, axis: Any, keepdims: Any, shape: Shape, size: int, fill: Any) -> Self:
@@ -78,23 +52,19 @@ class Groups(Over):
         (operands, shape, axes), caller = aligned, call.caller
         if not axes:
             raise ValueError(f"{caller}: there is no axis to group along, in shape {shape}")
-        if self.labels_shape != (expected := tuple(shape[axis] for axis in axes)):
-            raise ValueError(
-                f"{caller}: labels have shape {self.labels_shape}, but the reduced axes {axes} of "
-                f"x have {expected}; axis= says which axes the labels lie along"
-            )
+        if self.labels_shape != tuple(shape[axis] for axis in axes):
+            raise call.misplaced_labels(self.labels_shape, shape, axes)
         call.check_slices((1,), (0,), "where" in operands)
         is_lazy = any(map(arrays.is_chunked, operands.values()))
         slices = 1 if is_lazy else math.prod(reduced_shape(shape, axes, False))
-        if (needed := self.size * (8 * slices + _BYTES_EACH)) > arrays.machine_bytes():
+        if (needed := self.size * (8 * slices + BYTES_EACH)) > arrays.machine_bytes():
             raise MemoryError(
                 f"{caller}: {self.size:,} groups need {needed / 2**30:,.1f} GiB, which is more "
                 "than this machine has; there are size= of them, or one more than the largest label"
             )
 
     def full_shape(self, shape: Shape, axes: Shape) -> Shape:
-        kept = reduced_shape(shape, axes, True)
-        return (*kept[: axes[0]], self.size, *kept[axes[0] + 1 :])
+        return groups.full_shape(shape, axes, self.size)
 
     def shown(self, rank: int, axes: Shape) -> Shape:
         return tuple([axis for axis in range(rank) if self.keepdims or axis not in axes[1:]])
@@ -159,9 +129,10 @@ class Groups(Over):
             np.copyto(result, fill, "unsafe", is_empty)
             return None if mask is None else mask & ~is_empty
         if self.can_fail(call, dtype) and mask is None and result.size:
+            group = by.first + absent.argmax()
+            group = group % self.size_as_given if self.size_as_given else group
             raise ValueError(
-                f"{call.caller}: group {by.first + absent.argmax()} is empty, and so has no "
-                "result; pass fill="
+                f"{call.caller}: group {group} is empty, and so has no result; pass fill="
             )
         if not (is_integer(dtype) or self._has_value(call, dtype)):
             np.copyto(result, arrays.fill_value(call.caller, None, dtype), "unsafe", is_empty)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import math
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from nd4numba import arrays
-from nd4numba.dtypes import FLOAT64, INT64, UINT64, DType, is_integer, is_time
+from nd4numba.dtypes import FLOAT64, DType, is_integer
 from nd4numba.kernels.plans import order_windows, windows
 from nd4numba.kernels.plans.engine import Step, Trip
 from nd4numba.kernels.plans.windows import Window
+from nd4numba.kernels.plans.within import within_groups
 from nd4numba.options.base import Number
 from nd4numba.options.order import Statistic
 from nd4numba.shape import axis_number
@@ -43,12 +44,8 @@ class Windows(Over):
         if least > length:
             raise ValueError(f"{caller}: min_count={least} is more than the window, {length}")
         after = (length - 1) // 2 if center else 0
-        value = None if fill is None else arrays.scalar(caller, "fill", fill)
-        is_default = value is None or (isinstance(value, float) and value != value)
         reach = length - 1 - after, after
-        return cls(
-            axis_number(caller, axis), least, reach, None if is_default else Number.of(value)
-        )
+        return cls(axis_number(caller, axis), least, reach, fill_of(caller, fill))
 
     @property
     def answers_failures(self) -> bool:
@@ -63,30 +60,38 @@ class Windows(Over):
         window is sure to have one."""
         if self.fill is not None:
             arrays.fill_value(call.caller, self.fill.value, plain)
-        is_sure = self.min_count <= 1 and not (has_gaps or call.skipna)
+        is_sure = self.min_count <= 1 and not (
+            has_gaps or call.skipna or call.options.may_find_nothing
+        )
         takes_indices = call.spec.reducer.indexed and out is not None and is_integer(out.dtype)
         needs_nan = self.fill is None and not (is_sure and takes_indices)
         return FLOAT64 if needs_nan and is_integer(plain) else plain
 
     def plan(self, call: Call, trip: Trip, declared: DType, working: DType) -> Step:
+        if trip.inputs.labels is not None:
+            return self._within_groups(call, trip, declared, working)
         (axis,), options = trip.axes, call.options
         length = trip.inputs.shape[axis]
-        needs_one = isinstance(options, Statistic) or not call.answers_empty_slices
-        least = min(max(self.min_count, needs_one), length + 1)
+        least = min(max(self.min_count, call.needs_an_element), length + 1)
         before, after = (min(reach, length - 1) for reach in self.reach)
-        window = Window(axis, before, after, least, self._words(call.caller, declared))
+        fill = arrays.fill_words(call.caller, self.fill and self.fill.value, declared)
+        window = Window(axis, before, after, least, fill)
         if not isinstance(options, Statistic):
             return windows.reducer(trip, window, working)
         function, fields = options.statistic()
         fields["is_exact"] = is_integer(declared)
         return order_windows.statistic(function, trip, window, call.skipna, fields)
 
-    def _words(self, caller: str, dtype: DType) -> tuple[Any, Any]:
-        """The fill, as the kernels take it."""
-        given = self.fill.value if self.fill else 0 if is_integer(dtype) else None
-        fill = arrays.fill_value(caller, given, dtype)
-        if is_time(dtype):
-            return fill.view(INT64), np.float64(0)
-        if is_integer(dtype):
-            return fill.astype(UINT64 if dtype == UINT64 else INT64), np.float64(0)
-        return np.float64(complex(fill).real), np.float64(complex(fill).imag)
+    def _within_groups(self, call: Call, trip: Trip, declared: DType, working: DType) -> Step:
+        given = self.fill.value if self.fill else 0 if is_integer(declared) else None
+        fill, over = arrays.fill_value(call.caller, given, declared), self
+        if is_indexed := call.spec.reducer.indexed:
+            over, declared, working = dataclasses.replace(self, fill=None), FLOAT64, FLOAT64
+        plan = functools.partial(over.plan, call, declared=declared, working=working)
+        return within_groups(trip, self.reach, plan, fill, is_indexed)
+
+
+def fill_of(caller: str, fill: Any) -> Number | None:
+    """NaN is the default."""
+    value = math.nan if fill is None else arrays.scalar(caller, "fill", fill)
+    return None if isinstance(value, float) and value != value else Number.of(value)

@@ -17,6 +17,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from ..compiler.numba_internals import is_jitable, is_overloaded
+from .probing import order_matters
 
 Piece = Callable[..., Any]
 
@@ -34,6 +35,7 @@ class Definition:
     init: tuple[Any, ...]
     pieces: Mapping[str, Piece]  # ``step``, ``combine`` and ``finalize``, or a ``term``
     token: str = dataclasses.field(default_factory=lambda: secrets.token_hex(12))
+    ordered: bool = False  # ``combine`` has the earlier side on its left
 
     def __post_init__(self) -> None:
         _LIVING[self.token] = self
@@ -42,7 +44,7 @@ class Definition:
     def _pickled(self) -> bytes:
         import cloudpickle
 
-        return cloudpickle.dumps((self.name, self.arrays, self.init, self.pieces))
+        return cloudpickle.dumps((self.name, self.arrays, self.init, self.pieces, self.ordered))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return revived, (self.token, self._pickled)
@@ -59,9 +61,11 @@ _LIVING: weakref.WeakValueDictionary[str, Definition] = weakref.WeakValueDiction
 def revived(token: str, pickled: bytes) -> Definition:
     if (known := _LIVING.get(token)) is not None:
         return known
-    name, arrays, init, pieces = pickle.loads(pickled)
-    # An older pickle holds the modules themselves.
-    return Definition(name, arrays, init, {r: frozen(one) for r, one in pieces.items()}, token)
+    name, arrays, init, given, *said = pickle.loads(pickled)
+    # An older pickle holds the modules themselves, and does not say whether order matters.
+    pieces = {role: frozen(piece) for role, piece in given.items()}
+    ordered = said[0] if said else "step" in pieces and order_matters(arrays, init, pieces)
+    return Definition(name, arrays, init, pieces, token, ordered)
 
 
 class Snapshot(types.ModuleType):

@@ -30,7 +30,7 @@ def widened(dtype: DType) -> DType:
 
 class Compiled(NamedTuple):
     scalars: dict[str, Scalar]  # by piece; they pass a bool as a byte
-    result: DType  # of ``finalize``, or of the ``term``
+    results: list[DType]  # of ``finalize``, or of the ``term``
     is_guarded: bool  # a piece loops or reads memory, and so must never be given noise
     is_heavy: bool
 
@@ -40,15 +40,21 @@ class Typed(NamedTuple):
 
     definition: Definition
     elements: tuple[DType, ...]
+    part: int = 0  # of the tuple, if ``finalize`` returns one
 
     @property
     def name(self) -> str:
-        return "_".join(["user", self.definition.token, *(d.name for d in self.elements)])
+        words = "user", self.definition.token, *(d.name for d in self.elements), str(self.part)
+        return "_".join(words)
 
     @property
     def compiled(self) -> Compiled:
         with compiler_lock:
-            return _compiled(self)
+            return _compiled(self._replace(part=0))
+
+    @property
+    def result(self) -> DType:
+        return self.compiled.results[self.part]
 
 
 def stored_type(dtype: DType) -> DType:
@@ -59,30 +65,50 @@ def field_types(definition: Definition) -> list[DType]:
     return [np.asarray(value).dtype for value in definition.init]
 
 
+def _accumulator_type(definition: Definition) -> Any:
+    fields = list(map(numba.from_dtype, field_types(definition)))
+    return types.BaseTuple.from_types(fields, type(definition.init))
+
+
+@functools.cache
+def _finalize(definition: Definition) -> tuple[_Piece, Any]:
+    """It is the same for any elements."""
+    piece = _Piece(definition, "finalize")
+    return piece, piece.compile([_accumulator_type(definition)])
+
+
+def parts_of(definition: Definition) -> int:
+    """How many results it has."""
+    if "finalize" not in definition.pieces:
+        return 1
+    with compiler_lock:
+        piece, signature = _finalize(definition)
+    return len(piece.number_types(signature.return_type))
+
+
 @functools.cache
 def _compiled(typed: Typed) -> Compiled:
     definition, elements = typed.definition, list(map(numba.from_dtype, typed.elements))
-    fields = list(map(numba.from_dtype, field_types(definition)))
-    accumulator = types.BaseTuple.from_types(fields, type(definition.init))
+    accumulator = _accumulator_type(definition)
     arguments = {
         "term": elements,
         "step": [accumulator, *elements],
         "combine": [accumulator, accumulator],
-        "finalize": [accumulator],
     }
     scalars, bodies = {}, []
     for role in definition.pieces:
-        piece = _Piece(definition, role)
-        signature = piece.compile(arguments[role])
+        if role == "finalize":
+            piece, signature = _finalize(definition)
+        else:
+            signature = (piece := _Piece(definition, role)).compile(arguments[role])
         if role in ("step", "combine"):
             outputs = piece.accumulator_types(signature.return_type)
         else:
-            result = piece.number_type(signature.return_type)
-            outputs = [result]
+            outputs = results = piece.number_types(signature.return_type)
         scalars[role], body = piece.scalar(f"{typed.name}_{role}", signature, outputs)
         bodies.append(body)
     is_heavy = bodies[0].instructions > _HEAVY or not bodies[0].is_pure
-    return Compiled(scalars, result, not all(body.is_pure for body in bodies), is_heavy)
+    return Compiled(scalars, results, not all(body.is_pure for body in bodies), is_heavy)
 
 
 def _dispatcher(function: Piece) -> Any:
@@ -158,10 +184,14 @@ class _Piece:
         line = located.line if located and located.filename == file else mention and int(mention[1])
         return reason[:300], line
 
-    def number_type(self, kind: Any) -> DType:
-        if (dtype := _dtype(kind)) is None:
-            raise self.error(f"must return one real number, but returns {kind}")
-        return dtype
+    def number_types(self, kind: Any) -> list[DType]:
+        can_be_several = self.role == "finalize"
+        is_several = can_be_several and isinstance(kind, types.BaseTuple) and len(kind) > 1
+        dtypes = list(map(_dtype, kind if is_several else [kind]))
+        if any(dtype is None for dtype in dtypes):
+            wanted = "one real number" + ", or a tuple of two or more" * can_be_several
+            raise self.error(f"must return {wanted}, but returns {kind}")
+        return dtypes  # type: ignore[return-value]
 
     def accumulator_types(self, kind: Any) -> list[DType]:
         """Those of ``init``. A field may widen as it would in Python, but may lose nothing."""

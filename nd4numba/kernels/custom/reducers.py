@@ -62,8 +62,8 @@ class Stepped(_Custom):
     def finalize(self, accumulator: Fields) -> Value:
         has_any = accumulator.elements > 0
         fields = chosen(has_any, accumulator.replace(elements=None), self.start())
-        (result,) = self.piece("finalize", _own(fields), has_any.like(True))
-        return result != 0 if self.formula.compiled.result == BOOL else result
+        result = self.piece("finalize", _own(fields), has_any.like(True))[self.formula.part]
+        return result != 0 if self.formula.result == BOOL else result
 
 
 class SumOfFloats(_Custom, Total):
@@ -80,11 +80,19 @@ class SumOfIntegers(_Custom, IntegerSum):
         return self.user_term(row).to(I64)
 
     def finalize(self, accumulator: Fields) -> Value:
-        return accumulator.sum.view(U64 if self.formula.compiled.result.kind == "u" else I64)
+        return accumulator.sum.view(U64 if self.formula.result.kind == "u" else I64)
 
 
 class HeavyStepped(Stepped):
     compute_bound = True
+
+
+class Ordered(Stepped):
+    commutes = False
+
+
+class HeavyOrdered(HeavyStepped):
+    commutes = False
 
 
 class HeavySumOfFloats(SumOfFloats):
@@ -93,8 +101,10 @@ class HeavySumOfFloats(SumOfFloats):
 
 def reducer_of(typed: Typed) -> type[Reducer]:
     compiled = typed.compiled
+    if typed.definition.ordered:
+        return HeavyOrdered if compiled.is_heavy else Ordered
     if "step" in compiled.scalars:
         return HeavyStepped if compiled.is_heavy else Stepped
-    if compiled.result.kind != "f":
+    if typed.result.kind != "f":
         return SumOfIntegers
     return HeavySumOfFloats if compiled.is_heavy else SumOfFloats

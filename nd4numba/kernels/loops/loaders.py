@@ -22,8 +22,8 @@ from ..records import (
 )
 from ..reducer import Body, Row, Rows, Specialization
 from ..simd.control import Record, Variable, loop, when
-from ..simd.formats import bits_type, decode, read_elements, write_elements
-from ..simd.maths import count_to_float, multiply_add
+from ..simd.formats import bits_type, decode, encode, read_elements, write_elements
+from ..simd.maths import count_to_float, multiply_add, small_to_float
 from ..simd.vector import (
     BOOL,
     F64,
@@ -39,6 +39,7 @@ from ..simd.vector import (
     load,
     shuffle,
     smaller,
+    store,
     where,
     widths,
 )
@@ -133,10 +134,21 @@ class Block:
         first = self.places[INDEX].data + entry * self.strides[INDEX].batch
         return load(self.plan.lane_indices + lane * 8, I64, widths[-1]) + first
 
+    def position(self, entry: Value, row: Value, lane: Value) -> Value:
+        """The same for any row, as a reducer takes it."""
+        return small_to_float(self.index(entry, lane) + row * self.strides[INDEX].reduce)
+
     def write(self, entry: Value, row: Value | int, lane: Value, value: Value) -> None:
         dtype = self.specialization.output
         assert dtype is not None
         write_elements(self.address(OUTPUT, entry, row, lane), value.splat(), dtype)
+
+    def write_one(self, entry: Value, row: Value, value: Value) -> None:
+        """Its first lane alone."""
+        dtype = self.specialization.output
+        assert dtype is not None
+        bits = shuffle(encode(value.splat(), dtype), None, [0])
+        store(self.address(OUTPUT, entry, row, 0), bits)
 
 
 class Loader(Rows):
@@ -416,23 +428,3 @@ class Gathered(Streams):
 
     def _prefetch(self, number: Value) -> None:
         """Fetching some of the lines and not others would put the hardware off its stride."""
-
-
-class OneRow(Rows):
-    def __init__(
-        self, specialization: Specialization, row: Row, index: Value | None = None
-    ) -> None:
-        super().__init__(specialization)
-        self.row, self._index = row, index
-
-    def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
-        body(self.row)
-
-    def first(self) -> Value:
-        return self.row.x
-
-    def extent(self) -> Value:
-        return self.row.valid.to(F64)
-
-    def index(self, number: Value) -> Value:
-        return number.to(F64) if self._index is None else self._index

@@ -4,14 +4,14 @@ Every kernel has ``process(plan, cursor, accumulators, params, flags, result)``,
 block. A reduction has one for each loader, compiled when first needed, and also
 ``combine(a, b, capacity, to, left, right, count, paired, params)`` and
 ``finalize(accumulators, capacity, count, params, result)``. Only order statistics use the first's
-``result``, as their scratch, and the second's ``params``.
+``result``, as their scratch.
 """
 
 from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from llvmlite import ir
 
 from ..compiler import llvm
 from ..records import FIRST_BLOCK, LANES, LAST_BLOCK, STREAMS
-from ..reducer import ElementwiseOp, Mode, Reducer, Row, Rows, Specialization, blank_row
+from ..reducer import ElementwiseOp, Mode, OneRow, Reducer, Row, Rows, Specialization, blank_row
 from ..simd.control import Fields, Variable, Variables, chosen, function, loop, when
 from ..simd.formats import read_elements, write_elements
 from ..simd.vector import (
@@ -39,17 +39,20 @@ from ..simd.vector import (
     where,
     widths,
 )
+from .counting import Counted, Filler
 from .loaders import (
     Block,
     Contiguous,
     Gathered,
     Loader,
-    OneRow,
     Streams,
     TransposedFours,
     TransposedPairs,
 )
 
+# They follow the reducer's own. An index is shown as its distance from the ``origin``, which is the
+# last index if the scan runs back.
+SCAN_PARAMS = ("exclusive", "origin", *Filler.PARAMS)
 _TRANSPOSED_BYTES = 24  # a larger accumulator leaves too few registers to transpose in
 
 
@@ -116,8 +119,18 @@ def code_for(specialization: Specialization, part: str, write: llvm.Writer) -> l
 
 
 def arithmetic_of(specialization: Specialization, params: Value) -> Any:
+    return with_loop_params(specialization, params, ())[0]
+
+
+def with_loop_params(
+    specialization: Specialization, params: Value, names: Sequence[str]
+) -> tuple[Any, Fields]:
+    """The op's arithmetic; and the parameters that follow its own, which have these ``names``."""
     values = [read_elements(params + 8 * i, kind) for i, kind in enumerate(specialization.params)]
-    return specialization.arithmetic(specialization, values)
+    own = len(values) - len(names)
+    arithmetic: Any = specialization.arithmetic(specialization, values[:own])
+    counted = Counted(arithmetic) if specialization.counted else arithmetic
+    return counted, Fields(**dict(zip(names, values[own:], strict=True)))
 
 
 def init_row(reducer: Reducer, row: Row, index: Value | None = None) -> Fields:
@@ -168,7 +181,8 @@ def write_kernel(
 ) -> tuple[dict[str, str], str | None]:
     """All but a reduction's ``process``. Returns the dtypes of the accumulator and the result."""
     with function(module, "process", 6) as (plan, cursor, address, params, flags, _):
-        block, op = Block(specialization, plan, cursor), arithmetic_of(specialization, params)
+        block, is_scan = Block(specialization, plan, cursor), specialization.mode is Mode.SCAN
+        op, options = with_loop_params(specialization, params, SCAN_PARAMS if is_scan else ())
         if specialization.mode is Mode.ELEMENTWISE:
             _elementwise(op, block)
             return {}, None
@@ -178,13 +192,13 @@ def write_kernel(
         identity = init_row(op, blank_row(specialization, valid=False))
         fields = {name: value.dtype for name, value in vars(identity).items()}
         names = {name: dtype.name for name, dtype in fields.items()}
-        if specialization.mode is Mode.SCAN:
+        if is_scan:
             accumulators = Accumulators(address, block.plan.capacity, fields)
-            _scan(op, block, accumulators, identity, flags & FIRST_BLOCK != 0)
+            _scan(Scanner(op, options), block, accumulators, flags & FIRST_BLOCK != 0)
             return names, None
-    with function(module, "combine", 9) as (a, b, capacity, *places, _):
+    with function(module, "combine", 9) as (a, b, capacity, *places, params):
         sides = Accumulators(a, capacity, fields), Accumulators(b, capacity, fields)
-        _combine(specialization.arithmetic(specialization, ()), *sides, *places)
+        _combine(arithmetic_of(specialization, params), *sides, *places)
     with function(module, "finalize", 5) as (address, capacity, count, params, target):
         op = arithmetic_of(specialization, params)
         for lane in loop(0, count, LANES):
@@ -247,10 +261,30 @@ def _combine(reducer: Any, first: Accumulators, second: Accumulators, *places: V
         first.store(to + lane, reducer.combine(a.get(), b.get()))
 
 
-def _scan(
-    reducer: Reducer, block: Block, accumulators: Accumulators, identity: Fields, fresh: Value
-) -> None:
-    exclusive, depth = reducer.params[-1] != 0, block.plan.depth
+class Scanner:
+    """One step of a scan, for whichever loop finds its rows and keeps its accumulators."""
+
+    def __init__(self, reducer: Reducer, options: Fields) -> None:
+        self.reducer, self.filler = reducer, Filler(reducer, options)
+        self.exclusive = options.exclusive != 0
+
+    def identity(self) -> Fields:
+        return init_row(self.reducer, blank_row(self.reducer.specialization, valid=False))
+
+    def step(self, before: Fields, row: Row, index: Value | None) -> tuple[Fields, Value]:
+        """The accumulator after the row, and what to write in its place."""
+        reducer = self.reducer
+        new = reducer.single(OneRow(reducer.specialization, row, index)).map(Value.splat)
+        after = reducer.combine(before, new)
+        unused = {name: before[name] for name in reducer.right_fields if name in vars(after)}
+        after, seen = after.replace(**unused), Variables(before)
+        with when(~self.exclusive):
+            seen.set(after)
+        return after, self.filler.shown(seen.get(), row)
+
+
+def _scan(scanner: Scanner, block: Block, accumulators: Accumulators, fresh: Value) -> None:
+    depth, identity = block.plan.depth, scanner.identity()
     for entry in loop(0, block.batch):
         for first in loop(0, block.reduce, depth):
             # Shared lanes get wrong results from the tail vector, which its neighbour replaces.
@@ -262,11 +296,10 @@ def _scan(
                 upcoming = block.upcoming(entry, first, lane)
                 for row in loop(first, smaller(first + depth, block.reduce)):
                     block.prefetch(upcoming, row - first)
-                    element, shown = block.read(entry, row, lane), Variables(running.get())
-                    running.set(reducer.combine(running.get(), init_row(reducer, element)))
-                    with when(~exclusive):
-                        shown.set(running.get())
-                    block.write(entry, row, lane, reducer.finalize(shown.get()))
+                    index = block.position(entry, row, lane) if scanner.reducer.indexed else None
+                    after, shown = scanner.step(running.get(), block.read(entry, row, lane), index)
+                    running.set(after)
+                    block.write(entry, row, lane, shown)
                 accumulators.store(at, running.get(), shared)
 
 

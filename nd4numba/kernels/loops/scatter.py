@@ -5,7 +5,7 @@ one in each lane, which the reducer takes as it takes any rows. Each lane's accu
 combined into its group's. If the labels come in runs, a run is a buffer as it stands. Otherwise
 each group has a buffer of its own that fills up in its accumulator's memory.
 
-A light reducer is quicker still if it takes the elements one by one. In either
+A light reducer is quicker still if it takes the elements one by one, and a scan must. In each
 kernel a plan that is ``spaced`` has too many groups for the cache, and prefetches for them.
 """
 
@@ -14,12 +14,13 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 from llvmlite import ir
 
 from ..records import FIRST_BLOCK, INDEX, LABELS, LANES, LAST_BLOCK, MASK, WEIGHTS
-from ..reducer import Reducer, Row, Rows, Specialization, blank_row
+from ..reducer import Mode, OneRow, Reducer, Row, Rows, Specialization, blank_row
 from ..simd.control import (
     Fields,
     Variable,
@@ -53,23 +54,40 @@ from ..simd.vector import (
     store,
     where,
 )
-from .loaders import Block, OneRow
-from .microkernels import Accumulators, Kernel, arithmetic_of, code_for, init_row
+from .loaders import Block
+from .microkernels import (
+    SCAN_PARAMS,
+    Accumulators,
+    Kernel,
+    Scanner,
+    arithmetic_of,
+    code_for,
+    init_row,
+    with_loop_params,
+)
 
 MOST_PACKED = 32  # elements in a buffer
 _AHEAD = 12  # elements, at which the accumulators of many groups are prefetched
 
 
 def address(made: Kernel, labels: DType, packs: bool) -> int:
-    write = functools.partial(write_scatter if packs else write_one_by_one, made, labels)
+    one_by_one = write_scan if made.specialization.mode is Mode.SCAN else write_one_by_one
+    write = functools.partial(write_scatter if packs else one_by_one, made, labels)
     part = f" by {labels} labels" + " in buffers" * packs
     return code_for(made.specialization, part, write).addresses["process"]
+
+
+def _keeps_masked(specialization: Specialization) -> bool:
+    """Whether an element that does not count must still reach its group."""
+    sees_gaps = getattr(specialization.arithmetic, "sees_gaps", False)
+    return specialization.masked and (sees_gaps or specialization.mode is Mode.SCAN)
 
 
 def packed_types(specialization: Specialization) -> dict[int, DType]:
     """What a buffer holds of each element, by slot."""
     dtypes = dict(enumerate(specialization.inputs))
     dtypes |= {WEIGHTS: F64} if specialization.weighted else {}
+    dtypes |= {MASK: U8} if _keeps_masked(specialization) else {}
     return dtypes | ({INDEX: I64} if specialization.arithmetic.indexed else {})
 
 
@@ -159,7 +177,8 @@ class _GroupBuffers(Rows):
                 for slot, dtype in self.bundle.dtypes.items()
             }
             inputs = [vectors[slot] for slot in range(len(self.specialization.inputs))]
-            body(Row(inputs, vectors.get(WEIGHTS), row.to(I32) < self.sizes, row))
+            valid = vectors[MASK] != 0 if MASK in vectors else constant(True, BOOL, LANES)
+            body(Row(inputs, vectors.get(WEIGHTS), valid, row).padded(row.to(I32) < self.sizes))
 
     def first(self) -> Value:
         raise NotImplementedError("rows with gaps are sampled")
@@ -174,9 +193,11 @@ class _GroupBuffers(Rows):
 
 
 def _label(block: Block, starts: dict[int, Value], at: Value) -> Value:
-    """Of one element; negative if it is masked."""
+    """Of one element; negative if a mask takes it out of its group."""
     label = load(starts[LABELS] + at * block.dtypes[LABELS].itemsize, block.dtypes[LABELS]).to(I64)
-    return where(load(starts[MASK] + at, U8) != 0, label, -1) if MASK in starts else label
+    if MASK not in starts or _keeps_masked(block.specialization):
+        return label
+    return where(load(starts[MASK] + at, U8) != 0, label, -1)
 
 
 def _later_label(block: Block, starts: dict[int, Value], at: Value, steps: int) -> Value:
@@ -196,40 +217,82 @@ def is_light(made: Kernel) -> bool:
     return is_plain and is_real and len(made.fields) <= 4 and "shift" not in made.fields
 
 
+class _Element(NamedTuple):
+    """One element of a block, in every lane."""
+
+    entry: Value
+    at: Value
+    group: Value
+    row: Row
+    position: Value
+    accumulators: Accumulators  # of its slice's groups
+
+
+def _elements(
+    block: Block, made: Kernel, start: Value, flags: Value, identity: Fields
+) -> Iterator[_Element]:
+    """A complex vector has two lanes at least, and any other has one here."""
+    accumulators = Accumulators(start, block.plan.capacity, made.fields)
+    for lane in loop(0, where(flags & FIRST_BLOCK != 0, block.plan.capacity, 0), LANES):
+        accumulators.store(lane, identity)
+    with narrowed(2 if any(dtype.kind == "c" for dtype in made.specialization.inputs) else 1):
+        for entry in loop(0, block.batch):
+            starts = block.addresses(entry, 0, 0)
+            of_entry = accumulators.starting_at(entry * block.plan.width)
+            for at in loop(0, block.reduce):
+                with when(block.plan.spaced != 0):
+                    later = _later_label(block, starts, at, 2)
+                    for name in made.fields:
+                        prefetch(of_entry.address(name, later))
+                _read_ahead(block, starts, at)
+                values = {
+                    slot: read_elements(starts[slot] + at * dtype.itemsize, dtype, 1).splat()
+                    for slot, dtype in block.dtypes.items()
+                    if slot != MASK or _keeps_masked(made.specialization)
+                }
+                inputs = [values[slot] for slot in range(len(made.specialization.inputs))]
+                valid = values[MASK] != 0 if MASK in values else constant(True, BOOL).splat()
+                row = Row(inputs, values.get(WEIGHTS), valid, constant(0))
+                index = block.address(INDEX, entry, at, 0)
+                group = _label(block, starts, at)
+                yield _Element(entry, at, group, row, index.to(F64).splat(), of_entry)
+
+
 def write_one_by_one(made: Kernel, labels: DType, module: ir.Module) -> None:
     specialization = made.specialization._replace(masked=True)
     with function(module, "process", 6) as (plan, cursor, start, params, flags, _):
         block = Block(made.specialization, plan, cursor, labels)
         reducer = arithmetic_of(specialization, params)
-        accumulators = Accumulators(start, block.plan.capacity, made.fields)
         identity = init_row(reducer, blank_row(specialization, valid=False))
-        for lane in loop(0, where(flags & FIRST_BLOCK != 0, block.plan.capacity, 0), LANES):
-            accumulators.store(lane, identity)
-        with narrowed(1):
-            for entry in loop(0, block.batch):
-                starts = block.addresses(entry, 0, 0)
-                of_entry = accumulators.starting_at(entry * block.plan.width)
-                for at in loop(0, block.reduce):
-                    with when(block.plan.spaced != 0):
-                        later = _later_label(block, starts, at, 2)
-                        for name in made.fields:
-                            prefetch(of_entry.address(name, later))
-                    _read_ahead(block, starts, at)
-                    group = _label(block, starts, at)
-                    inputs = [
-                        read_elements(starts[slot] + at * dtype.itemsize, dtype, 1)
-                        for slot, dtype in enumerate(specialization.inputs)
-                    ]
-                    row = Row(inputs, None, constant(1, BOOL, 1), constant(0))
-                    with when(
-                        (group >= 0) & OneRow(specialization, row).unskipped(row)[0], likely=True
-                    ):
-                        index = block.places[INDEX].data + at * block.strides[INDEX].reduce
-                        rows = OneRow(
-                            specialization._replace(skipna=False), row, index.to(F64).splat()
-                        )
-                        new = reducer.init(rows).map(Value.splat)
-                        of_entry.store(group, reducer.combine(of_entry.load(group), new))
+        sees_gaps = getattr(specialization.arithmetic, "sees_gaps", False)
+        for _, _, group, row, index, groups in _elements(block, made, start, flags, identity):
+            is_wanted, seen = group >= 0, specialization
+            if not sees_gaps:
+                is_wanted = is_wanted & OneRow(specialization, row).unskipped(row)[0]
+                seen = specialization._replace(skipna=False)
+            with when(is_wanted, likely=True):
+                new = reducer.init(OneRow(seen, row, index)).map(Value.splat)
+                groups.store(group, reducer.combine(groups.load(group), new))
+
+
+def write_scan(made: Kernel, labels: DType, module: ir.Module) -> None:
+    """Each group's running result, left where its elements lie."""
+    specialization = made.specialization
+    with function(module, "process", 6) as (plan, cursor, start, params, flags, _):
+        block = Block(specialization, plan, cursor, labels)
+        scanner = Scanner(*with_loop_params(specialization, params, SCAN_PARAMS))
+        identity = scanner.identity()
+        for entry, at, group, row, index, groups in _elements(block, made, start, flags, identity):
+            with when(group >= 0, likely=True):
+                with narrowed(1):
+                    before = groups.load(group)
+                after, shown = scanner.step(before.map(Value.splat), row, index)
+                for name in [n for n in made.fields if n not in scanner.reducer.right_fields]:
+                    store(groups.address(name, group), after[name][0])
+                block.write_one(entry, at, shown)
+            with when(group < 0, likely=False):
+                own = scanner.reducer.outside(row)
+                block.write_one(entry, at, scanner.filler.fill() if own is None else own)
 
 
 def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
@@ -275,7 +338,7 @@ def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
 
             def element(slot: int, at: Value) -> Value:
                 if slot == INDEX:
-                    return (block.places[INDEX].data + at * block.strides[INDEX].reduce).view(U64)
+                    return block.address(INDEX, entry.get(), at, 0).view(U64)
                 return load(starts[slot] + at * dtypes[slot].itemsize, bits_type(dtypes[slot]))
 
             def has_room() -> Value:

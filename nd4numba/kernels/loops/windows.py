@@ -13,14 +13,15 @@ import numpy as np
 from llvmlite import ir
 
 from ..records import CURSOR
-from ..reducer import Reducer, Specialization, blank_row
-from ..simd.control import Fields, Record, Variable, Variables, function, loop, narrowed, when
-from ..simd.vector import F64, I32, Value, complex_of, constant, where
-from .loaders import Block, OneRow
-from .microkernels import Accumulators, Kernel, arithmetic_of, code_for
+from ..reducer import OneRow, Specialization, blank_row
+from ..simd.control import Record, Variable, Variables, function, loop, narrowed, when
+from ..simd.vector import F64, I32, Value, constant, where
+from .counting import Filler
+from .loaders import Block
+from .microkernels import Accumulators, Kernel, code_for, with_loop_params
 
 # They follow the reducer's own. ``kept`` is the window, or 0 if no row ever leaves it.
-PARAMS = ("window", "kept", "min_count", "rows", "first_index", "fill", "imaginary_fill")
+PARAMS = ("window", "kept", "rows", "first_index", *Filler.PARAMS)
 SPARE_SLOTS = 3  # of a bundle: its running start, an identity, and one for rows that are not kept
 
 
@@ -31,23 +32,15 @@ def window_kernel(specialization: Specialization, lanes: int) -> Kernel:
     return Kernel(specialization, addresses, {n: np.dtype(d) for n, d in fields.items()}, None, 1)
 
 
-def _joined(reducer: Reducer, a: Fields, b: Fields) -> Fields:
-    both = reducer.combine(a.replace(counted=None), b.replace(counted=None))
-    return both.replace(counted=a.counted + b.counted)
-
-
 def write_window(specialization: Specialization, lanes: int, module: ir.Module) -> dict[str, str]:
     """A bundle has 16 ``lanes``, or for a very long window just one."""
     with function(module, "process", 6) as (plan, cursor, bundles, params, _, _), narrowed(lanes):
-        block, reducer = Block(specialization, plan, cursor), arithmetic_of(specialization, params)
-        first_param = len(reducer.params) - len(PARAMS)
-        window, kept, min_count, rows, first_index, fill, imaginary = reducer.params[first_param:]
-        reducer.params = reducer.params[:first_param]
+        block = Block(specialization, plan, cursor)
+        reducer, options = with_loop_params(specialization, params, PARAMS)
+        window, kept, filler = options.window, options.kept, Filler(reducer, options)
         gapped = specialization._replace(masked=True)  # rows past the end do not count
-        blank = reducer.init(OneRow(gapped, blank_row(specialization, valid=False))).map(
-            Value.splat
-        )
-        identity = blank.replace(counted=constant(0, I32, lanes))
+        blank = OneRow(gapped, blank_row(specialization, valid=False))
+        identity = reducer.init(blank).map(Value.splat)
         fields = {name: value.dtype for name, value in vars(identity).items()}
         size = lanes * sum(dtype.itemsize for dtype in fields.values())
         top = Record(CURSOR, cursor).element("loops", block.plan.kept_loops).position
@@ -56,17 +49,7 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
         def slot(address: Value) -> Accumulators:
             return Accumulators(address, constant(lanes), fields)
 
-        def shown(accumulator: Fields) -> Value:
-            assert specialization.output is not None
-            value = reducer.finalize(accumulator.replace(counted=None)).splat()
-            if value.dtype.kind not in "fc":
-                value = value.to(fill.dtype)
-            is_complex = specialization.output.kind == "c"
-            value = value.to(np.dtype(complex)) if is_complex and value.dtype.kind != "c" else value
-            filler = complex_of(fill.splat(), imaginary.splat()) if is_complex else fill
-            return where(accumulator.counted >= min_count.to(I32), value, filler.to(value.dtype))
-
-        bundle = Variable(bundles)
+        bundle, commutes = Variable(bundles), specialization.arithmetic.commutes
         for lane, _ in block.vectors():
             ring, place = bundle + 2 * size, Variable(start)
             with when(top == 0):
@@ -76,35 +59,27 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
             upcoming = block.upcoming(zero, 0, lane)
             for row in loop(0, block.reduce):
                 block.prefetch(upcoming, row)
-                element = block.read(zero, row, lane)
-                element = element._replace(
-                    valid=element.valid & (row.to(I32).splat() < (rows - top).to(I32))
-                )
-                index = (
-                    (block.index(zero, lane) + first_index + row).to(F64)
-                    if reducer.indexed
-                    else None
-                )
+                is_inside = row.to(I32).splat() < (options.rows - top).to(I32)
+                element, index = block.read(zero, row, lane).padded(is_inside), None
+                if reducer.indexed:
+                    index = block.position(zero, row, lane) + options.first_index.to(F64)
                 new = reducer.single(OneRow(gapped, element, index)).map(Value.splat)
-                new = new.replace(
-                    counted=OneRow(specialization, element).unskipped(element).to(I32)
-                )
-                since.set(_joined(reducer, since.get(), new))
+                since.set(reducer.combine(since.get(), new))
                 is_last = place == window - 1
                 before = where(
                     is_last | (top + row < window), bundle + size, ring + (place + 1) * step
                 )
-                block.write(
-                    zero, row, lane, shown(_joined(reducer, slot(before).load(zero), since.get()))
-                )
+                whole = reducer.combine(slot(before).load(zero), since.get())
+                block.write(zero, row, lane, filler.shown(whole, element))
                 slot(ring + place * step).store(zero, new)
                 place.set(place + 1)
                 with when(is_last, likely=False):  # each slot becomes all from its row to the end
                     since.set(new)
                     for back in loop(2, kept):
                         own_slot = slot(ring + (kept - back) * size)
-                        # The long side goes first: a variance compensates that one's rounding.
-                        since.set(_joined(reducer, since.get(), own_slot.load(zero)))
+                        # If it may, the long side goes first: a variance compensates that one.
+                        sides = own_slot.load(zero), since.get()
+                        since.set(reducer.combine(*(sides[::-1] if commutes else sides)))
                         own_slot.store(zero, since.get())
                     since.set(identity)
                     place.set(0)

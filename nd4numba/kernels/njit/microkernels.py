@@ -143,12 +143,36 @@ def _reduce_run(routine: Routine, params: Value, run: Run, is_one_group: bool) -
     return _folded(routine, reducer, total.get())
 
 
+def _reduce_in_order(routine: Routine, params: Value, run: Run) -> Value:
+    """Each lane has a segment of the run. What those leave is then taken by all alike."""
+    reducer, lanes = arithmetic_of(routine.specialization, params), widths[-1]
+    each, total = run.length // lanes, Variables(_identity(reducer))
+    pairs = list(zip((*run.starts, run.first_index), (*run.strides, run.index_stride), strict=True))
+    rest = Variables(total.get())
+    for part in loop(0, 2):
+        start, apart = part * each * lanes, where(part == 0, each, 0)
+        count = where(part == 0, each, run.length - start)
+        total.set(rest.get())
+        rest.set(_identity(reducer))
+        for first in loop(0, count, reducer.depth):
+            *operands, index = (Steps(at + (start + first) * s, apart * s, s) for at, s in pairs)
+            rows = Strided(routine, operands, index, smaller(reducer.depth, count - first))
+            take_in(reducer, rows, rest.get, rest.set, first > 0)
+    joined = total.get()
+    for reach in (1, 2):  # the first lane ends with all four
+        later = functools.partial(shuffle, b=None, lanes=[n | reach for n in range(lanes)])
+        joined = reducer.combine(joined, joined.map(later))
+    result = reducer.finalize(reducer.combine(joined, rest.get()))
+    return shuffle(encode(result.splat(), routine.output), None, [0])
+
+
 class Tier(NamedTuple):
     """A way to reduce one run. Fewer lanes leave less to fold."""
 
     lanes: int
     is_one_group: bool
     is_dense: bool
+    in_order: bool = False
 
     def suits(self, routine: Routine, arguments: Sequence[Value]) -> Value:
         """Given that no tier before it does."""
@@ -164,12 +188,17 @@ class Tier(NamedTuple):
         strides = sizes if self.is_dense else [x_stride, y_stride][:count]
         run = Run([x, y][:count], strides, length, constant(0), constant(1), self.lanes > 2)
         with narrowed(self.lanes):
-            store(result, _reduce_run(routine, params, run, self.is_one_group))
+            if self.in_order:
+                store(result, _reduce_in_order(routine, params, run))
+            else:
+                store(result, _reduce_run(routine, params, run, self.is_one_group))
 
 
 def tiers(routine: Routine) -> list[Tier]:
     """In the order in which they are tried. A complex vector has two lanes at least."""
     fewest = 2 if any(dtype.kind == "c" for dtype in routine.specialization.inputs) else 1
+    if not routine.specialization.arithmetic.commutes:
+        return [Tier(NARROW, False, False, in_order=True)]
     short = [Tier(fewest, True, False), Tier(NARROW, True, True)]
     return [*short, Tier(LANES, False, True), Tier(NARROW, False, False)]
 

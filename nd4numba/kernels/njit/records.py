@@ -13,6 +13,9 @@ from ..records import LANES, MOST_LOOPS, record
 # What ``prepare`` can find wrong.
 BAD_AXIS, REPEATED_AXIS, BAD_SHAPES = range(1, 4)
 
+# What a reducer needs of ``prepare``, as flags: the elements' indices, and their C order.
+INDEXED, IN_ORDER = 1, 2
+
 _PLACES = ("x", "y", "out", "index")
 
 # One axis, or several that have been fused, with each operand's stride.
@@ -20,7 +23,7 @@ DIM = record("extent", "position", *_PLACES)
 
 LAYOUT = record(
     *_PLACES,  # of the current element; ``out`` is counted from the start of the result
-    "fault",
+    *("fault", "in_order"),
     *("slices", "length"),  # how many there are, and the elements in each
     *("kept_count", "reduced_count"),
     ("shape", np.int64, MOST_LOOPS),  # of the result
@@ -42,7 +45,7 @@ STAGE = record(("margin", np.int64, LANES), ("words", np.int64, STAGED))
 # What ``run_tiny`` needs: the arguments of ``prepare``, and then a ROUTINE or else the arguments of
 # ``order_slices``.
 TINY = record(
-    *("prepare", "axes", "axis_count", "indexed", "size", "inputs", "outputs", "params"),
+    *("prepare", "axes", "axis_count", "needs", "size", "inputs", "outputs", "params"),
     *("routine", "order_slices", "request", "finalize"),
 )
 SHAPED = record(("words", np.int64, 2 + 2 * MOST_LOOPS))  # an array, as ``prepare`` takes one
@@ -54,3 +57,7 @@ RUN_TINY = void(VIEWS, int64)
 PREPARE = void(from_dtype(LAYOUT), *[int64] * 7)
 REDUCE_SLICES = void(from_dtype(LAYOUT), from_dtype(ROUTINE), int64, int64)
 ORDER_SLICES = void(from_dtype(LAYOUT), *[int64] * 5)
+
+
+def needs_of(reducer: Any) -> int:
+    return (INDEXED if reducer.indexed else 0) | (0 if reducer.commutes else IN_ORDER)

@@ -16,6 +16,8 @@ from .records import (
     BAD_AXIS,
     BAD_SHAPES,
     DIM,
+    IN_ORDER,
+    INDEXED,
     LAYOUT,
     NARROW,
     REPEATED_AXIS,
@@ -32,7 +34,7 @@ _REQUEST_WORDS, _DIM_WORDS = REQUEST.itemsize // 8, DIM.itemsize // 8
 
 
 def prepare(
-    layout: Record, x: int, y: int, axes: int, count: int, keepdims: int, indexed: int, size: int
+    layout: Record, x: int, y: int, axes: int, count: int, keepdims: int, needs: int, size: int
 ) -> None:
     """Sort the axes into kept and reduced ones, and fuse them. A ``count`` of -1 reduces them all.
 
@@ -42,6 +44,7 @@ def prepare(
     xs, ys = pointer(x, np.int64), pointer(y, np.int64)
     rank = xs[1] if xs[1] > ys[1] else ys[1]
     layout.x, layout.y, layout.out, layout.index, layout.fault = xs[0], ys[0], 0, 0, 0
+    layout.in_order = needs & IN_ORDER
     is_reduced = -1 if count < 0 else 0  # a bit for each axis
     for number in range(count):
         axis = pointer(axes, np.int64)[number]
@@ -67,10 +70,12 @@ def prepare(
             place -= 1
             layout.shape[place] = 1 if reduces else extent
         if reduces:
-            reduced = _add(layout.reduced, reduced, extent, x_stride, y_stride, 0, length * indexed)
+            _set(layout.reduced[reduced], extent, x_stride, y_stride, 0, length * (needs & INDEXED))
+            reduced = _add(layout.reduced, reduced, not layout.in_order)
             length *= extent
         else:
-            kept = _add(layout.kept, kept, extent, x_stride, y_stride, slices * size, 0)
+            _set(layout.kept[kept], extent, x_stride, y_stride, slices * size, 0)
+            kept = _add(layout.kept, kept, True)
             slices *= extent
     layout.slices, layout.length = slices, length
     layout.kept_count = _fuse(layout.kept, kept, slices)
@@ -104,13 +109,12 @@ def _set(dim: Record, extent: int, x: int, y: int, out: int, index: int) -> None
 
 
 @helper
-def _add(dims: Any, count: int, extent: int, x: int, y: int, out: int, index: int) -> int:
-    """Put an axis in its place among the others, and return their new number."""
-    if extent == 1:
+def _add(dims: Any, count: int, sorts: bool) -> int:
+    """Take in the axis that follows the ``count`` others, and return their new number."""
+    if dims[count].extent == 1:
         return count
-    _set(dims[count], extent, x, y, out, index)
     place = count
-    while place and _distance(dims[place]) < _distance(dims[place - 1]):
+    while sorts and place and _distance(dims[place]) < _distance(dims[place - 1]):
         _swap(dims, place, place - 1)
         place -= 1
     return count + 1
@@ -171,11 +175,13 @@ def reduce_slices(layout: Record, routine: Record, params: int, out: int) -> Non
     if not layout.slices:
         return
     room, kept, run = local(ROOM), layout.kept[0], layout.reduced[0]
-    _lead_with_a_long_axis(layout.reduced, layout.reduced_count)
+    if not layout.in_order:
+        _lead_with_a_long_axis(layout.reduced, layout.reduced_count)
     is_short = layout.length < _WORTH_FOLDING or run.extent < LANES
     if is_short or kept.extent < NARROW:
         _lead_with_a_long_axis(layout.kept, layout.kept_count)
-    if kept.extent > 1 and (is_short or _distance(kept) < _distance(run)):
+    are_near = is_short or _distance(kept) < _distance(run)
+    if (kept.extent > 1 and are_near) or (layout.in_order and layout.reduced_count > 1):
         while True:
             _side_by_side(layout, routine, room, params, out)
             if not _advance(layout, layout.kept, 1, layout.kept_count):
@@ -225,7 +231,7 @@ def run_tiny(views: Any, place: int) -> None:
     """A call from Python, by the ``TINY`` at ``place``. ``views`` has its inputs and outputs."""
     job, layout, room = record_at(place, TINY), local(LAYOUT), local(ROOM)
     x, y = _shaped(views, 0, local(SHAPED)), _shaped(views, job.inputs - 1, local(SHAPED))
-    call(job.prepare, layout, x, y, job.axes, job.axis_count, False, job.indexed, job.size)
+    call(job.prepare, layout, x, y, job.axes, job.axis_count, False, job.needs, job.size)
     first = layout_of(views, job.inputs)[0]
     if not job.routine:
         second = layout_of(views, job.inputs + job.outputs // 2)[0]

@@ -83,7 +83,7 @@ def _patterns(
     work: Work, kept: list[Dim], reduced: list[Dim], unit: Dim
 ) -> Iterator[AccessPattern]:
     is_broken = work.ragged and work.ragged.is_broken and kept[0].extent >= LANES
-    if work.in_c_order or is_broken:
+    if work.keeps_order or is_broken:
         yield from (AccessPattern(reduced[0], inner) for inner in _candidates(kept))
         return
     for reduce in _candidates(reduced):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,22 +11,26 @@ from numpy.lib.stride_tricks import as_strided
 
 from nd4numba.shape import Shape, broadcast_strides
 
+from ..conditions import Test
 from ..loops.copying import Copy
 from ..loops.microkernels import kernel
-from ..records import AFTER_BLOCK, AFTER_TILE, MASK, OUTPUT, WEIGHTS
+from ..records import AFTER_BLOCK, AFTER_TILE, LABELS, MASK, OUTPUT, WEIGHTS
 from ..reducer import Arithmetic, Mode, Specialization
+from ..reductions.counts import Some, SomeExtreme
+from ..reductions.scaled import Scaled
 from ..runtime import memo
 from ..runtime.launch import Array
 from ..simd.formats import kernel_type
-from ..simd.vector import BOOL, F64, DType
+from ..simd.vector import BOOL, F64, I32, I64, DType
 from .job import Job
-from .work import Operand, Work
+from .work import Numbering, Operand, Work
 
 # Planned work. It takes arrays that are laid out as its trip's were, and whatever else its values
 # depend on, such as labels. It returns a fault, if it can have one.
 Step: TypeAlias = Callable[[tuple[Array, ...], Any], Any]
 
 _MOST_VARIANTS = 16
+_FEW = 4096  # elements, that are checked sooner than a job could be found for them
 
 
 class Inputs(NamedTuple):
@@ -36,29 +41,40 @@ class Inputs(NamedTuple):
     weights: Array | None = None
     where: Array | None = None  # True where an element counts
     masks: tuple[Array, ...] = ()  # True where it does not
+    labels: Array | None = None  # of each element's group; negative if it is in none
+    numbering: Numbering | None = None
 
     @property
     def masked(self) -> bool:
         return self.where is not None or bool(self.masks)
 
+    @property
+    def labels_place(self) -> int:
+        """Where the labels stand among the :meth:`arrays`, or would."""
+        return len(self.data) + (self.weights is not None) + (self.where is not None)
+
     def arrays(self) -> tuple[Array, ...]:
-        options = (array for array in (self.weights, self.where) if array is not None)
+        options = (one for one in (self.weights, self.where, self.labels) if one is not None)
         return (*self.data, *options, *self.masks)
 
     def replaced(self, arrays: Iterator[Array]) -> Inputs:
         """With others in the places of its :meth:`arrays`."""
         data = tuple([next(arrays) for _ in self.data])
-        weights, where = (None if one is None else next(arrays) for one in self[2:4])
-        return Inputs(self.shape, data, weights, where, tuple([next(arrays) for _ in self.masks]))
+        options = self.weights, self.where, self.labels
+        weights, where, labels = (None if one is None else next(arrays) for one in options)
+        masks = tuple([next(arrays) for _ in self.masks])
+        return Inputs(self.shape, data, weights, where, masks, labels, self.numbering)
 
     def viewed(self, view: Callable[[Array], Array]) -> Inputs:
-        """The same inputs, each seen through one change of view."""
+        """The same inputs, each seen through one change of view, and numbered afresh."""
 
         def see(array: Any) -> Any:
             return None if array is None else view(np.broadcast_to(array, self.shape))
 
         data, masks = tuple(map(see, self.data)), tuple(map(see, self.masks))
-        return Inputs(data[0].shape, data, see(self.weights), see(self.where), masks)
+        return Inputs(
+            data[0].shape, data, see(self.weights), see(self.where), masks, see(self.labels)
+        )
 
     def operands(self, seen: Sequence[DType]) -> list[Operand]:
         """One for each of :meth:`arrays`. The data is read in the dtypes ``seen``."""
@@ -68,8 +84,11 @@ class Inputs(NamedTuple):
         if self.where is not None:
             copy = Copy.CAST if self.masks else None  # the masks are combined in its buffer
             operands.append(streamed(self.where, self.shape, MASK, BOOL, copy))
+        if self.labels is not None:
+            is_wide = self.labels.itemsize == 8 or self.labels.dtype.kind == "u"
+            operands.append(streamed(self.labels, self.shape, LABELS, I64 if is_wide else I32))
         for mask in self.masks:
-            copy = Copy.HIDE if operands[-1].slot == MASK else Copy.INVERT
+            copy = Copy.HIDE if any(one.slot == MASK for one in operands) else Copy.INVERT
             operands.append(streamed(mask, self.shape, MASK, BOOL, copy))
         return operands
 
@@ -225,9 +244,9 @@ def job_for(
     specializations = tuple(op.specialization for op in ops)
     operands = (*inputs.operands(specializations[0].inputs), *others)
     cost = 1 << max(op.cost for op in ops).bit_length() - 1
-    key = (Job, inputs.shape, axes, specializations, operands, cost, any_length)
-    if not (job := memo.recall(key)):
-        work = Work(inputs.shape, axes, list(map(kernel, specializations)), *key[4:])
+    rest = operands, cost, any_length, None, inputs.numbering
+    if not (job := memo.recall(key := (Job, inputs.shape, axes, specializations, *rest))):
+        work = Work(inputs.shape, axes, list(map(kernel, specializations)), *rest)
         job = memo.remember(key, _for_all_pairs(work) or Job.of(work))
     return job
 
@@ -240,21 +259,18 @@ def _for_all_pairs(work: Work) -> Job | None:
     return pairs.job_for(work)
 
 
-def reducers(trip: Trip) -> Step:
-    """For the trip's ops, over its axes. The results must not overlap the inputs."""
+def reducers_job(trip: Trip) -> Job:
     inputs, axes = trip.inputs, trip.axes
     results = [per_slice(out, inputs.shape, axes, **role) for out, role in trip.result_roles()]
-    return launching(job_for(trip.ops, inputs, axes, results, trip.any_length), trip.ops)
+    return job_for(trip.ops, inputs, axes, results, trip.any_length)
 
 
-def streaming_job(
-    op: Bound,
-    inputs: Inputs,
-    axes: Shape,
-    out: Array,
-    carry: Sequence[Operand] = (),
-    any_length: bool = False,
-) -> Job:
+def reducers(trip: Trip) -> Step:
+    """For the trip's ops, over its axes. The results must not overlap the inputs."""
+    return launching(reducers_job(trip), trip.ops)
+
+
+def written(op: Bound, inputs: Inputs, out: Array) -> Operand:
     """For an op that writes an element for each one read. ``out`` may be one of the inputs
     exactly, but must not overlap them otherwise."""
     assert op.specialization.output is not None and out.shape == inputs.shape
@@ -262,7 +278,11 @@ def streaming_job(
     in_place = any(np.may_share_memory(out, array) for array in inputs.arrays())
     copy = Copy.CAST if in_place else None
     output = streamed(out, out.shape, OUTPUT, op.specialization.output, copy)
-    return job_for([op], inputs, axes, [output._replace(stage=AFTER_BLOCK), *carry], any_length)
+    return output._replace(stage=AFTER_BLOCK)
+
+
+def elementwise_job(op: Bound, inputs: Inputs, out: Array, any_length: bool = False) -> Job:
+    return job_for([op], inputs, (), [written(op, inputs, out)], any_length)
 
 
 def whole(op: Bound, inputs: Inputs, dtype: DType = BOOL) -> Callable[..., Any]:
@@ -281,7 +301,33 @@ def whole(op: Bound, inputs: Inputs, dtype: DType = BOOL) -> Callable[..., Any]:
     return memo.remember(key, find)
 
 
+def any_negative(inputs: Inputs, skipna: bool = False) -> bool:
+    """In the first of the inputs."""
+    if math.prod(inputs.shape) <= _FEW and len(inputs.arrays()) == 1:
+        return bool(np.count_nonzero(inputs.data[0] < 0))
+    dtypes = [array.dtype.newbyteorder("=") for array in inputs.data]
+    params, flags = [dtypes[0].type(0), np.float64(0)], {"masked": inputs.masked, "skipna": skipna}
+    return whole(bind(Some, dtypes, params, formula=Test.lessThan, **flags), inputs)(
+        *inputs.arrays()
+    )
+
+
+def moderation(op: Bound, inputs: Inputs) -> Callable[[Sequence[Array]], bool] | None:
+    """For an op that scales its operands: a function from a step's arrays to whether none needs it.
+
+    Where elements come one by one, a gap or a zero has a scale of its own, and scales that differ
+    make ``combine`` slow. So it pays to look first.
+    """
+    reducer = op.specialization.arithmetic(op.specialization, ())
+    is_scaled = isinstance(reducer, Scaled) and reducer.scaled_operands()
+    if not (is_scaled and F64 in op.specialization.inputs):
+        return None
+    extreme, floats = bind(SomeExtreme, [F64]), enumerate(inputs.data[:2])
+    looks = [(n, whole(extreme, Inputs(x.shape, (x,)))) for n, x in floats if x.dtype.kind == "f"]
+    return lambda arrays: not any(look(arrays[number]) for number, look in looks)
+
+
 def transform(op: Bound, data: Sequence[Array], out: Array) -> None:
     """Run an element-wise op."""
     if out.size:
-        streaming_job(op, Inputs(out.shape, tuple(data)), (), out).run(pack([op]), (*data, out))
+        elementwise_job(op, Inputs(out.shape, tuple(data)), out).run(pack([op]), (*data, out))

@@ -8,34 +8,35 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from nd4numba.shape import Dim, Shape, ceil_div, reduced_shape, slice_length
 
 from ..conditions import Test
 from ..loops import scatter
-from ..loops.copying import Copy
 from ..loops.microkernels import Kernel
 from ..loops.microkernels import kernel as kernel_for
 from ..records import BATCH, INNER, LABELS, LANES, REDUCE
-from ..reducer import Specialization
+from ..reducer import Mode, Specialization
 from ..reductions import counts
 from ..runtime import memo, threads
 from ..runtime.launch import Array
-from ..simd.vector import I32, I64, U8, DType
+from ..simd.vector import I64, U8, DType
 from . import engine, schedule
 from .access import AccessPattern
-from .engine import Inputs, Step, Trip, group_result
+from .engine import Bound, Inputs, Step, Trip, group_result
 from .grouping import FEW, WORTH_GATHERING, Grouping
 from .job import Job, promised_bytes
 from .order_plan import fastest
 from .schedule import Loop, Plan
 from .tables import RowTables
-from .work import Operand, Ragged, Work
+from .work import Numbering, Operand, Ragged, Work
 
 _SCATTERED_ROWS = 8192
 _GROUP_BUFFERS_BYTES = 300 << 10  # beyond this the groups' buffers are made smaller
@@ -50,16 +51,27 @@ def _is_scattered(grouping: Grouping, slices: int) -> bool:
     return grouping.run_length() * slices < WORTH_GATHERING
 
 
+def full_shape(shape: Shape, axes: Shape, size: int) -> Shape:
+    """Of a result that keeps every axis. The groups lie along the first reduced one."""
+    kept = reduced_shape(shape, axes, True)
+    return (*kept[: axes[0]], size, *kept[axes[0] + 1 :]) if axes else kept
+
+
+def gathering(grouping: Grouping) -> tuple[int, bool]:
+    """What a plan that gathers depends on: a typical group's size, and whether runs are short."""
+    return rounded(grouping.index().typical), grouping.run_length() < 4 * LANES
+
+
 def reducers(trip: Trip) -> Step:
     """The step takes a ``Grouping``, and the groups lie along the first reduced axis of each
     result. Where there is no index to give, it gives -1."""
     slices = math.prod(reduced_shape(trip.inputs.shape, trip.axes, False))
 
     def facts(_: Any, grouping: Grouping) -> tuple[Any, ...]:
-        labels, runs = grouping.labels, grouping.run_length()
+        labels = grouping.labels
         if _is_scattered(grouping, slices):
-            return _scattered, runs > 3, labels.strides, labels.dtype
-        return _gathered, _rounded(grouping.index().typical), runs < 4 * LANES
+            return _scattered, grouping.run_length() > 3, labels.strides, labels.dtype
+        return _gathered, *gathering(grouping)
 
     return engine.by_facts(trip, facts, lambda trip, known: known[0](trip, *known[1:]))
 
@@ -87,38 +99,52 @@ def present(grouping: Grouping) -> Array:
     return labels[is_new].astype(I64)
 
 
-def _job(make: Any, trip: Trip, extra: Sequence[Operand], *facts: Any) -> Job:
-    (inputs, axes, *_), specializations = trip, tuple(op.specialization for op in trip.ops)
-    results = [group_result(out, inputs.shape, axes, **role) for out, role in trip.result_roles()]
-    operands = (*inputs.operands(specializations[0].inputs), *extra, *results)
-    size = trip.results[0].shape[axes[0]]
-    key = (make, inputs.shape, axes, specializations, operands, size, *facts)
+def _job(
+    make: Any, ops: Sequence[Bound], inputs: Inputs, axes: Shape, others: Sequence[Operand],
+    *facts: Any,
+) -> Job:  # fmt: skip
+    specializations = tuple(op.specialization for op in ops)
+    operands = (*inputs.operands(specializations[0].inputs), *others)
+    key = (make, inputs.shape, axes, specializations, operands, inputs.numbering, *facts)
     return memo.recall(key) or memo.remember(key, make(*key[1:]))
 
 
+def _results(trip: Trip) -> tuple[list[Operand], int]:
+    """And the number of groups."""
+    shape, axes = trip.inputs.shape, trip.axes
+    results = [group_result(out, shape, axes, **role) for out, role in trip.result_roles()]
+    return results, trip.results[0].shape[axes[0]]
+
+
+def scattered_job(trip: Trip, has_runs: bool) -> Job:
+    """For inputs that have labels."""
+    return _job(_scattered_job, trip.ops, trip.inputs, trip.axes, *_results(trip), has_runs)
+
+
+def scattered_scan(
+    op: Bound, inputs: Inputs, axes: Shape, others: Sequence[Operand], size: int
+) -> Job:
+    return _job(_scattered_job, [op], inputs, axes, others, size, False)
+
+
 def _scattered(trip: Trip, has_runs: bool, strides: Shape, dtype: DType) -> Step:
-    steps = dict(zip(trip.axes, strides, strict=True))
-    along = tuple(steps.get(axis, 0) * (n > 1) for axis, n in enumerate(trip.inputs.shape))
-    seen = I64 if dtype.itemsize == 8 or dtype.kind == "u" else I32
-    labels = Operand(
-        along, dtype, slot=LABELS, seen_as=seen, copy=None if dtype == seen else Copy.CAST
-    )
-    job, params = _job(_scattered_job, trip, [labels], has_runs), engine.pack(trip.ops)
-    inputs = len(trip.inputs.arrays())
-    is_long = trip.results[0].shape[trip.axes[0]] > _MOST_HEARD
-    run = job.run_aside if is_long else job.run
-    return lambda arrays, by: run(params, (*arrays[:inputs], by.labels, *arrays[inputs:]))
+    steps, shape = dict(zip(trip.axes, strides, strict=True)), trip.inputs.shape
+    layout = as_strided(np.empty(0, dtype), shape, [steps.get(a, 0) for a in range(len(shape))])
+    job = scattered_job(trip._replace(inputs=trip.inputs._replace(labels=layout)), has_runs)
+    params, place = engine.pack(trip.ops), trip.inputs.labels_place
+    run = job.run_aside if trip.results[0].shape[trip.axes[0]] > _MOST_HEARD else job.run
+    return lambda arrays, by: run(params, (*arrays[:place], by.labels, *arrays[place:]))
 
 
 def _gathered(trip: Trip, typical: int, is_broken: bool) -> Step:
-    job = _job(_gathered_job, trip, [], typical, is_broken)
+    job = gathered_job(trip.ops, trip.inputs, trip.axes, *_results(trip), typical, is_broken)
     template = np.append(engine.pack(trip.ops).view(I64), 0)  # the index's address comes last
     view, axis = trip.viewer(), trip.axes[0]
     indices = [
         number
         for number, (_, role) in enumerate(trip.result_roles())
         if trip.ops[role["kernel"]].specialization.arithmetic.indexed
-        and role.get("field", "index") == "index"
+        and role.get("field", "index").endswith("index")
     ]
 
     def step(arrays: tuple[Array, ...], grouping: Grouping) -> None:
@@ -133,7 +159,7 @@ def _gathered(trip: Trip, typical: int, is_broken: bool) -> Step:
     return step
 
 
-def _rounded(length: int) -> int:
+def rounded(length: int) -> int:
     """Up to three significant bits, so that like labels share a plan."""
     unit = 1 << max(0, length.bit_length() - 3)
     return ceil_div(length, unit) * unit
@@ -141,12 +167,16 @@ def _rounded(length: int) -> int:
 
 def _gathered_job(
     shape: Shape, axes: Shape, specializations: Sequence[Specialization],
-    operands: Sequence[Operand], size: int, typical: int, is_broken: bool,
+    operands: Sequence[Operand], _: None, size: int, typical: int, is_broken: bool,
 ) -> Job:  # fmt: skip
     kernels = list(map(kernel_for, specializations))
     return Job.of(
         Work(shape, axes, kernels, operands, ragged=Ragged(max(typical, 1), size, is_broken))
     )
+
+
+# It takes the ops, inputs, axes and other operands; the number of groups; and ``gathering``.
+gathered_job = functools.partial(_job, _gathered_job)
 
 
 class _ScatteredPlan(Plan):
@@ -168,13 +198,14 @@ class _ScatteredPlan(Plan):
 
 class _ScatteredTables(RowTables):
     def _process(self, kernel: Kernel) -> int:
-        made, labels = kernel_for(kernel.specialization), self.plan.work.streamed[-1].seen_as
+        (labels,) = (one.seen_as for one in self.plan.work.streamed if one.slot == LABELS)
+        made = kernel_for(kernel.specialization)
         return scatter.address(made, labels, packs="group_buffers" in kernel.fields)
 
 
 def _with_group_buffers(kernel: Kernel, depth: int, has_runs: bool) -> Kernel:
     """They follow the accumulators, as one more field."""
-    if not has_runs and scatter.is_light(kernel):
+    if kernel.specialization.mode is Mode.SCAN or (not has_runs and scatter.is_light(kernel)):
         return kernel
     size = scatter.group_buffer_bytes(kernel.specialization, depth)
     return kernel._replace(fields={**kernel.fields, "group_buffers": np.dtype((np.void, size))})
@@ -182,7 +213,7 @@ def _with_group_buffers(kernel: Kernel, depth: int, has_runs: bool) -> Kernel:
 
 def _scattered_job(
     shape: Shape, axes: Shape, specializations: Sequence[Specialization],
-    operands: Sequence[Operand], size: int, has_runs: bool,
+    operands: Sequence[Operand], numbering: Numbering | None, size: int, has_runs: bool,
 ) -> Job:  # fmt: skip
     length, depth = slice_length(shape, axes), 0 if has_runs else scatter.MOST_PACKED
     while (
@@ -196,11 +227,12 @@ def _scattered_job(
         _with_group_buffers(kernel_for(specialization), depth, has_runs)
         for specialization in specializations
     ]
-    work = Work(shape, axes, kernels, operands, cost=4 if size < 1 << 17 else 16)
+    work = Work(shape, axes, kernels, operands, 4 if size < 1 << 17 else 16, numbering=numbering)
     work.memory_bound = False
-    offsets, kept, reduced = work.fused(work.lead, flip=not work.indexed, sort=not work.indexed)
+    in_order = work.indexed or work.keeps_order
+    offsets, kept, reduced = work.fused(work.lead, flip=not in_order, sort=not in_order)
     unit = Dim(1, (0,) * len(work.operands))
-    along = fastest(reduced or [unit], 0 if work.indexed else 4 * LANES)
+    along = fastest(reduced or [unit], 0 if in_order else 4 * LANES)
     across = (kept or [unit])[0]
     groups = work.group_dim()._replace(extent=size)
     direct = tuple(
@@ -223,6 +255,6 @@ def _scattered_job(
         room // (plan.tiles * plan.capacity * work.accumulator_size), length // (512 * size)
     )
     wanted = min(schedule.wanted_tasks(work), 64) // plan.tiles
-    shared = max(1, min(wanted, max(2, affordable), plan.blocks_per_tile))
+    shared = 1 if work.in_c_order else max(1, min(wanted, max(2, affordable), plan.blocks_per_tile))
     promised = promised_bytes(work.input_bytes) + 8 * shared * plan.capacity * work.accumulator_size
     return Job(plan._replace(partials=shared - shared % 2 or 1), _ScatteredTables, promised)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nd4numba.shape import Shape, reduced_shape
+from nd4numba.shape import Shape
 
 from ..compiler import llvm
 from ..loops.microkernels import kernel
 from ..records import LANES
+from ..runtime import memo
 from ..runtime.launch import Array
 from ..simd.vector import U8, DType
 from .engine import Bound, Inputs, Trip, pack, reducers
@@ -62,20 +63,43 @@ def into(trip: Trip, partials: Sequence[Partial]) -> Trip:
     return trip._replace(results=[v for fields in views for v in fields.values()], roles=roles)
 
 
-def total(op: Bound, inputs: Inputs, axes: Shape) -> Partial:
-    """Of each slice, with the reduced axes kept."""
-    (partial,) = blanks([op], reduced_shape(inputs.shape, axes, True))
-    if partial.capacity:
-        trip = into(Trip(inputs, axes, (), [op]), [partial])
-        reducers(trip)(trip.arrays(), None)
+def identity(op: Bound) -> Mapping[str, Any]:
+    """The fields of an accumulator of no elements."""
+    if known := memo.recall((identity, op.specialization, pack([op]).tobytes())):
+        return known
+    op, given = op.specialized(masked=False), op.specialization
+    data, (partial,) = tuple(np.empty(0, dtype) for dtype in given.inputs), blanks([op], (1,))
+    inputs = Inputs((0,), data, np.empty(0) if given.weighted else None)
+    trip = into(Trip(inputs, (0,), (), [op]), [partial])
+    reducers(trip)(trip.arrays(), None)
+    fields = {name: field[0] for name, field in partial.arrays().items()}
+    return memo.remember((identity, given, pack([op]).tobytes()), fields)
+
+
+def identities(op: Bound, shape: Shape) -> Partial:
+    (partial,), fields = blanks([op], shape), identity(op)
+    for name, field in partial.arrays().items():
+        field[...] = fields[name]
     return partial
 
 
+def _combine(op: Bound, a: Partial, b: Partial, shift: int, count: int) -> None:
+    """So many lanes of ``a`` meet those of ``b`` that are ``shift`` on, and go that far on."""
+    run, params = llvm.function_at(kernel(op.specialization).addresses["combine"], 9), pack([op])
+    left, right, given = map(llvm.pointer_to, (a.memory, b.memory, params))
+    run(left, right, a.capacity, shift, 0, shift, count, False, given)
+
+
 def combine(op: Bound, a: Partial, b: Partial) -> Partial:
-    (fields, shape, capacity, _), memory = a, a.memory.copy()
-    run = llvm.function_at(kernel(op.specialization).addresses["combine"], 9)
-    run(llvm.pointer_to(memory), llvm.pointer_to(b.memory), capacity, 0, 0, 0, capacity, False, 0)
-    return Partial(fields, shape, capacity, memory)
+    both = a._replace(memory=a.memory.copy())
+    _combine(op, both, b, 0, a.capacity)
+    return both
+
+
+def run_on(op: Bound, table: Partial) -> None:
+    """In place: each row, which is whole vectors, is combined with all of the rows before it."""
+    rows, pitch = table.shape
+    _combine(op, table, table, pitch, (rows - 1) * pitch)
 
 
 def finalize(op: Bound, partial: Partial) -> Array:

@@ -51,8 +51,10 @@ def _capacity(routine: Routine) -> int:
 @functools.cache
 def routine_address(routine: Routine) -> int:
     """That of a ``ROUTINE``."""
-    along = routine_code(routine, microkernels.write_along).addresses
-    lines = line_address(routine), along["along"], along["fold"]
+    lines = line_address(routine), 0, 0
+    if routine.specialization.arithmetic.commutes:
+        along = routine_code(routine, microkernels.write_along).addresses
+        lines = lines[0], along["along"], along["fold"]
     strips = _strips(routine, LANES), _strips(routine, records.NARROW)
     return _kept(np.array([(*lines, _capacity(routine), *strips)], records.ROUTINE))
 

@@ -1,90 +1,166 @@
-"""Running results. A scan of few slices is cut into segments, to fill the lanes and threads."""
+"""Running results: of each slice, or of each group of its elements, left where they lie.
+
+Few slices are cut into segments. Groups are gathered if there are slices enough to fill the lanes,
+and are otherwise taken element by element.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nd4numba.shape import Shape, slice_length
+from nd4numba.shape import Shape, flat_strides, reduced_shape, slice_length
 
-from ..records import BEFORE_TILE
+from ..loops.counting import MOST_COUNTED
+from ..records import BEFORE_TILE, LANES
 from ..reducer import Mode
 from ..runtime.launch import Array
-from ..simd.vector import BOOL, DType
-from . import partials
-from .engine import Bound, Inputs, pack, per_slice, streaming_job
-from .partials import Partial
+from ..simd.vector import I64, U8, DType
+from . import engine, groups, partials, segments
+from .engine import Bound, Inputs, Step, Trip, pack
+from .grouping import Grouping
+from .job import Job
+from .work import Numbering, Operand
 
-_SEGMENTS = 256  # the most for one slice; so many slices need none
-_MOST_CARRIES = 4096  # segments times slices: each has an accumulator in memory
-SEGMENT_ELEMENTS = 1 << 16
-
-
-def as_scan(op: Bound, dtype: DType, exclusive: bool) -> Bound:
-    op = op.specialized(mode=Mode.SCAN, output=dtype, params=(*op.specialization.params, BOOL))
-    return op._replace(params=(*op.params, np.bool_(exclusive)))
+_ENOUGH_SLICES = 64  # to share among threads, so that a second reading would not pay
 
 
-def is_segmented(op: Bound, shape: Shape, axes: Shape) -> bool:
-    size, length = math.prod(shape), slice_length(shape, axes)
-    few = size >= SEGMENT_ELEMENTS and length >= _SEGMENTS > size // length
-    return few and getattr(op.specialization.arithmetic, "commutes", False)
+class Course(NamedTuple):
+    """How a scan goes."""
+
+    output: DType  # as the kernel writes it
+    exclusive: bool = False
+    reverse: bool = False
+    size: int = 0  # more than any label, if the inputs have labels
+    min_count: int = 0  # which only a ``counted`` op heeds
+    fill: tuple[Any, Any] = (np.int64(0), np.float64(0))  # as for a window
+    shows_mask: bool = False
+    # For a chunk of a longer slice: how many elements come before it, and how many there are.
+    place: tuple[int, int] | None = None
+
+    def forwards(self, array: Array, axes: Shape) -> Array:
+        return np.flip(array, axes) if self.reverse and axes else array
+
+    def inputs(self, inputs: Inputs, axes: Shape) -> Inputs:
+        """In the order in which they are taken, and numbered so."""
+        if self.reverse:
+            inputs = inputs.viewed(lambda array: self.forwards(array, axes))
+        if self.place is None or not self.place[0]:
+            return inputs
+        return inputs._replace(numbering=Numbering(flat_strides(inputs.shape, axes), self.place[0]))
+
+    def scanning(self, op: Bound, length: int) -> Bound:
+        origin = (self.place[1] if self.place else length) - 1 if self.reverse else 0
+        numbers = np.int64(origin), np.int64(min(self.min_count, MOST_COUNTED))
+        params = (*op.params, np.bool_(self.exclusive), *numbers, *self.fill)
+        return op._replace(params=params).specialized(
+            mode=Mode.SCAN,
+            output=self.output,
+            shows_mask=self.shows_mask,
+            params=tuple(value.dtype for value in params),
+        )
 
 
-def scan(
-    op: Bound,
-    inputs: Inputs,
-    axes: Shape,
-    out: Array,
-    dtype: DType,
-    exclusive: bool,
-    carry: Mapping[str, Array] | None = None,
-) -> None:
-    """Write a reducer's running result along ``axes``, in C order, starting from the fields of
-    the accumulators in ``carry``."""
-    shape = inputs.shape
-    if not out.size:
-        return
-    if not is_segmented(op, shape, axes):
-        op, carry = as_scan(op, dtype, exclusive), carry or {}
-        fields = [per_slice(a, shape, axes, BEFORE_TILE, field=name) for name, a in carry.items()]
-        job = streaming_job(op, inputs, axes, out, fields)
-        job.run(pack([op]), (*inputs.arrays(), out, *carry.values()))
-        return
+def scan(trip: Trip, course: Course) -> Step:
+    """The step of a chunk that has a ``place`` takes its carry: the fields of accumulators, in the
+    full shape of a reduction's result. A result may be one of the inputs exactly."""
+    inputs, axes = trip.inputs, trip.axes
+    if inputs.labels is None:
+        return _in_place(trip, course)
+    (op,), kept = trip.ops, reduced_shape(inputs.shape, axes, True)
+    strides = engine.streamed(inputs.labels, inputs.shape, 0, I64).strides
+    vary = any(stride and extent > 1 for stride, extent in zip(strides, kept, strict=True))
+    if vary or math.prod(kept) < LANES or op.specialization.arithmetic.indexed:
+        return _in_place(trip, course)
 
-    # Segments of the outermost axis become slices of their own, each starting from the combined
-    # totals of those before it. An odd length keeps them out of each other's cache sets.
-    axis = next(axis for axis in axes if shape[axis] > 1)
-    most = min(_SEGMENTS, _MOST_CARRIES * slice_length(shape, axes) // out.size)
-    each = (shape[axis] - 1) // most + 1 | 1
-    count = shape[axis] // each
-    before: Any = (slice(None),) * axis
+    view, along = trip.viewer(), tuple(slice(None) if a in axes else 0 for a in range(len(kept)))
 
-    def head(array: Array) -> Array:
-        whole = array[(*before, slice(count * each))]
-        return whole.reshape(*shape[:axis], count, each, *shape[axis + 1 :])
+    def facts(_: Any, by: tuple[Grouping, Any]) -> tuple[int, bool] | None:
+        return groups.gathering(by[0]) if by[0].sizes().sum() == by[0].labels.size else None
 
-    def rest(array: Array) -> Array:
-        return array[(*before, slice(count * each, None))]
+    def plan(trip: Trip, known: tuple[int, bool] | None) -> Step:
+        if known is not None:
+            return _gathered(trip, course, *known)
+        one_by_one = _in_place(trip, course)  # which also writes the elements of no group
+        return lambda arrays, by: one_by_one(arrays, by[1])
 
-    within, segments = tuple(other + (other >= axis) for other in axes), inputs.viewed(head)
-    if carry is None:
-        carry = partials.total(op, inputs.viewed(lambda a: a[(*before, slice(0))]), axes).arrays()
-    totals = partials.total(op, segments, within).arrays()
-    running = {n: np.concatenate([np.expand_dims(carry[n], axis), totals[n]], axis) for n in carry}
+    chosen = engine.by_facts(trip, facts, plan)
 
-    def cut(index: int | slice) -> dict[str, Array]:
-        return {name: field[(*before, index)] for name, field in running.items()}
+    def step(arrays: tuple[Array, ...], carry: Any) -> None:
+        labels = course.forwards(np.broadcast_to(view(arrays).inputs.labels, inputs.shape), axes)  # type: ignore[arg-type]
+        chosen(arrays, (Grouping(labels[along], course.size), carry))
 
-    stride = 1
-    while stride <= count:  # combine each with all before it, in doubling strides
-        earlier, later = cut(slice(-stride)), cut(slice(stride, None))
-        both = partials.combine(op, Partial.of(earlier), Partial.of(later))
-        for name, field in both.arrays().items():
-            later[name][...] = field
-        stride *= 2
-    scan(op, segments, within, head(out), dtype, exclusive, cut(slice(count)))
-    scan(op, inputs.viewed(rest), axes, rest(out), dtype, exclusive, cut(count))
+    return step
+
+
+def _carried(fields: Mapping[str, Array], shape: Shape, axes: Shape, size: int) -> list[Operand]:
+    describe: Any = engine.group_result if size else engine.per_slice
+    return [describe(a, shape, axes, stage=BEFORE_TILE, field=name) for name, a in fields.items()]
+
+
+def _blank_carry(trip: Trip, course: Course) -> dict[str, Array]:
+    """For its layout. A scan of whole slices has none."""
+    shape = (
+        groups.full_shape(trip.inputs.shape, trip.axes, course.size or 1) if course.place else ()
+    )
+    return partials.blanks(trip.ops, shape)[0].arrays() if course.place else {}
+
+
+def _job(
+    op: Bound, inputs: Inputs, axes: Shape, out: Array, carry: Mapping[str, Array], size: int,
+    any_length: bool = False,
+) -> Job:  # fmt: skip
+    others = [engine.written(op, inputs, out), *_carried(carry, inputs.shape, axes, size)]
+    if size:
+        return groups.scattered_scan(op, inputs, axes, others, size)
+    return engine.job_for([op], inputs, axes, others, any_length)
+
+
+def _in_place(trip: Trip, course: Course) -> Step:
+    """Each element is taken where it lies."""
+    (op,), axes, size = trip.ops, trip.axes, course.size
+    inputs, out = course.inputs(trip.inputs, axes), course.forwards(trip.results[0], axes)
+    scanning = course.scanning(op, slice_length(inputs.shape, axes))
+    params = pack([scanning])
+    can_cut = op.specialization.arithmetic.can_be_cut and not trip.any_length
+    count = segments.wanted(inputs.shape, axes, _ENOUGH_SLICES, size) if can_cut else 0
+    if not count:
+        job = _job(scanning, inputs, axes, out, _blank_carry(trip, course), size, trip.any_length)
+        if not course.place:
+            return engine.launching(job, [scanning])
+        return lambda arrays, carry: job.run(params, (*arrays, *carry.values()))
+
+    cut, wholes = segments.Segments(inputs, axes, count, size), trip.arrays()
+    totals, blank, jobs = cut.totals(op, inputs, wholes[:-1]), cut.blank(op), []
+    for part in cut.parts:
+        own, fields = part.inputs(inputs, axes), cut.fields(blank, part, is_before=True)
+        job = _job(scanning, own, part.axes, part.view(out), fields, size)
+        parts: Sequence[Array] = (*own.arrays(), part.view(out), *fields.values())
+        jobs.append(job.within([*wholes, *[blank.memory] * len(fields)], parts))
+
+    def step(arrays: tuple[Array, ...], carry: Any) -> None:
+        table = totals(arrays[:-1], carry)
+        for job in jobs:
+            job.run(params, (*arrays, *[table.memory] * len(table.fields)))
+
+    return step
+
+
+def _gathered(trip: Trip, course: Course, typical: int, is_broken: bool) -> Step:
+    """Its step takes a ``Grouping`` and the carry."""
+    axes, place = trip.axes, trip.inputs.labels_place
+    inputs = course.inputs(trip.inputs._replace(labels=None), axes)
+    out, carry = course.forwards(trip.results[0], axes), _blank_carry(trip, course)
+    op = course.scanning(trip.ops[0], 0)
+    others = [engine.written(op, inputs, out), *_carried(carry, inputs.shape, axes, course.size)]
+    job = groups.gathered_job([op], inputs, axes, others, course.size, typical, is_broken)
+    template = pack([op]).view(I64)
+
+    def step(arrays: tuple[Array, ...], by: tuple[Grouping, Any]) -> None:
+        params, fields = np.append(template, by[0].index().address), by[1] or {}
+        job.run(params.view(U8), (*arrays[:place], *arrays[place + 1 :], *fields.values()))
+
+    return step

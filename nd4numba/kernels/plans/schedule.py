@@ -73,7 +73,7 @@ class Plan(NamedTuple):
         """Innermost first. Their positions choose a block within a tile."""
         if self.work.ragged:
             return [self.block[REDUCE]]
-        return self._loops([self.block[REDUCE]], self.outer_reduced, not self.work.in_c_order)
+        return self._loops([self.block[REDUCE]], self.outer_reduced, not self.work.keeps_order)
 
     @property
     def tiles(self) -> int:
@@ -137,8 +137,8 @@ class Plan(NamedTuple):
 
 def plan(work: Work) -> Plan:
     """Choose the traversal. It never depends on the number of threads."""
-    flip = not (work.indexed or work.in_c_order)  # so that the first of a tie is seen first
-    offsets, kept, reduced = work.fused(work.lead, flip, sort=not work.in_c_order)
+    flip = not (work.indexed or work.keeps_order)  # so that the first of a tie is seen first
+    offsets, kept, reduced = work.fused(work.lead, flip, sort=not work.keeps_order)
     unit, length = Dim(1, (0,) * len(work.operands)), math.prod(dim.extent for dim in reduced)
     pattern = access.choose(work, kept, reduced, unit)
     direct = tuple(pattern.is_direct(work, index) for index in range(len(work.streamed)))
@@ -293,7 +293,8 @@ def _with_reading_order(plan: Plan) -> Plan:
     apart = max([1, *(abs(stride) * pattern.split for stride, direct in steps if direct)])
     rows = reduce.chunk // pattern.split
     if work.memory_bound and all(plan.direct) and (work.widest >= 4 or apart > 256):
-        if rows * apart >= _LONG_RUN and (work.light or reduce.dim.extent > 2 * _RUNS):
+        is_long = rows * apart >= _LONG_RUN and (work.light or reduce.dim.extent > 2 * _RUNS)
+        if is_long and not work.keeps_order:
             if pattern.split == LANES == plan.width and not work.indexed:
                 return plan._replace(pattern=pattern._replace(loader=Streams))  # in quarters
             return plan._replace(depth=_RUNS if work.light else _RUNS + 2, spaced=True)

@@ -113,10 +113,9 @@ class Tables:
         effort = max(256, plan.block_elements) * work.cost * len(work.kernels)
         effort *= 4 if work.compute_bound or work.elementwise else 1
         effort *= 16 if work.kernels[0].specialization.guarded else 1  # a user's loop
-        first, *others = (kernel.specialization.arithmetic for kernel in work.kernels)
-        short_circuits = (
-            plan.partials > 1 and not others and getattr(first, "short_circuits", False)
-        )
+        first, *others = (kernel.specialization for kernel in work.kernels)
+        is_alone = plan.partials > 1 and not (others or first.counted)
+        short_circuits = is_alone and getattr(first.arithmetic, "short_circuits", False)
         flags = plan.tiles * short_circuits
         fields = {
             "kept_loops": len(plan.kept_loops()),

@@ -53,8 +53,8 @@ def reducer(trip: Trip) -> Step:
     given = tuple(kernel_type(array.dtype) for array in trip.inputs.data)
     wanted: Any = Routine(op.specialization, given, kernel_type(result.dtype))
     routine = routines.narrow_routine(wanted)
-    indexed = op.specialization.arithmetic.indexed
-    return _step(trip, result.dtype, pack([op]), None, routine=routine, indexed=indexed)
+    needs = records.needs_of(op.specialization.arithmetic)
+    return _step(trip, result.dtype, pack([op]), None, routine=routine, needs=needs)
 
 
 def statistic(function: Any, trip: Trip, skipna: bool, fields: Mapping[str, Any]) -> Step:

@@ -7,7 +7,6 @@ first window, so a long series fills the lanes and the threads as many short one
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -19,12 +18,10 @@ from nd4numba.shape import Dim, Shape, ceil_div
 from ..loops import windows
 from ..records import AFTER_BLOCK, BATCH, INNER, LANES, OUTPUT, REDUCE
 from ..reducer import Mode, Specialization
-from ..reductions.counts import SomeExtreme
-from ..reductions.scaled import Scaled
 from ..runtime import memo
 from ..runtime.launch import Array
 from ..simd.formats import kernel_type
-from ..simd.vector import F64, DType
+from ..simd.vector import DType
 from . import engine, schedule
 from .access import AccessPattern
 from .engine import Bound, Inputs, Step, Trip
@@ -32,7 +29,7 @@ from .job import Job, promised_bytes
 from .order_plan import OrderPlan, fastest, in_vectors
 from .schedule import Loop
 from .tables import Tables
-from .work import Operand, Ragged, Work
+from .work import Numbering, Operand, Ragged, Work
 
 _ENOUGH_SLICES = 1024
 _STAGED_BYTES = 16 << 10
@@ -75,8 +72,11 @@ class Piece(NamedTuple):
 
     @property
     def ragged(self) -> Ragged:
-        shape = self.inputs.shape
-        return Ragged(shape[-1], numbering=(*[0] * (len(shape) - 2), self.out.shape[-1], 1))
+        return Ragged(self.inputs.shape[-1])
+
+    @property
+    def numbering(self) -> Numbering:
+        return Numbering((*[0] * (self.out.ndim - 2), self.out.shape[-1], 1))
 
 
 def pieces(inputs: Inputs, out: Array, window: Window, each: int) -> Iterator[Piece]:
@@ -110,23 +110,21 @@ def pieces(inputs: Inputs, out: Array, window: Window, each: int) -> Iterator[Pi
 def reducer(trip: Trip, window: Window, output: DType) -> Step:
     """The kernel writes the dtype ``output``. The step takes where indices count from, or None."""
     (op,) = trip.ops
-    specialization = op.specialization._replace(mode=Mode.WINDOW, output=kernel_type(output))
-    is_scaled = issubclass(specialization.arithmetic, Scaled) and F64 in specialization.inputs
-    extreme, is_indexed = engine.bind(SomeExtreme, [F64]), specialization.arithmetic.indexed
-    looks = [engine.whole(extreme, Inputs(x.shape, (x,))) for x in trip.inputs.data if is_scaled]
+    specialization = op.specialization._replace(
+        mode=Mode.WINDOW, output=kernel_type(output), counted=True
+    )
+    is_moderate, is_indexed = engine.moderation(op, trip.inputs), specialization.arithmetic.indexed
 
     def facts(arrays: tuple[Array, ...], start: int | None) -> tuple[bool, int]:
-        """A gap or a zero has a scale of its own, and scales that differ make ``combine`` slow. So
-        it pays to see first whether the data needs any."""
-        is_moderate = is_scaled and not any(map(operator.call, looks, arrays))
-        return is_moderate, start if start and is_indexed else 0
+        return bool(is_moderate and is_moderate(arrays)), start if start and is_indexed else 0
 
     def plan(trip: Trip, known: tuple[bool, int]) -> Step:
         moderated = Bound(specialization._replace(moderate=known[0]), op.params)
         cut = pieces(trip.inputs, trip.results[0], window, _segment_length(trip, window))
         return engine.in_turn([_step(moderated, trip, piece, window, known[1]) for piece in cut])
 
-    return engine.by_facts(trip, facts, plan) if is_scaled or is_indexed else plan(trip, (False, 0))
+    depends = is_moderate or is_indexed
+    return engine.by_facts(trip, facts, plan) if depends else plan(trip, (False, 0))
 
 
 def _segment_length(trip: Trip, window: Window) -> int:
@@ -142,12 +140,12 @@ def _segment_length(trip: Trip, window: Window) -> int:
 
 def _step(op: Bound, trip: Trip, piece: Piece, window: Window, start: int) -> Step:
     kept = window.length if window.length < piece.inputs.shape[-1] else 0
-    numbers = window.length, kept, window.min_count, piece.rows, start + piece.first_index
+    numbers = window.length, kept, piece.rows, start + piece.first_index, window.min_count
     params = (*op.params, *map(np.int64, numbers), *window.fill)
     specialization = op.specialization._replace(params=tuple(value.dtype for value in params))
     assert specialization.output is not None
     operands = piece.operands(specialization.inputs, specialization.output)
-    key = (_job, piece.inputs.shape, specialization, operands, piece.ragged, kept)
+    key = (_job, piece.inputs.shape, specialization, operands, piece.numbering, kept)
     job = memo.recall(key) or memo.remember(key, _job(*key[1:]))
     return engine.launching(job.within(trip.arrays(), piece.arrays()), [op._replace(params=params)])
 
@@ -156,7 +154,7 @@ def _job(
     shape: Shape,
     specialization: Specialization,
     operands: tuple[Operand, ...],
-    ragged: Ragged,
+    numbering: Numbering,
     kept: int,
 ) -> Job:
     kernel = windows.window_kernel(specialization, LANES)
@@ -167,7 +165,8 @@ def _job(
     size = kernel.accumulator_size * (kept + windows.SPARE_SLOTS)
     size = ceil_div(size, LANES) if is_narrow else size
     kernel = kernel._replace(fields={"slots": np.dtype((np.void, size))})
-    work = Work(shape, (len(shape) - 1,), [kernel], operands, cost=4, ragged=ragged)
+    axes, ragged = (len(shape) - 1,), Ragged(shape[-1])
+    work = Work(shape, axes, [kernel], operands, cost=4, ragged=ragged, numbering=numbering)
     offsets, others, (along,) = work.fused(work.lead, flip=False, sort=False)
     unit = Dim(1, (0,) * len(work.operands))
     across = unit if is_narrow else fastest(others or [unit], LANES)

@@ -51,7 +51,18 @@ class Ragged(NamedTuple):
     length: int  # of a slice; for groups, a typical one or the longest
     groups: int = 0  # or else the slices reach past the ends of the array, as windows do
     is_broken: bool = False  # the rows come in runs too short to be copied as vectors
-    numbering: Shape | None = None  # strides that number the elements, if not those of C order
+
+
+class Numbering(NamedTuple):
+    """The index of each element, where that is not its C-order place within the reduced axes."""
+
+    strides: Shape
+    first: int = 0
+
+    def operand(self, shape: Shape) -> Operand:
+        """As for memory, its offset is counted from the lowest."""
+        lowest = sum((n - 1) * min(0, s) for n, s in zip(shape, self.strides, strict=True))
+        return Operand(self.strides, I64, slot=INDEX, offset=self.first + lowest)
 
 
 class Work:
@@ -66,6 +77,7 @@ class Work:
         cost: int = 1,
         any_length: bool = False,
         ragged: Ragged | None = None,
+        numbering: Numbering | None = None,
     ) -> None:
         self.shape, self.axes, self.kernels = shape, axes, kernels
         self.ragged, self.groups = ragged, ragged.groups if ragged else 0
@@ -76,13 +88,15 @@ class Work:
         self.indexed = mode is not Mode.NO_OP and any(op.indexed for op in arithmetic)
         streams = mode not in (Mode.REDUCE, Mode.ORDER)
         self.in_c_order = streams or (mode is Mode.ORDER and self.indexed)  # slices go in C order
+        # A reducer that does not commute reads them so too, but tasks may share a slice.
+        self.keeps_order = self.in_c_order or not all(op.commutes for op in arithmetic)
         self.elementwise = mode in (Mode.ELEMENTWISE, Mode.NO_OP)
         self.compute_bound = any(op.compute_bound for op in arithmetic)
         self.accumulator_size = sum(kernel.accumulator_size for kernel in kernels)
 
-        counted = range(len(shape)) if streams else axes
-        numbering = (ragged and ragged.numbering) or flat_strides(shape, counted)
-        index = Operand(numbering if self.indexed else (0,) * len(shape), I64, slot=INDEX)
+        counted = range(len(shape)) if self.elementwise else axes
+        numbering = numbering or Numbering(flat_strides(shape, counted))
+        index = (numbering if self.indexed else Numbering((0,) * len(shape))).operand(shape)
         if ragged:
             operands = [one._replace(copy=one.copy or Copy.CAST) for one in operands]
         self.operands = [*operands, index]

@@ -54,6 +54,12 @@ class Extreme(Comparing):
         void = rows.count() == 0 if self.specialization.skipna else seen.nans != 0
         return Fields(best=where(void, math.nan, seen.best))
 
+    def single(self, rows: Rows) -> Fields:
+        row = rows.only()
+        is_void = row.x.floating and self.specialization.skipna
+        nothing = self.worst().like(math.nan) if is_void else self.worst()
+        return Fields(best=where(rows.unskipped(row), self.key(row.x), nothing))
+
     def combine(self, a: Fields, b: Fields) -> Fields:
         nan = is_nan(a.best if self.specialization.skipna else b.best)
         return chosen(self.exceeds(b.best, a.best) | nan, b, a)

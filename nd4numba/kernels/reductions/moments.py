@@ -109,7 +109,7 @@ def _product(weight: Value, gaps: Fields, powers: Powers) -> Value:
     return weight
 
 
-def _rescaled(x: Value, up: Sequence[Value | None], down: Sequence[Value | None]) -> Value:
+def rescaled(x: Value, up: Sequence[Value | None], down: Sequence[Value | None]) -> Value:
     """``x`` times some scales and over others, with no overflow on the way."""
     signed = [(sign, s) for sign, some in ((1, up), (-1, down)) for s in some if s is not None]
     exponents = [sign * exponent_of(scale) for sign, scale in signed]
@@ -169,7 +169,7 @@ class Covariance(_Centred):
 
     def scaled_finalize(self, accumulator: Fields, scales: Scales) -> Value:
         freedom = accumulator.weight - scaled(self.params[0].splat(), scales.weight)
-        covariance = _rescaled(accumulator.xy / freedom, (), (scales.x, scales.y))
+        covariance = rescaled(accumulator.xy / freedom, (), (scales.x, scales.y))
         return where((freedom > 0) & (accumulator.weight > 0), covariance, math.nan)
 
 
@@ -181,7 +181,7 @@ class Correlation(Covariance):
 
 class Slope(Covariance):
     def scaled_finalize(self, accumulator: Fields, scales: Scales) -> Value:
-        return _rescaled(accumulator.xy / accumulator.xx, (scales.x,), (scales.y,))
+        return rescaled(accumulator.xy / accumulator.xx, (scales.x,), (scales.y,))
 
 
 class Intercept(Covariance):

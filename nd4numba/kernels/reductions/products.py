@@ -96,6 +96,7 @@ class Recurrence(Reducer):
     """``r = x * r + y`` from ``r = 0``: what the gradient of a running product is made of."""
 
     commutes = False
+    can_be_cut = False  # the product of a segment's factors may overflow where no term does
 
     def init(self, rows: Rows) -> Fields:
         return rows.accumulate(

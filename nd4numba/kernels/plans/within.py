@@ -1,0 +1,128 @@
+"""Windows within groups.
+
+The elements of some groups are copied side by side, as the slices of a small array whose short
+rows are padded with elements that do not count. Any plan for windows then runs on that, and the
+results are copied back to where their elements lie.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nd4numba.shape import Shape
+
+from ..runtime import threads
+from ..runtime.launch import Array
+from ..simd.vector import F64
+from .engine import Inputs, Step, Trip
+
+_BATCH = 1 << 19  # elements, that are copied at a time
+_SHORTEST_CUT = 1 << 12  # a group of no more elements is never cut into pieces
+
+
+class _Pieces(NamedTuple):
+    """Of groups, by their places in the sorted order. Each has its own, and the halo of those."""
+
+    first: Array
+    own_first: Array
+    own_end: Array
+    end: Array
+
+
+def _sorted(labels: Array) -> tuple[Array, Array]:
+    """For rows of labels: the flat positions of those in a group, by row, group and position; and
+    where each group starts among them, and the last ends."""
+    keys, order = np.maximum(labels, -1 if labels.dtype.kind == "i" else 0, dtype=np.int64), None
+    keys += 1
+    for shift in range(0, max(1, int(keys.max()).bit_length()), 16):  # NumPy sorts 16 bits by radix
+        step = np.argsort((keys >> shift).astype(np.uint16), kind="stable")
+        keys = np.take_along_axis(keys, step, 1)
+        order = step if order is None else np.take_along_axis(order, step, 1)
+    assert order is not None
+    order += np.arange(0, labels.size, labels.shape[1])[:, None]
+    is_first = np.ones(keys.shape, bool)
+    np.not_equal(keys[:, 1:], keys[:, :-1], out=is_first[:, 1:])
+    order, is_first = order[keys > 0], is_first[keys > 0]
+    return order, np.append(np.flatnonzero(is_first), len(order))
+
+
+def _batches(edges: Array, reach: tuple[int, int], slices: int) -> Iterator[tuple[_Pieces, int]]:
+    """Pieces that fill more than half of one width, and that width."""
+    (before, after), sizes = reach, np.diff(edges)
+    each = (1 << (max(4 * sum(reach), _SHORTEST_CUT) - 1).bit_length()) - sum(reach)
+    counts = (sizes + each - 1) // each
+    group = np.repeat(np.arange(len(sizes)), counts)
+    first, end = edges[group], edges[group + 1]
+    own = first + each * (np.arange(len(group)) - (np.cumsum(counts) - counts)[group])
+    first, own_end = np.maximum(first, own - before), np.minimum(end, own + each)
+    pieces = _Pieces(first, own, own_end, np.minimum(end, own_end + after))
+    bits = np.frexp(pieces.end - pieces.first - 1)[1]
+    for exponent in np.unique(bits).tolist():
+        alike, most = np.flatnonzero(bits == exponent), max(1, (_BATCH >> exponent) // slices)
+        for start in range(0, len(alike), most):
+            yield _Pieces(*(field[alike[start : start + most]] for field in pieces)), 1 << exponent
+
+
+def within_groups(
+    trip: Trip, reach: tuple[int, int], plan: Callable[[Trip], Step], fill: Any, is_indexed: bool
+) -> Step:
+    """``plan`` takes a trip with no labels. If it finds indices it must write float64, with NaN
+    for none. The ``fill`` is a scalar of the results' dtype."""
+    shape, (axis,), view = trip.inputs.shape, trip.axes, trip.viewer()
+    assert trip.inputs.labels is not None
+    extents = trip.inputs.labels.shape
+    varying = [*(a for a, extent in enumerate(extents) if extent > 1 and a != axis), axis]
+    grid = tuple(shape[a] for a in varying)
+    reach = min(reach[0], shape[axis] - 1), min(reach[1], shape[axis] - 1)
+    ops, plans = [op.specialized(masked=True) for op in trip.ops], dict[Shape, Step]()
+
+    def moved(array: Array) -> Array:
+        """With the axes along which the labels vary last."""
+        return np.moveaxis(array, [a - len(shape) for a in varying], range(-len(varying), 0))
+
+    def places(flat: Array) -> Any:
+        return (..., *np.unravel_index(flat, grid)) if len(grid) > 1 else (..., flat)
+
+    def run(inputs: Inputs, results: list[Array], order: Array, pieces: _Pieces, width: int) -> Any:
+        first, own_first, own_end, end = (field[:, None] for field in pieces)
+        numbers = first + np.arange(width)
+        positions = order[np.minimum(numbers, end - 1)]
+        index, is_element = places(positions), numbers < end
+        copies = inputs.viewed(lambda array: array[index])
+        where = is_element if copies.where is None else is_element & copies.where
+        extra = results[0].shape[: -len(shape)]
+        outs = [np.empty((*extra, *copies.shape), F64 if is_indexed else r.dtype) for r in results]
+        part = Trip(copies._replace(where=where), (len(copies.shape) - 1,), outs, ops)
+        key = tuple(n for array in part.arrays() for n in (*array.shape, *array.strides))
+        if fault := (plans.get(key) or plans.setdefault(key, plan(part)))(part.arrays(), None):
+            return fault
+        is_own = (numbers >= own_first) & (numbers < own_end)
+        for result, out in zip(results, outs, strict=True):
+            values = out[..., is_own]
+            if is_indexed:
+                starts = np.broadcast_to(first, is_own.shape)[is_own]
+                chosen = order[starts + np.nan_to_num(values).astype(np.int64)] % shape[axis]
+                values = np.where(np.isnan(values), fill, chosen)
+            result[places(positions[is_own])] = values
+        return None
+
+    def step(arrays: tuple[Array, ...], _: Any) -> Any:
+        whole = view(arrays)
+        inputs, results = whole.inputs.viewed(moved), list(map(moved, whole.results))
+        assert inputs.labels is not None
+        labels = inputs.labels[(0,) * (len(shape) - len(grid))].reshape(-1, shape[axis])
+        order, edges = threads.aside(labels.size, _sorted, labels)
+        for result in results if len(order) < labels.size else ():
+            result[places(np.flatnonzero(labels < 0))] = fill
+        if len(plans) > 64:
+            plans.clear()
+        for pieces, width in _batches(edges, reach, math.prod(shape) // labels.size):
+            if fault := run(inputs._replace(labels=None), results, order, pieces, width):
+                return fault
+        return None
+
+    return step
