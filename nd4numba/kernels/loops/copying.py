@@ -72,7 +72,7 @@ def transposed(address: Value, step: Value, bits: DType, side: int) -> list[Valu
 
     pieces = [load(lane, bits, side) for lane in lane_addresses(address, step)]
     rows = [concatenate(pieces[k::side]) for k in range(side)]
-    for _ in range(side // 2):
+    for _ in range(side.bit_length() - 1):
         pairs = zip(rows, rows[side // 2 :], strict=False)
         rows = [zipped(*pair, start) for pair in pairs for start in (0, side // 2)]
     return rows
@@ -86,7 +86,10 @@ class _Copier:
         self.start, self.end = start, end
         self.inner, self.middle, self.outer = loops
         self.bits, self.size = bits_type(source), source.itemsize
-        self.side = 2 if self.size >= 8 else 4  # of the squares in which a block is transposed
+        # Of the squares in which a block is transposed: as wide as a shuffle, or else narrower.
+        self.sides = [2] if self.size >= 8 else [4]
+        if self.size < 4 and source == target:
+            self.sides.insert(0, 16 // self.size)
 
     def write(self) -> None:
         inner, middle, size = self.inner, self.middle, self.size
@@ -96,14 +99,11 @@ class _Copier:
                 for i in loop(0, inner.count):
                     self._put(target + i * inner.target, load(source + i * inner.source, self.bits))
         left = Variable(vectors)
-        with when(
-            left
-            & (middle.source == size)
-            & (middle.count >= self.side)
-            & (abs(inner.source) > size)
-        ):
-            left.set(False)
-            self._transpose()
+        is_across = (middle.source == size) & (abs(inner.source) > size)
+        for side in self.sides:
+            with when(left & is_across & (middle.count >= side)):
+                left.set(False)
+                self._transpose(side)
         for step in (1, 0, -1, 2, 3):
             with when(left & (inner.source == step * size)):
                 left.set(False)
@@ -158,17 +158,15 @@ class _Copier:
         second = load(address + (half * step - step + 1) * self.size, self.bits, half * step)
         return shuffle(first, second, [i * step + (step - 1) * (i >= half) for i in range(LANES)])
 
-    def _transpose(self) -> None:
-        last = self.middle.count - self.side
+    def _transpose(self, side: int) -> None:
+        last = self.middle.count - side
         for source, target in self._planes():
             for i in self._vectors(0, self.inner.count):
-                for group in loop(0, self.middle.count, self.side):
+                for group in loop(0, self.middle.count, side):
                     j = smaller(group, last)
                     start = source + i * self.inner.source + j * self.size
                     to = target + i * self.target.itemsize + j * self.middle.target
-                    for k, row in enumerate(
-                        transposed(start, self.inner.source, self.bits, self.side)
-                    ):
+                    for k, row in enumerate(transposed(start, self.inner.source, self.bits, side)):
                         self._put(to + k * self.middle.target, row)
 
     def _put(self, address: Value, bits: Value) -> None:

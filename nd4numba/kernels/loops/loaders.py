@@ -20,7 +20,7 @@ from ..records import (
     STREAMS,
     WEIGHTS,
 )
-from ..reducer import Body, Row, Rows, Specialization
+from ..reducer import Body, Mode, Row, Rows, Specialization
 from ..simd.control import Record, Variable, loop, when
 from ..simd.formats import bits_type, decode, encode, read_elements, write_elements
 from ..simd.maths import count_to_float, multiply_add, small_to_float
@@ -71,6 +71,9 @@ class Block:
             self.dtypes[MASK] = U8
         if labels is not None:
             self.dtypes[LABELS] = labels
+        self.fetched = dict(self.dtypes)  # ahead of their use
+        if specialization.mode is Mode.SCAN and specialization.output is not None:
+            self.fetched[OUTPUT] = specialization.output
         used = [*self.dtypes, OUTPUT, INDEX]
         self.strides = {slot: self.plan.element("slots", slot) for slot in used}
         self.places = {slot: position.element("places", slot) for slot in used}
@@ -105,13 +108,20 @@ class Block:
             + row * s.prefetch_group
             + lane * s.prefetch_inner
             for slot, s in self.strides.items()
-            if slot in self.dtypes
+            if slot in self.fetched
         }
 
     def prefetch(self, addresses: BySlot, rows: Value | int = 0) -> None:
         for slot, address in addresses.items():
-            for line in range(0, LANES * self.dtypes[slot].itemsize, 64):
+            for line in range(0, LANES * self.fetched[slot].itemsize, 64):
                 prefetch_line(address + rows * self.strides[slot].prefetch_reduce + line)
+
+    def prefetch_in_order(self, addresses: BySlot, rows: Value) -> None:
+        """The same, 16 rows at a time. Each of those may then fetch for a lane of its own."""
+        moved = {
+            s: at + (rows & -LANES) * self.strides[s].prefetch_group for s, at in addresses.items()
+        }
+        self.prefetch(moved, rows & (LANES - 1))
 
     def elements(self, addresses: BySlot) -> BySlot:
         return {
@@ -206,8 +216,10 @@ class Loader(Rows):
         return self._tail_row(self.block.addresses(self.entry, self.last, self.lane))
 
     def _visit_row(self, body: Body, number: Value, prefetch: bool) -> None:
-        if prefetch:
+        if prefetch and self.specialization.arithmetic.commutes:
             self._prefetch(number)
+        elif prefetch:
+            self.block.prefetch_in_order(self.upcoming, number)
         addresses = {s: at + number * self.steps[s] for s, at in self.addresses.items()}
         body(self.block.row(self._whole_row(addresses), number))
 

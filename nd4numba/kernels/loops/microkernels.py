@@ -295,7 +295,7 @@ def _scan(scanner: Scanner, block: Block, accumulators: Accumulators, fresh: Val
                     running.set(accumulators.load(at))
                 upcoming = block.upcoming(entry, first, lane)
                 for row in loop(first, smaller(first + depth, block.reduce)):
-                    block.prefetch(upcoming, row - first)
+                    block.prefetch_in_order(upcoming, row - first)
                     index = block.position(entry, row, lane) if scanner.reducer.indexed else None
                     after, shown = scanner.step(running.get(), block.read(entry, row, lane), index)
                     running.set(after)

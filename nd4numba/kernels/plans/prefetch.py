@@ -39,6 +39,10 @@ def prefetch(plan: Plan, index: int) -> Prefetch:
     if pattern.transposes:
         return Prefetch(2 * _STREAM, batch, 0, 0, inner)
 
+    is_across = not direct and abs(reduce) == size and abs(inner) > rows * size
+    if is_across and plan.work.fetches_in_order:  # each lane is a run of memory
+        return Prefetch(next_block, batch, reduce, inner, inner)
+
     # The stride that the block would have if it were one run of memory.
     step = min((abs(s) for s, n in zip(strides, chunks, strict=True) if s and n > 1), default=size)
     plane = abs(reduce) * (rows - 1) + abs(inner) * (lanes - 1) + step

@@ -160,6 +160,12 @@ def widened(plan: Plan, threads: int) -> Plan:
     """Join tiles that lie side by side, for longer runs of memory, while the threads stay fed."""
     work, inner = plan.work, plan.block[INNER]
     alone = len(work.kernels) == 1 and all(plan.direct)
+    if work.is_scan and work.large and alone and inner.trips > 1:
+        # Its results are written as they are read, and both go fastest in long runs.
+        others, size = plan.tiles // inner.trips, inner.dim.extent * work.accumulator_size
+        pieces = max(ceil_div(2 * threads, others), ceil_div(size, _WIDEST_TILE))
+        chunk = max(inner.chunk, ceil_div(inner.dim.extent, pieces))
+        return plan.with_chunk(INNER, chunk)._replace(depth=_RUNS)
     if not (work.memory_bound and alone and plan.partials > 1 < inner.trips):
         return plan
     others = plan.tiles // inner.trips * plan.partials
@@ -232,6 +238,8 @@ def _cut(
         dense = any(abs(stride) == operand.dtype.itemsize for operand, stride in steps)
         return min(max(1, dims[dimension].extent), LANES if dense or dimension != BATCH else 1)
 
+    # Lanes that are read across are best few. But in place, none may be scanned twice.
+    can_overlap = work.keeps_order and not across and work.streamed[-1].copy is None
     chunks = [floor(dimension) for dimension in (BATCH, REDUCE, INNER)]
     if split > 1:
         chunks[INNER] = inner.extent
@@ -245,11 +253,15 @@ def _cut(
             most = min(most, most_lanes // round_up(split * chunks[INNER], LANES))
         if dimension != INNER or split == 1:
             most = max(most, chunks[dimension])
-            chunks[dimension] = _even_chunk(dims[dimension].extent, most, dimension, split)
+            chunks[dimension] = _even_chunk(
+                dims[dimension].extent, most, dimension, split, can_overlap
+            )
     return tuple(map(Loop, dims, chunks, (BATCH, REDUCE, INNER)))
 
 
-def _even_chunk(extent: int, most: int, dimension: int, split: int) -> int:
+def _even_chunk(
+    extent: int, most: int, dimension: int, split: int, can_overlap: bool = False
+) -> int:
     if extent <= most:
         return max(1, extent)
     multiple = LANES * split if most >= 4 * LANES * split else LANES
@@ -259,7 +271,7 @@ def _even_chunk(extent: int, most: int, dimension: int, split: int) -> int:
     pieces += dimension == BATCH and pieces % 2  # an odd number never shares out evenly
     chunk = round_up(ceil_div(extent, pieces), multiple)
     # A last piece narrower than a vector would overlap its neighbour, and repeat some of its work.
-    while dimension == INNER and 0 < extent % chunk < LANES and chunk < extent:
+    while dimension == INNER and not can_overlap and 0 < extent % chunk < LANES and chunk < extent:
         chunk += LANES
     return min(chunk, extent)
 
