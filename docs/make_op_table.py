@@ -11,7 +11,7 @@ from nd4numba.warming import examples
 
 OPTIONS = ("dtype", "initial", "skipna", "weights", "ddof", "mean", "fill", "exclusive", "reverse")
 OPTIONS += ("method", "scale", "sigma", "maxiters", "largest", "bins", "range", "density")
-OPTIONS += ("bias", "fisher")
+OPTIONS += ("bias", "fisher", "min_length", "labels", "limit", "times", "max_gap")
 
 
 def foreign(method):
@@ -52,8 +52,8 @@ print(
     "Reductions also take `axis`, `keepdims`, `out` and `where`. [Functions](functions.md) explains"
 )
 print("the keywords, and `aggregate`, `moments` and `minmax`.")
-print("[`group_reduce`](groups.md), [`rolling`](windows.md) and [`Accumulator`](streams.md) take")
-print("these by name.")
+print("[`group_reduce`](groups.md), [`rolling`](windows.md), [`running`](series.md) and")
+print("[`Accumulator`](streams.md) take these by name, and [`ewm`](series.md) some of them.")
 print("`amax` and `amin` are other names for `max` and `min`.\n")
 row("Function", "Result", "Further keywords", "Class")
 row(*["---"] * 4)

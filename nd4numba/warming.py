@@ -33,6 +33,7 @@ from .dtypes import (
 from .functions.grouped import group_reduce, rolling
 from .functions.named import is_reduction
 from .functions.registry import FUNCTIONS
+from .functions.running import ewm, running
 from .kernels.compiler import cache, llvm
 from .kernels.loops import microkernels
 from .kernels.loops.copying import Copy, copy_kernel
@@ -46,13 +47,14 @@ from .ops.random import RandomOp
 from .ops.reduction import Reduction
 from .ops.scalars import Comparing
 from .parameters import described
-from .spec import Spec
+from .spec import DECAYING, Spec
 
 Step = Callable[[], object]
 
 # Each of these takes several more kernels by group and by window, so the rest must be asked for.
 _USUALLY_GROUPED = ("count", "sum", "mean", "var", "std", "min", "max", "median")
 _ROWS = 5000  # too many for any of the ways that are only for few elements or labels
+_SERIES = 1 << 17  # so long that it is cut into segments, whose totals take further kernels
 _STEPS_PER_PROCESS = 40  # fewer would not repay starting it
 _MOST_PROCESSES = 8
 
@@ -124,10 +126,14 @@ def _function_steps(name: str, x: Any, everything: bool) -> Iterator[Step]:
     if getattr(getattr(FUNCTIONS[name].source, "reducer", None), "crossed", None):
         rows = np.ones((LANES, 4), x.dtype)
         yield functools.partial(function, rows[:, None], rows, -1)  # all pairs
-    if "exclusive" in taken:
-        x = np.resize(x, 1 << 17)  # a long scan is cut into segments, whose totals take a kernel
+    if "labels" in taken or "min_length" in taken or name in ("first", "last", "longest_run"):
+        x = np.resize(x, _SERIES) if len(x) == _ROWS else x
     start = x.flat[0] if is_time(x.dtype) else 0
     options: list[list[dict[str, Any]]] = [[{"y": x} if "y" in taken else {}]]
+    if {"min_length", "fill"} <= taken:
+        options.append([{"fill": -1}])
+    if "limit" in taken:
+        options.append([{}, {"limit": 1}])
     if "keepdims" in taken:
         options.append([{}, {"axis": ()}])
     if "skipna" in taken:
@@ -180,6 +186,18 @@ def _grouped_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
             yield functools.partial(group_reduce, series, typed, name, fill=x.flat[0], **options)
         for window in (2, 128):
             yield functools.partial(rolling, wide, window, name, 0, **options)
+
+
+def _running_steps(name: str, dtype: DType, decays: bool) -> Iterator[Step]:
+    """With no labels and, unless the weights decay, with scattered ones."""
+    taken, x = FUNCTIONS[name].parameters, np.ones(_SERIES, dtype)
+    given = (x, x) if "y" in taken else x
+    for op in (name, f"nan{name}") if decays else ():
+        yield functools.partial(ewm, given, op, alpha=0.5)
+    options: dict[str, Any] = {"q": 0.5} if "q" in taken else {}
+    for labels in () if decays else (None, np.arange(len(x)) % 2):
+        fill = 0 if name == "first_run" else None
+        yield functools.partial(running, given, name, labels=labels, fill=fill, **options)
 
 
 def _numba_has(dtype: DType) -> bool:
@@ -241,6 +259,7 @@ def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
     known["moments"] += [*known["mean"], *known["var"]]
     known |= {"minmax": [*known["min"], *known["max"]], "aggregate": []}
     known |= {"group_reduce": [], "rolling": [], "Accumulator": [], "njit": []}
+    known |= {"running": [], "ewm": []}
     if unknown := [name for name in ops if name not in known]:
         raise ValueError(
             f"warmup: no op is named {', '.join(map(repr, unknown))}; "
@@ -263,6 +282,8 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
         grouped = list(FUNCTIONS)
     elif ops is None and not everything:
         grouped = [prefix + name for name in _USUALLY_GROUPED for prefix in ("", "nan")]
+    along = (functions or list(FUNCTIONS)) if "running" in (ops or ()) else []
+    decaying = list(DECAYING) if "ewm" in (ops or ()) else [] if ops else ["mean", "std"]
     chosen = [element_dtype("warmup", name) for name in dtypes]
     jitted = (functions or list(FUNCTIONS)) if "njit" in (ops or ()) else []
     steps: list[Step] = [launch.parallel_entry, *_copy_steps(chosen, everything)]
@@ -276,6 +297,10 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
         for name in filter(is_reduction, FUNCTIONS):
             if name in grouped and _takes(name, x.dtype):
                 steps += _grouped_steps(name, x.dtype, everything)
+            if name in along and _takes(name, x.dtype):
+                steps += _running_steps(name, x.dtype, decays=False)
+            if name in decaying and x.dtype in DTYPES:
+                steps += _running_steps(name, x.dtype, decays=True)
             if name in jitted and _takes(name, x.dtype) and _numba_has(x.dtype):
                 steps += _njit_steps(name, x.dtype)
         for cls in classes if x.dtype in DTYPES else ():  # the others use the functions' kernels

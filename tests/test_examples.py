@@ -61,6 +61,15 @@ def test_climate(tmp_path):
     assert "cannot read" in example(tmp_path, "climate", "climate.png", status=2)
 
 
+def test_drawdowns(tmp_path):
+    assert re.search(r"\^IXIC +[\d.]+x +75\.0%", example(tmp_path, "drawdowns"))  # by 2002
+    assert (tmp_path / "drawdowns.png").stat().st_size > 10_000
+    rows = [f"2020-01-0{day},{price},x" for day, price in enumerate([4, 8, "", 2, 6, 12], 1)]
+    (tmp_path / "mine.csv").write_text("\n".join(["day,gold,note", *rows[::-1]]))
+    assert re.search(r"gold +3\.0x +75\.0% +2\n", example(tmp_path, "drawdowns", "mine.csv"))
+    assert "cannot read" in example(tmp_path, "drawdowns", "drawdowns.png", status=2)
+
+
 def test_images(tmp_path):
     np.save(tmp_path / "mine.npy", np.tile(np.uint8([[0, 10], [4, 10]]), (3, 5, 1, 1)))
     assert example(tmp_path, "images", "mine.npy").splitlines()[1].split() == [

@@ -13,7 +13,7 @@ from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.ops import REGISTRY
 from nd4numba.warming import examples
 
-from . import custom, njit
+from . import custom, njit, series
 from .calls import SMALL_CALLS, TRIVIAL_OPS, small_call, trivial
 from .chunked import CHUNKED
 from .extremes import EXTREMES
@@ -107,6 +107,27 @@ class Windows(Timed):
     def prepare(self, name, case, window):
         x, axis = WINDOWS[case].data(50 << 20, gaps=True), WINDOWS[case].axis or 0
         return lambda: nd.rolling(x, window, name, axis, min_count=1)
+
+
+class Series(Timed):
+    params = (list(series.ALONG_AN_AXIS), list(WINDOWS))
+    param_names = ("op", "case")
+
+    def prepare(self, name, case):
+        x, axis = series.along_an_axis(name, case, 50 << 20)
+        return lambda: series.ALONG_AN_AXIS[name](x, axis)
+
+    def peakmem_call(self, *params):
+        self.call()
+
+
+class SeriesByLabels(Timed):
+    params = (list(series.BY_LABELS), series.SCATTERED)
+    param_names = ("op", "groups")
+
+    def prepare(self, name, groups):
+        x, labels = series.scattered(groups, 50 << 20)
+        return lambda: series.BY_LABELS[name](x, labels)
 
 
 class Streams(Timed):

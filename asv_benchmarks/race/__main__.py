@@ -13,7 +13,7 @@ import torch
 import nd4numba as nd
 
 from ..benchmarks.layouts import LAYOUTS, OPS, data, memory
-from . import axes, custom, grouped, labelled, njit, order, registry, report
+from . import axes, custom, grouped, labelled, njit, order, registry, report, series
 from .contest import run
 from .timing import REST_AFTER_BLAS, ROUNDS, turn
 
@@ -118,6 +118,8 @@ def main():
         "order": lambda: (run(contest, 2) for contest in order.against_peers(size)),
         "groups": lambda: (run(contest, 2) for contest in grouped.groups(size)),
         "windows": lambda: (run(contest, 2) for contest in grouped.windows(size)),
+        "series": lambda: (run(contest, 5) for contest in series.in_order(size)),
+        "scans": lambda: (run(contest, 5) for contest in series.against_a_copy(size)),
         "custom": lambda: map(run, custom.against_prange(size)),
         "slices": lambda: map(run, njit.one_slice(njit.LONG)),
         "short": lambda: map(run, njit.one_slice(njit.SHORT)),

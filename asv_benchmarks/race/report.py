@@ -16,7 +16,7 @@ from nd4numba.kernels.runtime import threads
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 LIBRARIES = ["numba", "numpy", "torch", "jax", "scipy", "bottleneck", "numbagg", "numkong"]
-LIBRARIES += ["astropy", "flox", "polars", "xarray", "scikit-learn"]
+LIBRARIES += ["astropy", "flox", "pandas", "polars", "xarray", "scikit-learn"]
 
 
 class Section(NamedTuple):
@@ -51,6 +51,8 @@ SECTIONS = {
     "growth": Section("Ten times the data", None, 0.8, part="order"),
     "groups": Section("Groups", 3, 0.9, "table", "grouped"),
     "windows": Section("Moving windows", 2, 0.7, "table", "grouped"),
+    "series": Section("What depends on order", 2.5, 0.9, part="series"),
+    "scans": Section("Scans, against a copy", part="series"),
     "custom": Section("Users' reductions, against a prange loop", 2.5, 1, part="custom"),
     "pairs": Section("2,000 x 2,000 pairs of 384 elements", part="pairs"),
     "xarray": Section("Steps on a climate cube, against xarray", 5, 1.5, part="xarray"),

@@ -173,7 +173,7 @@ class Weighted:
         return self._accessor.reduce("sum_product", dim, **options, y=self._weights)
 
 
-@with_methods(REDUCTIONS)
+@with_methods([name for name in REDUCTIONS if name not in ("first", "last")])
 class GroupBy(internals.AnyGroupBy):  # type: ignore[misc]
     """What ``.nd.groupby`` and ``.nd.resample`` give. Its operators are xarray's own."""
 

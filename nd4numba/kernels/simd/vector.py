@@ -206,7 +206,8 @@ class Value:
         lanes = widths[-1] if lanes is None else lanes
         if self.lanes == lanes:
             return self
-        vector = self if self.dtype.kind == "c" else constant(0, self.dtype, 1).replace(0, self)
+        is_vector = self.lanes == 1 or self.dtype.kind == "c"
+        vector = self if is_vector else constant(0, self.dtype, 1).replace(0, self)
         return shuffle(vector, None, [0] * lanes)
 
     def any(self) -> Value:
