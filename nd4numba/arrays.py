@@ -40,6 +40,7 @@ Array = NDArray[Any]
 
 NO_VALUE: Any = np._NoValue  # NumPy's "not given"
 PYTHON_NUMBERS = (bool, int, float, complex)
+_BESIDE = ("weights", "where", "times", "labels")  # operands that are not in the unit of the data
 _BARE = {np.ndarray, type(None), *PYTHON_NUMBERS}  # with no unit and no labels
 
 
@@ -117,7 +118,7 @@ def operands(
     taken = {key: value for key, value in given.items() if value is not None}
     others = numbers.values() if numbers else ()
     if (len(taken) > 1 or numbers) and not _BARE.issuperset(map(type, (*taken.values(), *others))):
-        measured = {key: taken[key] for key in taken if key in ("x", "y")}
+        measured = {key: taken[key] for key in taken if key not in _BESIDE}
         units.check(name, {**measured, **(numbers or {})})
         taken = labels.lined_up(name, frames.placed(name, taken, axis), joins)
     if "y" in taken and type(taken.get("x")) in PYTHON_NUMBERS:
@@ -125,7 +126,7 @@ def operands(
         taken["x"] = operand(name, taken["x"], taken["y"].dtype)
     for key, value in taken.items():
         beside = taken["x"].dtype if key in ("y", "weights") and "x" in taken else None
-        caller = name if key in ("x", "y") else f"{name}: {key}"
+        caller = f"{name}: {key}" if key in _BESIDE else name
         taken[key] = (
             of_any_dtype(caller, value) if key == "labels" else operand(caller, value, beside)
         )

@@ -188,16 +188,19 @@ def _grouped_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
             yield functools.partial(rolling, wide, window, name, 0, **options)
 
 
-def _running_steps(name: str, dtype: DType, decays: bool) -> Iterator[Step]:
+def _running_steps(name: str, x: Any, decays: bool) -> Iterator[Step]:
     """With no labels and, unless the weights decay, with scattered ones."""
-    taken, x = FUNCTIONS[name].parameters, np.ones(_SERIES, dtype)
+    taken = FUNCTIONS[name].parameters
     given = (x, x) if "y" in taken else x
-    for op in (name, f"nan{name}") if decays else ():
-        yield functools.partial(ewm, given, op, alpha=0.5)
+    if decays:
+        yield functools.partial(ewm, given, [name, f"nan{name}"], alpha=0.5)
+        return
     options: dict[str, Any] = {"q": 0.5} if "q" in taken else {}
-    for labels in () if decays else (None, np.arange(len(x)) % 2):
-        fill = 0 if name == "first_run" else None
-        yield functools.partial(running, given, name, labels=labels, fill=fill, **options)
+    for labels, skipna in itertools.product((None, np.arange(len(x)) % 2), (False, True)):
+        fill = 0 if name == "first_run" or "arg" in name else None
+        yield functools.partial(
+            running, given, name, labels=labels, skipna=skipna, fill=fill, **options
+        )
 
 
 def _numba_has(dtype: DType) -> bool:
@@ -297,10 +300,11 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
         for name in filter(is_reduction, FUNCTIONS):
             if name in grouped and _takes(name, x.dtype):
                 steps += _grouped_steps(name, x.dtype, everything)
-            if name in along and _takes(name, x.dtype):
-                steps += _running_steps(name, x.dtype, decays=False)
-            if name in decaying and x.dtype in DTYPES:
-                steps += _running_steps(name, x.dtype, decays=True)
+            for series in (np.resize(x, _SERIES), x[:2, 0]) if name in along + decaying else ():
+                if name in along and _takes(name, x.dtype):
+                    steps += _running_steps(name, series, decays=False)
+                if name in decaying and x.dtype in DTYPES:
+                    steps += _running_steps(name, series, decays=True)
             if name in jitted and _takes(name, x.dtype) and _numba_has(x.dtype):
                 steps += _njit_steps(name, x.dtype)
         for cls in classes if x.dtype in DTYPES else ():  # the others use the functions' kernels

@@ -216,7 +216,7 @@ def test_a_saved_accumulator(version, file):
         rest = {key: value[3:] for key, value in weights.items()}
         found = accumulator.update((x[3:], x[3:] ** 2) if is_pair else x[3:], **rest).result()
         for name in names:
-            expected = getattr(nd, name)(*[x, x**2][: 1 + is_pair], axis=0, **weights)
+            expected = getattr(nd, name)(*([x, x**2] if is_pair else [x]), axis=0, **weights)
             found[name], expected = np.asarray(found[name]), np.asarray(expected)
             assert found[name].dtype == expected.dtype
             if dtype == "m8[s]":

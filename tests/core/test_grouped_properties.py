@@ -193,7 +193,8 @@ def check_windows(name, seed, is_varied, lazy=False):
             assert result.shape == case.shape
             own = np.take(result, place, axis)
             assert np.all(own[~is_enough] == 1)
-            expected = expected + first if case.is_index else expected
+            if case.is_index:
+                expected = expected + np.where(expected < 0, 2, first)  # the fills are -1 and 1
             case.compare(
                 own, np.ma.MaskedArray(expected, ~is_enough | np.ma.getmaskarray(expected))
             )

@@ -198,6 +198,13 @@ def test_in_place_with_no_copy(name, shape):
     assert_array_equal(x, expected)
 
 
+@pytest.mark.parametrize("name", ["first", "longest_run", "cummax", *BESIDE_PANDAS])
+def test_a_graph_says_that_it_has_no_node(name):
+    function = BESIDE_PANDAS[name][0] if name in BESIDE_PANDAS else getattr(nd, name)
+    with pytest.raises(NotImplementedError, match="no node in a graph"):
+        function(nd.SameDiff().var("x", np.ones(3)))
+
+
 X = np.arange(4.0)
 DAYS = np.array(["2020-01-01", "2020-01-03", "2020-01-02", "2020-01-04"], "M8[D]")
 REFUSED = {

@@ -74,13 +74,15 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
                 for name, entry in FUNCTIONS.items():
                     taken = inspect.signature(entry.function).parameters
                     for axis in (None, 0, -1) if name not in ("linspace", "scalar_eps") else ():
-                        axis = 0 if axis is None and "include_initial" in taken else axis
+                        has_one = {"include_initial", "limit", "max_gap"} & taken.keys()
+                        axis = 0 if axis is None and has_one else axis
                         needed = {"y": x, "q": 0.3, "k": 1}
                         entry.function(x, axis=axis, **{k: needed[k] for k in needed if k in taken})
                 for op in ("nanmean", "std", "max", "median"):
                     nd.group_reduce(x, np.arange(len(x)) % 3, op, 0)
                     nd.group_reduce(x, np.arange(x.size).reshape(x.shape) % 3, op)
                     nd.rolling(x, 3, op), nd.rolling(x, 60, op, 0)
+                nd.ewm(x, ["nanmean", "std"], 0, span=5), nd.ewm(x, "nanstd", alpha=0.1)
                 nd.aggregate(x, ["mean", "std", "max", "argmin", "anynan"], 0, skipna=True)
                 nd.scalar_eps(x, np.ones(x.shape[1:]), axis=0)
                 nd.linspace(0, 1, out=np.empty(9, dtype)[::-2])

@@ -168,8 +168,10 @@ def result_dtype(name, *dtypes):
         dtype = np.result_type(*dtypes)
     except TypeError:
         dtype = np.result_type(*(np.dtype("f4") if d.kind == "V" else d for d in dtypes))
-    if "arg" in name or name.startswith("count"):
+    if "arg" in name or "_run" in name or name.startswith("count"):
         return np.dtype("i8")
+    if name in ("first", "last", "ffill", "bfill", "interpolate_na", "cummax", "cummin"):
+        return dtype
     if name.startswith(("any", "all")):
         return np.dtype(bool)
     if dtype.kind == "c" and name not in ("sum", "prod", "mean", "sum_product", *SCANS):

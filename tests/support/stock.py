@@ -24,6 +24,8 @@ OVER_ANY_AXES = sorted(
     {name for name, entry in FUNCTIONS.items() if not entry.is_order_statistic}
     - {"average", "cumulative_prod", "cumulative_sum", "linspace", "scalar_eps"}
     - {"correlation", "covariance", "kurtosis", "linear_fit", "skew"}
+    - {"bfill", "ffill", "interpolate_na", "cummax", "cummin", "first", "last", "first_run"}
+    - {"longest_run", "count_runs", "count_in_runs"}
 )
 EXTENTS = [1, 2, 3, 4, 5, 7, 15, 16, 17, 31, 33, 48, 130, 300]
 
