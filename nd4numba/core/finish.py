@@ -87,4 +87,7 @@ def masks(
         hiding = (mask,) if mask is not None and mask.any() else ()
         if engine.any_negative(Inputs(indices.shape, (indices,), masks=hiding)):
             raise ValueError(f"{call.caller}: {call.options.failure(call)}")
-    return [one if one is None or one is np.ma.nomask else np.array(one) for one in finished]
+    return [
+        one if one is None or one is np.ma.nomask else np.require(one, None, "W")
+        for one in finished
+    ]

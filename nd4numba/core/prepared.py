@@ -186,6 +186,8 @@ class Prepared:
     def _masks(self, results: Sequence[Array], emptied: Any, by: Any) -> list[Any]:
         if not self.needs_finish:
             return [None] * len(results)
+        if len(results) > 1 and isinstance(emptied, np.ndarray):
+            emptied.flags.writeable = False  # so that each result gets a copy
         masks = []
         for call, span in zip(self.calls, self.spans, strict=True):
             dtypes = [output.declared for output in self.outputs[span]]

@@ -29,6 +29,7 @@ from ..simd.vector import (
     shuffle,
     smaller,
     store,
+    where,
 )
 
 
@@ -86,10 +87,18 @@ class _Copier:
         self.start, self.end = start, end
         self.inner, self.middle, self.outer = loops
         self.bits, self.size = bits_type(source), source.itemsize
+        self._turn_round(self.inner, self.inner.target < 0)
+        self._turn_round(self.middle, self.middle.source == -self.size)
         # Of the squares in which a block is transposed: as wide as a shuffle, or else narrower.
         self.sides = [2] if self.size >= 8 else [4]
         if self.size < 4 and source == target:
             self.sides.insert(0, 16 // self.size)
+
+    def _turn_round(self, one: Any, is_wanted: Value) -> None:
+        """Make a loop run from its last element to its first."""
+        steps = where(is_wanted, one.count - 1, 0)
+        self.start, self.end = self.start + steps * one.source, self.end + steps * one.target
+        one.source, one.target = (where(is_wanted, -s, s) for s in (one.source, one.target))
 
     def write(self) -> None:
         inner, middle, size = self.inner, self.middle, self.size

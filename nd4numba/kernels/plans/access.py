@@ -138,7 +138,8 @@ def _cost(work: Work, length: int, nearest: Dim, pattern: AccessPattern) -> floa
     for index, size in enumerate(sizes):
         if not pattern.is_direct(work, index):
             cost += _staging_cost(size, index, pattern)
-    if nearest is not reduce and nearest is not inner and nearest.extent >= 8:
+    wide = LANES if work.fetches_in_order else 8
+    if nearest is not reduce and nearest is not inner and nearest.extent >= wide:
         cost += 2  # cache lines would be fetched more than once
     if work.memory_bound and reduce is nearest and work.widest >= 4:
         if interleaved and cost < 1.2:

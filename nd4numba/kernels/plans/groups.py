@@ -254,7 +254,7 @@ def _scattered_job(
     affordable = min(
         room // (plan.tiles * plan.capacity * work.accumulator_size), length // (512 * size)
     )
-    wanted = min(schedule.wanted_tasks(work), 64) // plan.tiles
+    wanted = min(schedule.wanted_tasks(work), LANES if work.keeps_order else 64) // plan.tiles
     shared = 1 if work.in_c_order else max(1, min(wanted, max(2, affordable), plan.blocks_per_tile))
     promised = promised_bytes(work.input_bytes) + 8 * shared * plan.capacity * work.accumulator_size
     return Job(plan._replace(partials=shared - shared % 2 or 1), _ScatteredTables, promised)

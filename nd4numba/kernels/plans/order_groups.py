@@ -120,7 +120,7 @@ def _dealt(plan: Planner, trip: Trip, grouping: Grouping, most: int) -> int:
     parts = min(threads.count(), max(1, labels.size // (8 * max(grouping.size, _DEALT_AT_ONCE))))
     spans = list(itertools.pairwise(labels.size * part // parts for part in range(parts + 1)))
     counts = np.zeros((parts, grouping.size + 1), I64)
-    threads.each(lambda part: all(_moves(labels, spans[part], 0, counts[part])), range(parts))
+    threads.each(lambda part: all(dealt(labels, spans[part], 0, counts[part])), range(parts))
 
     row_bytes = math.prod(inputs.shape[: trip.axes[0]]) * inputs.data[0].itemsize
     for first, end in _batches(counts[:, :-1].sum(0), row_bytes):
@@ -153,7 +153,7 @@ def _batches(sizes: Array, row_bytes: int) -> Iterator[tuple[int, int]]:
         first = max(end, first + 1)
 
 
-def _moves(
+def dealt(
     labels: Array, span: tuple[int, int], first: int, places: Array
 ) -> Iterator[tuple[slice, Array, Array]]:
     """Deal a span of the labels, for the groups from ``first`` on that have ``places``. Yields
@@ -181,7 +181,7 @@ def _copied(
         copies.append(np.empty((total, *compact.shape[:kept]), array.dtype))
 
     def move(part: int) -> None:
-        for piece, positions, targets in _moves(labels, spans[part], first, places[part]):
+        for piece, positions, targets in dealt(labels, spans[part], first, places[part]):
             for source, copy in zip(sources, copies, strict=True):
                 if len(trip.axes) == 1:
                     copy[targets] = source[piece].take(positions, 0)

@@ -42,6 +42,8 @@ def prefetch(plan: Plan, index: int) -> Prefetch:
     is_across = not direct and abs(reduce) == size and abs(inner) > rows * size
     if is_across and plan.work.fetches_in_order:  # each lane is a run of memory
         return Prefetch(next_block, batch, reduce, inner, inner)
+    if plan.has_narrow_batch:  # the same, but the entries of the batch share each run
+        return Prefetch(next_block, LANES * batch, reduce, inner, inner)
 
     # The stride that the block would have if it were one run of memory.
     step = min((abs(s) for s, n in zip(strides, chunks, strict=True) if s and n > 1), default=size)

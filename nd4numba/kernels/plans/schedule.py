@@ -103,6 +103,13 @@ class Plan(NamedTuple):
         return self.block[BATCH].chunk * self.width + 2 * LANES
 
     @property
+    def has_narrow_batch(self) -> bool:
+        """Whether a few slices lie side by side, and each lane is a segment of all of them."""
+        batch, reduce, inner = (loop.dim.distance(self.work.lead) for loop in self.block)
+        is_narrow = 1 < self.block[BATCH].dim.extent < LANES and batch < reduce < inner
+        return is_narrow and self.work.fetches_in_order and not self.work.ragged
+
+    @property
     def access(self) -> str:
         words = f"{self.pattern.loader.__name__}, {self.pattern.split} accumulator(s) a slice"
         return words + ", interleaved" * self.pattern.interleaved
@@ -205,7 +212,7 @@ def _cut(
     dims, elements = (batch, reduce, inner), math.prod(work.shape)
     across = split == 1 and length > 1 and inner.distance(lead) <= reduce.distance(lead)
     cache = _L2_BYTES if across else _L1_BYTES
-    if split == 1 and not across and not work.in_c_order:
+    if split == 1 and not across and not work.keeps_order:
         # A transposed block shares the first cache with its source, accumulators and results.
         # Memory is fetched only while a microkernel runs, so smaller blocks keep it busier.
         cache //= 4 if work.large else 2

@@ -118,23 +118,40 @@ class Segments:
             views[name] = np.expand_dims(own.transpose(np.argsort(places)), ones)
         return views
 
-    def totals(self, op: Bound, inputs: Inputs, wholes: Sequence[Array]) -> Callable[..., Partial]:
-        """A function from arrays like the ``wholes``, of which the ``inputs`` are views, and from
-        any carry. In its table each row has all of the segments up to its own."""
-        blank, params, jobs = self.blank(op), pack([op]), []
+    def _jobs(self, op: Bound, inputs: Inputs, wholes: Sequence[Array], last: int = 0) -> list[Job]:
+        """For the totals of whole segments, or of only so many ``last`` elements of each."""
+        blank, jobs, span = (
+            self.blank(op),
+            [],
+            (*[slice(None)] * (self.axis + 1), slice(-last, None)),
+        )
         for part in self.parts:
             fields = self.fields(blank, part, is_before=False)
             roles = [{"kernel": 0, "field": name} for name in fields]
-            trip = Trip(part.inputs(inputs, self.axes), part.axes, [*fields.values()], [op], roles)
+            own = part.inputs(inputs, self.axes)
+            own = own.viewed(lambda array: array[span]) if last else own
+            trip = Trip(own, part.axes, [*fields.values()], [op], roles)
             tables = [blank.memory] * len(fields)
             jobs.append(totals_job(trip, self.size).within([*wholes, *tables], trip.arrays()))
+        return jobs
+
+    def totals(self, op: Bound, inputs: Inputs, wholes: Sequence[Array]) -> Callable[..., Partial]:
+        """A function from arrays like the ``wholes``, of which the ``inputs`` are views, and from
+        any carry. In its table each row has all of the segments up to its own."""
+        params, ways = pack([op]), [self._jobs(op, inputs, wholes)]
+        forgets = getattr(op.specialization.arithmetic, "forgets", None)
+        if forgets and self.each > 4 * _LEAST_EACH and not (self.size or op.specialization.counted):
+            ways.insert(0, self._jobs(op, inputs, wholes, last=_LEAST_EACH))
 
         def run(arrays: Sequence[Array], carry: Mapping[str, Array] | None = None) -> Partial:
             table = self.blank(op)
             for name, field in self.row(table, 0).items() if carry else ():
                 field[...] = carry[name]  # type: ignore[index]
-            for job in jobs:
-                job.run(params, (*arrays, *[table.memory] * len(table.fields)))
+            for jobs in ways:
+                for job in jobs:
+                    job.run(params, (*arrays, *[table.memory] * len(table.fields)))
+                if forgets and (table.arrays()[forgets][1:, : math.prod(self.full)] < 0).all():
+                    break
             partials.run_on(op, table)
             return table
 

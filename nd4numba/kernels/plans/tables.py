@@ -187,7 +187,8 @@ class Tables:
         buffer = self._buffer_strides(counts, size)
         if slot not in self._buffers:
             margin = round_up(plan.width * size, _LINE) if split > 1 else 0  # for a tail
-            self._buffers[slot] = self._reserve(margin + counts[BATCH] * buffer[BATCH]) + margin
+            span = max(counts[dimension] * buffer[dimension] for dimension in (BATCH, REDUCE))
+            self._buffers[slot] = self._reserve(margin + span) + margin
         record["buffer"] = self._buffers[slot]
         ends = [_End(strides, operand.dtype), _End(buffer, operand.seen_as)]
         source, target = ends[::-1] if outward else ends
@@ -224,6 +225,8 @@ class Tables:
         pitch = round_up(length, LANES) * size
         if runs > 1 and pitch % 256 == 0:
             pitch += _LINE  # runs a power of two apart would share cache sets
+        if self.plan.has_narrow_batch:
+            return [pitch, counts[BATCH] * pitch, size]  # in the order of memory
         return [runs * pitch, *((size, pitch) if interleaved else (pitch, size))]
 
     def _describe_result(self, record: Any, index: int, operand: Operand) -> None:
@@ -258,15 +261,17 @@ class Tables:
             for d in (INNER, REDUCE, BATCH)
             if counts[d]
         ]
+        if plan.has_narrow_batch and counts[REDUCE]:
+            loops.reverse()
         (count, inner), (next_count, after) = loops[:2]
-        whole = plan.block[INNER] not in self._loops and inner.limit == after.limit == NO_LIMIT
-        if whole and (after.source, after.target) == (count * inner.source, count * inner.target):
-            loops[:2] = [
-                (count * next_count, inner._replace(dimension=after.dimension, times=count))
-            ]
+        is_whole = plan.block[inner.dimension] not in self._loops
+        is_next = (after.source, after.target) == (count * inner.source, count * inner.target)
+        if is_whole and is_next and inner.limit == after.limit == NO_LIMIT:
+            fused = inner._replace(dimension=after.dimension, times=count)
+            loops[:2] = [(count * next_count, fused)]
         loops.sort(
             key=lambda pair: (
-                pair[0] < LANES or pair[1].target != target.dtype.itemsize,
+                pair[0] < LANES or abs(pair[1].target) != target.dtype.itemsize,
                 -min(pair[0], LANES),
                 abs(pair[1].target),
             )
@@ -277,7 +282,9 @@ class Tables:
             first = first._replace(turn=round_up(ceil_div(TURN_BYTES, abs(first.source)), LANES))
         rest = sorted(
             (loop for _, loop in loops[1:]),
-            key=lambda loop: loop.source != source.dtype.itemsize or counts[loop.dimension] == 1,
+            key=lambda loop: (
+                abs(loop.source) != source.dtype.itemsize or counts[loop.dimension] == 1
+            ),
         )
         nothing = CopyLoop(OUTER, 1, 1, 0, 0)
         return [tuple(loop) for loop in (first, *rest, nothing, nothing)[:3]]

@@ -15,12 +15,13 @@ import numpy as np
 
 from nd4numba.shape import Shape
 
-from ..runtime import threads
 from ..runtime.launch import Array
-from ..simd.vector import F64
+from ..simd.vector import F64, I32, I64
 from .engine import Inputs, Step, Trip
+from .grouping import Grouping
+from .order_groups import dealt
 
-_BATCH = 1 << 19  # elements, that are copied at a time
+_BATCH = 1 << 17  # elements, that are copied at a time
 _SHORTEST_CUT = 1 << 12  # a group of no more elements is never cut into pieces
 
 
@@ -34,20 +35,18 @@ class _Pieces(NamedTuple):
 
 
 def _sorted(labels: Array) -> tuple[Array, Array]:
-    """For rows of labels: the flat positions of those in a group, by row, group and position; and
-    where each group starts among them, and the last ends."""
-    keys, order = np.maximum(labels, -1 if labels.dtype.kind == "i" else 0, dtype=np.int64), None
-    keys += 1
-    for shift in range(0, max(1, int(keys.max()).bit_length()), 16):  # NumPy sorts 16 bits by radix
-        step = np.argsort((keys >> shift).astype(np.uint16), kind="stable")
-        keys = np.take_along_axis(keys, step, 1)
-        order = step if order is None else np.take_along_axis(order, step, 1)
-    assert order is not None
-    order += np.arange(0, labels.size, labels.shape[1])[:, None]
-    is_first = np.ones(keys.shape, bool)
-    np.not_equal(keys[:, 1:], keys[:, :-1], out=is_first[:, 1:])
-    order, is_first = order[keys > 0], is_first[keys > 0]
-    return order, np.append(np.flatnonzero(is_first), len(order))
+    """For rows of labels: the flat positions of those in a group, by group, row and position; and
+    where each group of each row starts among them, and the last ends."""
+    span, places = (0, labels.size), np.zeros(Grouping(labels, 0).largest() + 2, I64)
+    for _ in dealt(labels, span, 0, places):  # which counts each group's elements
+        pass
+    edges = np.append(0, places[:-1].cumsum())
+    order = np.empty(edges[-1], I32 if labels.size < 2**31 else I64)
+    for piece, sources, targets in dealt(labels, span, 0, edges.copy()):
+        order[targets] = sources + piece.start
+    if len(labels) > 1:
+        edges = np.append(edges, 1 + np.flatnonzero(np.diff(order // labels.shape[1])))
+    return order, np.unique(edges)
 
 
 def _batches(edges: Array, reach: tuple[int, int], slices: int) -> Iterator[tuple[_Pieces, int]]:
@@ -115,7 +114,7 @@ def within_groups(
         inputs, results = whole.inputs.viewed(moved), list(map(moved, whole.results))
         assert inputs.labels is not None
         labels = inputs.labels[(0,) * (len(shape) - len(grid))].reshape(-1, shape[axis])
-        order, edges = threads.aside(labels.size, _sorted, labels)
+        order, edges = _sorted(labels)
         for result in results if len(order) < labels.size else ():
             result[places(np.flatnonzero(labels < 0))] = fill
         if len(plans) > 64:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from ..reducer import Reducer, Row, Rows
 from ..simd.control import Fields, chosen
 from ..simd.vector import Value, complex_of, constant, part_type, signed
@@ -25,6 +27,7 @@ class Last(Reducer):
     """Takes the answer for a slice with nothing in it: one number, or a complex one's two parts."""
 
     commutes = False
+    forgets: ClassVar[str | None] = "found"
 
     def init(self, rows: Rows) -> Fields:
         def update(seen: Fields, row: Row) -> Fields:
@@ -44,5 +47,7 @@ class Last(Reducer):
 
 
 class First(Last):
+    forgets = None
+
     def combine(self, a: Fields, b: Fields) -> Fields:
         return super().combine(b, a)

@@ -41,6 +41,7 @@ class Fill(Stepwise):
     """
 
     formula: Reach
+    forgets = "found"
 
     def counts(self, row: Row) -> Value:
         return row.valid & ~is_missing(row.x, self.specialization.inputs[0])
