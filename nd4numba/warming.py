@@ -123,10 +123,11 @@ def _function_steps(name: str, x: Any, everything: bool) -> Iterator[Step]:
     function, taken = FUNCTIONS[name].function, FUNCTIONS[name].parameters
     if "x" not in taken or {"include_initial", "returned"} & taken:  # other spellings have these
         return
-    if getattr(getattr(FUNCTIONS[name].source, "reducer", None), "crossed", None):
+    reducer = getattr(FUNCTIONS[name].source, "reducer", None)
+    if getattr(reducer, "crossed", None):
         rows = np.ones((LANES, 4), x.dtype)
         yield functools.partial(function, rows[:, None], rows, -1)  # all pairs
-    if "labels" in taken or "min_length" in taken or name in ("first", "last", "longest_run"):
+    if "labels" in taken or not getattr(reducer, "commutes", True):
         x = np.resize(x, _SERIES) if len(x) == _ROWS else x
     start = x.flat[0] if is_time(x.dtype) else 0
     options: list[list[dict[str, Any]]] = [[{"y": x} if "y" in taken else {}]]
@@ -178,12 +179,12 @@ def _grouped_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
         data: Any = np.ma.MaskedArray(x, np.eye(*x.shape, dtype=bool)) if masked else x
         wide, series = ((a, a) if "y" in taken else a for a in (data, data[:, 0]))
         options: dict[str, Any] = {"q": 0.5} if "q" in taken else {}
-        labels = np.arange(len(x)) % 2
+        labels, fill = np.arange(len(x)) % 2, None if is_time(dtype) else x.flat[0]
         if FUNCTIONS[name].is_order_statistic:
             yield order_groups.deal_address
         yield functools.partial(group_reduce, wide, labels, name, 0, **options)
         for typed in (labels, labels.astype(np.int32)):
-            yield functools.partial(group_reduce, series, typed, name, fill=x.flat[0], **options)
+            yield functools.partial(group_reduce, series, typed, name, fill=fill, **options)
         for window in (2, 128):
             yield functools.partial(rolling, wide, window, name, 0, **options)
 

@@ -19,13 +19,14 @@ from nd4numba.core.call import Call, Operands, describe, leading
 from nd4numba.core.labels import grouping_of, labels_of
 from nd4numba.core.over.groups import Groups
 from nd4numba.dtypes import is_integer
+from nd4numba.kernels.plans.grouping import Grouping
 from nd4numba.options.base import NoOptions, Number
 from nd4numba.shape import Shape, flat_strides, slice_length
 
 
 def run(calls: Sequence[Call], operands: Operands, outs: Sequence[Any], by: Any) -> list[Any]:
     """``by`` is a ``Grouping``, or else lazy labels."""
-    if hasattr(by, "labels"):
+    if isinstance(by, Grouping):
         return route.run(tuple(calls), operands, outs, by)
     return route.lazy(tuple(calls), [by, *operands.values()]).run(operands, route.given(outs), by)
 
@@ -42,13 +43,15 @@ def run_in_steps(
     wider = tuple(sorted((*axes, *varying)))
     size = over.size * slice_length(shape, varying)
     inner = Groups(wider, labels.shape, size, True, over.fill, over.size)
-    if hasattr(by, "labels") and labels is not by.labels:
+    if not isinstance(by, Grouping):
+        by = labels
+    elif labels is not by.labels:
         by = grouping_of(lead.caller, labels, size)
 
     def reduced(some: Sequence[Call], fill: Number | None) -> list[Any]:
         some = [call._replace(over=dataclasses.replace(inner, fill=fill)) for call in some]
         nowhere = [None] * sum(call.options.outputs for call in some)
-        return run(some, operands, nowhere, by if hasattr(by, "labels") else labels) if some else []
+        return run(some, operands, nowhere, by) if some else []
 
     @functools.cache
     def counts(skipna: bool) -> Any:
@@ -56,15 +59,13 @@ def run_in_steps(
         return reduced([describe(source, lead.caller, NoOptions(), inner, None, skipna)], None)[0]
 
     # An index's fill must not be taken for an index, so it is put in last.
-    indexed = [call.spec.reducer.indexed for call in calls]
-    some, others = (
-        [c for c, i in zip(calls, indexed, strict=True) if i is f] for f in (True, False)
-    )
-    found = iter(reduced(others, over.fill)), iter(reduced(some, over.fill and Number.of(-1)))
+    values = iter(reduced([call for call in calls if not call.spec.reducer.indexed], over.fill))
+    indexing = [call for call in calls if call.spec.reducer.indexed]
+    indices = iter(reduced(indexing, over.fill and Number.of(-1)))
     results, given = [], iter(outs)
-    for call, is_indexed in zip(calls, indexed, strict=True):
+    for call in calls:
         for dtype in call.output_types(operands):
-            result = next(found[is_indexed])
+            result = next(indices if call.spec.reducer.indexed else values)
             finish = functools.partial(_finished, call, shape, wider, min_count)
             parts = (result, counts(call.skipna)) if min_count else (result,)
             result = _apart(_elementwise(finish, parts), shape, axes, varying, over)

@@ -19,6 +19,13 @@ from nd4numba.parameters import OF_SEVERAL, described
 from .named import Ops, by_name
 from .registry import LAST, chosen_axis
 
+_RANGES = {
+    "alpha": "above 0 and at most 1",
+    "span": "1 or more, and finite",
+    "com": "0 or more, and finite",
+    "halflife": "above 0, and finite",
+}
+
 
 @described(
     **OF_SEVERAL,
@@ -109,27 +116,23 @@ def ewm(
 
 def _by_step(caller: str, way: str, value: Any) -> tuple[float, float]:
     """What a weight keeps in one step and what it loses, each with its own accuracy."""
-    is_halflife = way == "halflife"
-    steps = number_of_steps(caller, way, value) if is_halflife else None
-    number = float(steps or 0) if is_halflife else arrays.number(caller, way, value)
-    if way == "alpha" and 0 < number <= 1:
-        return 1.0 - number, float(number)
-    if is_halflife and number > 0:
-        return 0.5 ** (1 / number), -math.expm1(-math.log(2) / number)
-    if (
-        way in ("span", "com")
-        and 0 <= (com := (number - 1) / 2 if way == "span" else number) < math.inf
-    ):
-        return com / (1 + com), 1 / (1 + com)
-    rules = {"alpha": "above 0 and at most 1", "span": "1 or more", "com": "0 or more"}
-    rule = rules.get(way, "above 0") + ", and finite" * (way != "alpha")
-    raise ValueError(f"{caller}: {way} must be {rule}, not {value!r}")
+    if way == "halflife":
+        if steps := number_of_steps(caller, way, value):
+            return 0.5 ** (1 / float(steps)), -math.expm1(-math.log(2) / steps)
+    elif way == "alpha":
+        if 0 < (alpha := arrays.number(caller, way, value)) <= 1:
+            return 1.0 - alpha, float(alpha)
+    else:
+        number = arrays.number(caller, way, value)
+        if 0 <= (com := (number - 1) / 2 if way == "span" else number) < math.inf:
+            return com / (1 + com), 1 / (1 + com)
+    raise ValueError(f"{caller}: {way} must be {_RANGES[way]}, not {value!r}")
 
 
 def _by_time(caller: str, times: Times, halflife: Any) -> tuple[float, float]:
     """The logarithm of what it keeps in a unit of the times, and what it loses in a half-life."""
     if not (length := times.length(caller, "halflife", halflife)):
-        raise ValueError(f"{caller}: halflife must be above 0, and finite, not {halflife!r}")
+        raise ValueError(f"{caller}: halflife must be {_RANGES['halflife']}, not {halflife!r}")
     return -math.log(2) / length, 0.5
 
 

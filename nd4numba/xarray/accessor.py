@@ -294,7 +294,8 @@ class Rolling:
         if len(applied.arrays) > 1 or {"weights", "where", "mean"} & applied.options.keys():
             raise ValueError(f"{operation.name}: windows over {dims} take no second array")
         windows, inner = {dim: self._windows[dim] for dim in dims}, {d: f"_in_{d}" for d in dims}
-        view = applied.x.rolling(windows, center=self._centers).construct(inner)
+        x = applied.x.astype(np.float32) if applied.x.dtype == bool else applied.x  # to hold NaN
+        view = x.rolling(windows, center=self._centers).construct(inner)
         spread, names = operation.applied(view), tuple(inner.values())
         if operation.gives_indices:
             spread.options.setdefault("fill", -1)

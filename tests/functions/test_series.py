@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.stock import BFLOAT16
 
 import nd4numba as nd
+import nd4numba.xarray
 
 NAN, INF = np.nan, np.inf
 LONG = 150_000  # it is cut into segments, and shared among threads
@@ -160,6 +161,18 @@ def test_runs_go_on_across_batches_and_inside_njit():
     )
     assert_array_equal(inside(x, 3)[0], runs)
     assert inside(x, 3)[1] is True
+
+
+def test_xarray_s_spells():
+    is_dry = (
+        xr.DataArray(
+            [[1, 0, 1, 1, 1, 0]], {"place": [7], "time": xr.date_range("2001-12-29", periods=6)}
+        )
+        > 0
+    )
+    assert is_dry.nd.resample(time="YS").longest_run().values.tolist() == [[1, 2]]
+    windows = is_dry.nd.rolling(place=1, time=4, min_periods=1)
+    assert windows.longest_run().values.tolist() == [[1, 1, 1, 2, 3, 3]]
 
 
 def test_labels_as_users_hold_them():

@@ -115,6 +115,7 @@ def test_ctrl_c_is_heard_within_a_long_block_and_out_is_then_left_alone():
     code = """
         import signal, threading
         signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.siginterrupt(signal.SIGALRM, False)  # as Polars does to SIGINT
         x = np.random.default_rng(0).random(5_000_000)
         nd.rolling(x[:1000], 100, "median")
         try:

@@ -144,9 +144,16 @@ def each(work: Callable[[_Item], object], items: Sequence[_Item], stands_by: boo
         for _ in range(helpers - 1):
             _requests.put(claim)
         claim()
-    for error in [done.get() for _ in items]:
+    for error in [_awaited(done) for _ in items]:
         if error is not None:
             raise error
+
+
+def _awaited(done: queue.SimpleQueue[Exception | None]) -> Exception | None:
+    """A wait with no end would not hear Ctrl-C once Polars has put in its own handler."""
+    while True:
+        with contextlib.suppress(queue.Empty):
+            return done.get(timeout=0.1)
 
 
 def aside(size: int, function: Callable[..., _Result], *arguments: Any) -> _Result:
