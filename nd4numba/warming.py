@@ -301,7 +301,7 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
         for name in filter(is_reduction, FUNCTIONS):
             if name in grouped and _takes(name, x.dtype):
                 steps += _grouped_steps(name, x.dtype, everything)
-            for series in (np.resize(x, _SERIES), x[:2, 0]) if name in along + decaying else ():
+            for series in (np.resize(x, _SERIES), x[:TINY, 0]) if name in along + decaying else ():
                 if name in along and _takes(name, x.dtype):
                     steps += _running_steps(name, series, decays=False)
                 if name in decaying and x.dtype in DTYPES:

@@ -116,10 +116,12 @@ def test_dates_and_integers_are_interpolated_exactly():
     assert nd.interpolate_na([-1.7e308, NAN, 1.7e308])[1] == 0
 
 
-def test_max_gap_is_xarray_s():
+def test_max_gap_is_the_time_between_the_two_neighbours():
     x, times = series(200), np.datetime64("2020", "s") + (1 + scattered(200)).cumsum()
-    gap = np.timedelta64(8, "s")
-    expected = xr.DataArray(x, {"t": times}).interpolate_na("t", max_gap=gap)
+    gap, seen = np.timedelta64(8, "s"), pd.Series(times).where(x == x)
+    line = pd.Series(x, times).interpolate("time").to_numpy()
+    expected = np.where(seen.bfill() - seen.ffill() <= gap, line, NAN)
+    assert 0 < np.isnan(expected).sum() < np.isnan(x).sum()
     assert_allclose(nd.interpolate_na(x, times=times, max_gap=gap), expected, 1e-9)
 
 
