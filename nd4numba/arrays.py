@@ -273,10 +273,14 @@ def fill_value(name: str, fill: Any, dtype: DType) -> Any:
     return cast(name, "fill", value, dtype)
 
 
+def fill_or_zero(name: str, fill: Any, dtype: DType) -> Any:
+    """The same, but for integers ``None`` is 0, which must then never be shown."""
+    return fill_value(name, 0 if fill is None and is_integer(dtype) else fill, dtype)
+
+
 def fill_words(name: str, fill: Any, dtype: DType) -> tuple[Any, Any]:
-    """The same as the kernels take it: a real and an imaginary part, of eight bytes each. For
-    integers ``None`` is 0, which must then never be shown."""
-    value = fill_value(name, 0 if fill is None and is_integer(dtype) else fill, dtype)
+    """That as the kernels take it: a real and an imaginary part, of eight bytes each."""
+    value = fill_or_zero(name, fill, dtype)
     if is_time(dtype):
         return value.view(INT64), np.float64(0)
     if is_integer(dtype):

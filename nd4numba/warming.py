@@ -189,19 +189,25 @@ def _grouped_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
             yield functools.partial(rolling, wide, window, name, 0, **options)
 
 
-def _running_steps(name: str, x: Any, decays: bool) -> Iterator[Step]:
-    """With no labels and, unless the weights decay, with scattered ones."""
-    taken = FUNCTIONS[name].parameters
-    given = (x, x) if "y" in taken else x
-    if decays:
-        yield functools.partial(ewm, given, [name, f"nan{name}"], alpha=0.5)
-        return
+def _series(name: str, dtype: DType) -> Iterator[tuple[Any, int]]:
+    """The function's operands and their length: some that are cut up, and some too short."""
+    for x in np.ones(_SERIES, dtype), np.ones(TINY, dtype):
+        yield (x, x) if "y" in FUNCTIONS[name].parameters else x, len(x)
+
+
+def _decaying_steps(name: str, dtype: DType) -> Iterator[Step]:
+    for x, _ in _series(name, dtype):
+        yield functools.partial(ewm, x, [name, f"nan{name}"], alpha=0.5)
+
+
+def _running_steps(name: str, dtype: DType) -> Iterator[Step]:
+    """With no labels, and with scattered ones."""
+    taken, source = FUNCTIONS[name].parameters, FUNCTIONS[name].source
     options: dict[str, Any] = {"q": 0.5} if "q" in taken else {}
-    for labels, skipna in itertools.product((None, np.arange(len(x)) % 2), (False, True)):
-        fill = 0 if name == "first_run" or "arg" in name else None
-        yield functools.partial(
-            running, given, name, labels=labels, skipna=skipna, fill=fill, **options
-        )
+    options |= {"fill": 0} if isinstance(source, Spec) and source.reducer.indexed else {}
+    for x, length in _series(name, dtype):
+        for labels, skipna in itertools.product((None, np.arange(length) % 2), (False, True)):
+            yield functools.partial(running, x, name, labels=labels, skipna=skipna, **options)
 
 
 def _numba_has(dtype: DType) -> bool:
@@ -301,11 +307,10 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
         for name in filter(is_reduction, FUNCTIONS):
             if name in grouped and _takes(name, x.dtype):
                 steps += _grouped_steps(name, x.dtype, everything)
-            for series in (np.resize(x, _SERIES), x[:TINY, 0]) if name in along + decaying else ():
-                if name in along and _takes(name, x.dtype):
-                    steps += _running_steps(name, series, decays=False)
-                if name in decaying and x.dtype in DTYPES:
-                    steps += _running_steps(name, series, decays=True)
+            if name in along and _takes(name, x.dtype):
+                steps += _running_steps(name, x.dtype)
+            if name in decaying and x.dtype in DTYPES:
+                steps += _decaying_steps(name, x.dtype)
             if name in jitted and _takes(name, x.dtype) and _numba_has(x.dtype):
                 steps += _njit_steps(name, x.dtype)
         for cls in classes if x.dtype in DTYPES else ():  # the others use the functions' kernels

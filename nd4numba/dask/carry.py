@@ -15,9 +15,10 @@ from nd4numba.core.call import Aligned, Call, Operands
 from nd4numba.core.over.running import Running
 from nd4numba.core.partial import Kernels
 from nd4numba.kernels.plans import groups, partials, segments
+from nd4numba.kernels.plans.engine import Bound, Inputs
 from nd4numba.kernels.plans.partials import Partial
 from nd4numba.kernels.runtime import threads
-from nd4numba.shape import slice_length
+from nd4numba.shape import Shape, slice_length
 
 from .chunks import block_key, chunk_grid, chunked, in_memory, meta_of, taken_in
 
@@ -33,20 +34,37 @@ class _Carry(NamedTuple):
     total: Partial  # of the chunks so far
 
 
+class _Chunk(NamedTuple):
+    call: Call
+    over: Running  # the call's, which knows the chunk's place
+    operands: Operands
+    kernels: Kernels
+
+    def carried(self) -> tuple[Bound, Inputs, Shape]:
+        """The op whose accumulators are handed on, its inputs in their order, and the axes."""
+        (operands, shape, axes), (dtype,) = self.call.align(self.operands), self.kernels.results
+        course = self.over.course(self.call.caller, dtype, dtype)
+        inputs = course.inputs(self.call.inputs(operands, shape), axes)
+        op = self.kernels.ops[0].specialized(masked=inputs.masked)
+        return self.over.carried(op), inputs, axes
+
+    def nothing_before(self) -> Partial:
+        op, inputs, axes = self.carried()
+        return partials.identities(op, groups.full_shape(inputs.shape, axes, self.over.size or 1))
+
+
 @dataclasses.dataclass
 class _Scanner:
     call: Call
     declared: Kernels
     length: int  # of a whole slice
 
-    def _opened(
-        self, carry: _Carry | None, start: int, blocks: Any
-    ) -> tuple[Call, Operands, Kernels]:
+    def _opened(self, carry: _Carry | None, start: int, blocks: Any) -> _Chunk:
         """The chunk's elements come after ``start`` others."""
-        call = self.call
-        assert isinstance(call.over, Running)
-        place = (start, self.length) if call.spec.reducer.indexed else (0, 0)
-        call = call._replace(over=dataclasses.replace(call.over, place=place))
+        assert isinstance(self.call.over, Running)
+        place = (start, self.length) if self.call.spec.reducer.indexed else (0, 0)
+        over = dataclasses.replace(self.call.over, place=place)
+        call = self.call._replace(over=over)
         operands = taken_in(call.caller, list(self.declared.read), blocks)
         kernels = self.declared.for_chunk([call], operands)
         if carry is not None:
@@ -54,29 +72,18 @@ class _Scanner:
         for name, block in operands.items():
             if name in call.spec.inputs and block.dtype.newbyteorder("=") != kernels.read[name]:
                 operands[name] = block.astype(kernels.read[name])
-        return call, operands, kernels
-
-    def _total(self, call: Call, operands: Operands, kernels: Kernels, is_wanted: bool) -> Any:
-        """The op that is carried, and its accumulators for the chunk or else for no elements."""
-        over, (operands, shape, axes) = call.over, call.align(operands)
-        assert isinstance(over, Running)
-        inputs = over.course(call.caller, *kernels.results * 2).inputs(
-            call.inputs(operands, shape), axes
-        )
-        op = over.carried(kernels.ops[0].specialized(masked=inputs.masked))
-        if is_wanted:
-            return op, threads.alone(segments.total, op, inputs, axes, over.size)
-        return op, partials.identities(op, groups.full_shape(shape, axes, over.size or 1))
+        return _Chunk(call, over, operands, kernels)
 
     def carry(self, before: _Carry | None, start: int, *blocks: Any) -> _Carry:
-        call, operands, kernels = self._opened(before, start, blocks)
-        op, total = self._total(call, operands, kernels, True)
-        return _Carry(kernels, partials.combine(op, before.total, total) if before else total)
+        chunk = self._opened(before, start, blocks)
+        op, inputs, axes = chunk.carried()
+        total = threads.alone(segments.total, op, inputs, axes, chunk.over.size)
+        return _Carry(chunk.kernels, partials.combine(op, before.total, total) if before else total)
 
     def chunk(self, carry: _Carry | None, start: int, *blocks: Any) -> Any:
-        call, operands, kernels = self._opened(carry, start, blocks)
-        total = carry.total if carry else self._total(call, operands, kernels, False)[1]
-        return in_memory(call, operands, total.arrays())[0]
+        chunk = self._opened(carry, start, blocks)
+        total = carry.total if carry else chunk.nothing_before()
+        return in_memory(chunk.call, chunk.operands, total.arrays())[0]
 
 
 def scan(call: Call, aligned: Aligned) -> Any:

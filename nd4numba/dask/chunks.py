@@ -37,6 +37,11 @@ def of_scalars(
     return da.from_delayed(dask.delayed(function, pure=True)(*given), (size,), dtype)  # type: ignore[attr-defined]
 
 
+def ordered_axes(calls: Sequence[Call], axes: Shape) -> Shape:
+    """Those along which partial results must be combined in C order."""
+    return () if all(call.spec.reducer.commutes for call in calls) else axes
+
+
 def chunked(
     caller: str, given: Sequence[Any], rank: int, positions_matter: bool = False,
     ordered: Shape = (),

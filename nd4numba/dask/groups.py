@@ -36,6 +36,7 @@ from .chunks import (
     chunk_grid,
     chunked,
     in_memory,
+    ordered_axes,
     outputs_of,
     taken_in,
 )
@@ -86,10 +87,10 @@ def _size(call: Call) -> int:
     return call.over.size
 
 
-def _with_labels(call: Call, aligned: Aligned, by: Any, keeps_order: bool = False) -> list[Any]:
+def _with_labels(call: Call, aligned: Aligned, by: Any, ordered: Shape = ()) -> list[Any]:
     """The operands, and then the labels, with an axis for each of theirs."""
     operands, shape, axes = aligned
-    index, ordered = along(axes, len(shape)), axes if keeps_order else ()
+    index = along(axes, len(shape))
     if arrays.is_chunked(by):
         return chunked(call.caller, [*operands.values(), by[index]], len(shape), True, ordered)
     parts = chunked(call.caller, list(operands.values()), len(shape), True, ordered)
@@ -184,11 +185,8 @@ class _Reducers:
 
 def reducers(calls: Sequence[Call], aligned: Aligned, by: Any) -> list[Any]:
     (operands, _, axes), lead = aligned, leading(calls)
-    keeps_order = not all(call.spec.reducer.commutes for call in calls)
-    declared, parts = (
-        Kernels.declared(calls, operands),
-        _with_labels(lead, aligned, by, keeps_order),
-    )
+    declared = Kernels.declared(calls, operands)
+    parts = _with_labels(lead, aligned, by, ordered_axes(calls, axes))
     grid, size = chunk_grid(parts), _size(lead)
     made = ranges(getattr(by, "labels", by), [grid[axis] for axis in axes], size)
     steps, chunks = _Reducers(calls, declared, grid, size), _result_chunks(grid, axes, made)

@@ -29,6 +29,7 @@ from .chunks import (
     in_memory,
     index_in_whole,
     meta_of,
+    ordered_axes,
     outputs_of,
     separated,
     taken_in,
@@ -94,7 +95,7 @@ def _result(call: Call, number: int, partial: Any) -> Any:
 def reducers(calls: Sequence[Call], aligned: Aligned, _: None) -> list[Any]:
     (operands, shape, axes), declared = aligned, Kernels.declared(calls, aligned.operands)
     is_indexed = any(call.spec.reducer.indexed for call in calls)
-    ordered = () if all(call.spec.reducer.commutes for call in calls) else axes
+    ordered = ordered_axes(calls, axes)
     parts = chunked(calls[0].caller, list(operands.values()), len(shape), is_indexed, ordered)
     steps = _Reducers(tuple(calls), declared, chunk_grid(parts))
     return separated(

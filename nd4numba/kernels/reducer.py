@@ -358,9 +358,9 @@ class Reducer(Arithmetic, ABC):
     """
 
     sees_gaps: ClassVar[bool] = False  # an element that does not count still takes up its place
-    # Fields that ``combine`` needs only of its right side, so that a scan need not keep them.
     # A field that is negative if nothing before the part could change its accumulator.
     forgets: ClassVar[str | None] = None
+    # Fields that ``combine`` needs only of its right side, so that a scan need not keep them.
     right_fields: ClassVar[tuple[str, ...]] = ()
     short_circuits: ClassVar[bool] = False  # the accumulator is ``found``: a byte, final once set
 

@@ -83,8 +83,8 @@ class Windows(Over):
         return order_windows.statistic(function, trip, window, call.skipna, fields)
 
     def _within_groups(self, call: Call, trip: Trip, declared: DType, working: DType) -> Step:
-        given = self.fill.value if self.fill else 0 if is_integer(declared) else None
-        fill, over = arrays.fill_value(call.caller, given, declared), self
+        fill = arrays.fill_or_zero(call.caller, self.fill and self.fill.value, declared)
+        over = self
         if is_indexed := call.spec.reducer.indexed:
             over, declared, working = dataclasses.replace(self, fill=None), FLOAT64, FLOAT64
         plan = functools.partial(over.plan, call, declared=declared, working=working)

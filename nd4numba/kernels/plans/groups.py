@@ -39,6 +39,7 @@ from .tables import RowTables
 from .work import Numbering, Operand, Ragged, Work
 
 _SCATTERED_ROWS = 8192
+_MOST_TASKS, _MOST_ORDERED_TASKS = 64, 16  # each holds an accumulator for every group
 _GROUP_BUFFERS_BYTES = 300 << 10  # beyond this the groups' buffers are made smaller
 _MOST_HEARD = 1 << 21  # groups, that are started and finished in a fraction of a second
 _MOST_SCATTERED = 1 << 27  # groups, since a place among their buffers is an int32
@@ -254,7 +255,8 @@ def _scattered_job(
     affordable = min(
         room // (plan.tiles * plan.capacity * work.accumulator_size), length // (512 * size)
     )
-    wanted = min(schedule.wanted_tasks(work), LANES if work.keeps_order else 64) // plan.tiles
+    most_tasks = _MOST_ORDERED_TASKS if work.keeps_order else _MOST_TASKS
+    wanted = min(schedule.wanted_tasks(work), most_tasks) // plan.tiles
     shared = 1 if work.in_c_order else max(1, min(wanted, max(2, affordable), plan.blocks_per_tile))
     promised = promised_bytes(work.input_bytes) + 8 * shared * plan.capacity * work.accumulator_size
     return Job(plan._replace(partials=shared - shared % 2 or 1), _ScatteredTables, promised)

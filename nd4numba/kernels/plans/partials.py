@@ -65,7 +65,7 @@ def into(trip: Trip, partials: Sequence[Partial]) -> Trip:
 
 def identity(op: Bound) -> Mapping[str, Any]:
     """The fields of an accumulator of no elements."""
-    if known := memo.recall((identity, op.specialization, pack([op]).tobytes())):
+    if known := memo.recall(key := (identity, op.specialization, pack([op]).tobytes())):
         return known
     op, given = op.specialized(masked=False), op.specialization
     data, (partial,) = tuple(np.empty(0, dtype) for dtype in given.inputs), blanks([op], (1,))
@@ -73,7 +73,7 @@ def identity(op: Bound) -> Mapping[str, Any]:
     trip = into(Trip(inputs, (0,), (), [op]), [partial])
     reducers(trip)(trip.arrays(), None)
     fields = {name: field[0] for name, field in partial.arrays().items()}
-    return memo.remember((identity, given, pack([op]).tobytes()), fields)
+    return memo.remember(key, fields)
 
 
 def identities(op: Bound, shape: Shape) -> Partial:
