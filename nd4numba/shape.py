@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +66,16 @@ def flat_strides(shape: Shape, axes: Iterable[int]) -> Shape:
 def along(axes: Shape, rank: int) -> tuple[slice | None, ...]:
     """The index that lays an array's axes along these, among so many."""
     return tuple([slice(None) if axis in axes else None for axis in range(rank)])
+
+
+def slabs(shape: Shape, axes: Shape, most: int) -> Iterator[tuple[slice, ...]]:
+    """Pieces of at most so many whole slices."""
+    kept, cuts = [1 if axis in axes else n for axis, n in enumerate(shape)], []
+    for axis, extent in enumerate(kept):
+        step = max(1, most // math.prod(kept[axis + 1 :]))
+        pieces = [slice(start, start + step) for start in range(0, extent, step)]
+        cuts.append(pieces if len(pieces) > 1 else [slice(None)])
+    return itertools.product(*cuts)
 
 
 def ceil_div(a: int, b: int) -> int:

@@ -7,7 +7,7 @@ import enum
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from nd4numba.arrays import Array, data_of
 from nd4numba.dtypes import DType, element_dtype, is_float, is_integer
 from nd4numba.kernels.plans.engine import Bound, Step, Trip
 from nd4numba.options.order import Statistic
-from nd4numba.shape import Shape, slice_length
+from nd4numba.shape import Shape, slabs, slice_length
 
 from . import finish
 from .call import Aligned, Call, Operands, bind_all, leading
@@ -268,7 +268,7 @@ class Prepared:
         operands, shape, axes = self.lead.align(operands)
         whole = {name: arrays.broadcast(operand, shape) for name, operand in operands.items()}
         each = math.prod(self.over.full_shape(shape, axes)[axis] for axis in axes)
-        for index in _slabs(shape, axes, max(1, SLAB // max(each, 1))):
+        for index in slabs(shape, axes, max(1, SLAB // max(each, 1))):
             slab = {name: operand[(*index, ...)] for name, operand in whole.items()}
             Prepared(self.calls, slab, None).run(slab, None, by)
 
@@ -292,13 +292,3 @@ def _in_turn(parts: Sequence[tuple[Step, list[int]]], count: int) -> Step:
         return None
 
     return step
-
-
-def _slabs(shape: Shape, axes: Shape, most: int) -> Iterator[tuple[slice, ...]]:
-    """Pieces of at most so many whole slices."""
-    kept, cuts = [1 if axis in axes else n for axis, n in enumerate(shape)], []
-    for axis, extent in enumerate(kept):
-        step = max(1, most // math.prod(kept[axis + 1 :]))
-        pieces = [slice(start, start + step) for start in range(0, extent, step)]
-        cuts.append(pieces if len(pieces) > 1 else [slice(None)])
-    return itertools.product(*cuts)

@@ -18,7 +18,7 @@ from nd4numba.core import route
 from nd4numba.core.call import Call, Operands, describe, leading
 from nd4numba.core.labels import grouping_of, labels_of
 from nd4numba.core.over.groups import Groups
-from nd4numba.dtypes import is_integer
+from nd4numba.dtypes import DType, is_integer
 from nd4numba.kernels.plans.grouping import Grouping
 from nd4numba.options.base import NoOptions, Number
 from nd4numba.shape import Shape, flat_strides, slice_length
@@ -48,32 +48,41 @@ def run_in_steps(
     elif labels is not by.labels:
         by = grouping_of(lead.caller, labels, size)
 
-    def reduced(some: Sequence[Call], fill: Number | None) -> list[Any]:
+    def scratch(call: Call, dtype: DType, out: Any) -> Array | None:
+        """A wider ``out`` must get the digits that the declared dtype would lose."""
+        if not isinstance(out, np.ndarray) or is_integer(dtype):
+            return None
+        return np.empty((*call.options.extra_shape, *inner.full_shape(shape, wider)), out.dtype)
+
+    def reduced(some: Sequence[Call], fill: Number | None, places: Sequence[Any]) -> list[Any]:
         some = [call._replace(over=dataclasses.replace(inner, fill=fill)) for call in some]
-        nowhere = [None] * sum(call.options.outputs for call in some)
-        return run(some, operands, nowhere, by) if some else []
+        return run(some, operands, places, by) if some else []
 
     @functools.cache
     def counts(skipna: bool) -> Any:
         source = spec.COUNT if len(lead.spec.inputs) == 1 else spec.COUNT_PAIRS
-        return reduced([describe(source, lead.caller, NoOptions(), inner, None, skipna)], None)[0]
+        counting = describe(source, lead.caller, NoOptions(), inner, None, skipna)
+        return reduced([counting], None, [None])[0]
 
+    declared = [(call, dtype) for call in calls for dtype in call.output_types(operands)]
+    outputs = [(*pair, out) for pair, out in zip(declared, outs, strict=True)]
     # An index's fill must not be taken for an index, so it is put in last.
-    values = iter(reduced([call for call in calls if not call.spec.reducer.indexed], over.fill))
     indexing = [call for call in calls if call.spec.reducer.indexed]
-    indices = iter(reduced(indexing, over.fill and Number.of(-1)))
-    results, given = [], iter(outs)
-    for call in calls:
-        for dtype in call.output_types(operands):
-            result = next(indices if call.spec.reducer.indexed else values)
-            finish = functools.partial(_finished, call, shape, wider, min_count)
-            parts = (result, counts(call.skipna)) if min_count else (result,)
-            result = _apart(_elementwise(finish, parts), shape, axes, varying, over)
-            if (out := next(given)) is not None:
-                if not isinstance(result, np.ndarray):
-                    route.adapter("dask").refuse_outs(call.caller, "out", outs)
-                call.check_out(out, result.shape, dtype, slice_length(shape, axes))
-            results.append(result)
+    others = [call for call in calls if not call.spec.reducer.indexed]
+    places = [scratch(*output) for output in outputs if not output[0].spec.reducer.indexed]
+    values = iter(reduced(others, over.fill, places))
+    indices = iter(reduced(indexing, over.fill and Number.of(-1), [None] * len(indexing)))
+    results = []
+    for call, dtype, out in outputs:
+        result = next(indices if call.spec.reducer.indexed else values)
+        finish = functools.partial(_finished, call, shape, wider, min_count)
+        parts = (result, counts(call.skipna)) if min_count else (result,)
+        result = _apart(_elementwise(finish, parts), shape, axes, varying, over)
+        if out is not None:
+            if not isinstance(result, np.ndarray):
+                route.adapter("dask").refuse_outs(call.caller, "out", outs)
+            call.check_out(out, result.shape, dtype, slice_length(shape, axes))
+        results.append(result)
     return [
         result if out is None else _delivered(result, out)
         for result, out in zip(results, outs, strict=True)

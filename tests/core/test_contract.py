@@ -25,7 +25,8 @@ class Route(NamedTuple):
 
     @property
     def is_window(self):
-        return self.name.endswith("window")
+        """Whether it has a result for each element. A running one's window has no start."""
+        return self.name.endswith(("window", "running"))
 
     def wide(self, x):
         is_array = isinstance(x, np.ndarray) and x.ndim == 2
@@ -63,6 +64,32 @@ def window(x, op, **keywords):
     return nd.rolling(x, len(x), op, 0, min_count=0, **keywords)
 
 
+def labelled(run):
+    """Any element might be in no group, so an ``out`` of indices needs a fill."""
+
+    def with_labels(x, op, **keywords):
+        fill = {"fill": 0} if op == "argmax" and "out" in keywords else {}
+        return run(x, op, labels=np.zeros(len(x), int), **fill | keywords)
+
+    return with_labels
+
+
+def running(x, op, **keywords):
+    """It keeps indices as integers, so the fill stands where a window has NaN."""
+    if op != "argmax" or keywords.keys() & {"fill", "out"}:
+        return nd.running(x, op, 0, min_count=0, **keywords)
+    indices = nd.running(x, op, 0, min_count=0, fill=-1, **keywords)
+    return np.where(indices < 0, np.nan, indices)
+
+
+def counted_group(x, op, **keywords):
+    return group(x, op, min_count=1, **keywords)
+
+
+def varying_group(x, op, **keywords):
+    return nd.group_reduce(x, np.broadcast_to(0, x.shape), op, 0, size=1, **keywords)
+
+
 def stream(x, op, **keywords):
     arrays = {key: keywords.pop(key) for key in ("weights", "where") if key in keywords}
     accumulator = nd.Accumulator(op, 0, **keywords)
@@ -81,10 +108,15 @@ ROUTES = [
     Route("aggregate", aggregate, None, 50),
     Route("group", group, lambda rows: 1),
     Route("window", window, lambda rows: rows),
+    Route("varying group", varying_group, lambda rows: 1),
+    Route("labelled window", labelled(window), lambda rows: rows),
+    Route("running", running, lambda rows: rows),
+    Route("labelled running", labelled(running), lambda rows: rows),
     Route("stream", stream, None),
     Route("lazy", lazily(plain), None),
     Route("lazy group", lazily(group), lambda rows: 1),
     Route("lazy window", lazily(window), lambda rows: rows),
+    Route("lazy running", lazily(running), lambda rows: rows),
 ]
 WITH_OUT = [route for route in ROUTES if not route.is_lazy and route.name != "stream"]
 X = np.array([[4.0, -1, 2], [1, 7, 2], [9, 0, 3], [2, 5, 8], [6, 3, 1]])
@@ -194,7 +226,7 @@ def test_out_may_lie_in_the_input_and_may_have_a_mask(route, op):
     assert route.whole(X, op, out=out) is out and not out.mask.any()
 
 
-@over(WITH_OUT)
+@over([*WITH_OUT, Route("group with min_count", counted_group, lambda rows: 1)])
 def test_a_wider_out_keeps_the_digits(route):
     x = np.float32([[1e8], [1], [1]])
     assert route(x, "sum", out=np.empty(route.shape(x))).tolist() == [100_000_002]
@@ -206,6 +238,7 @@ def test_a_bad_out_is_refused_and_left_as_it_was(route):
     frozen = np.broadcast_to(np.full(shape, 7.0), shape)
     lower = {"q": 1, "method": "lower"} | ({"fill": 0} if route.is_window else {})
     negative = {"weights": -np.ones(5), "q": 0.5, "method": "inverted_cdf"}
+    no_index = "starts with an element" if "running" in route.name else "All-NaN|expected float64"
     cases = [
         (tall, "argmax", np.full(route.shape(tall), 7, "i1"), {}, "cannot hold every index"),
         (X, "argmax", np.full(shape, 7, "u1"), {"fill": -1}, "cannot hold every index"),
@@ -214,7 +247,7 @@ def test_a_bad_out_is_refused_and_left_as_it_was(route):
         (X, "sum", np.full((*shape, 2), 7.0), {}, "out has shape"),
         (X, "median", frozen, {}, "read-only"),
         (X, "quantile", np.full(shape, 7.0), negative, "weights must be finite"),
-        (X * [1, 1, np.nan], "nanargmax", np.full(shape, 7), {}, "All-NaN|expected float64"),
+        (X * [1, 1, np.nan], "nanargmax", np.full(shape, 7), {}, no_index),
     ]
     for x, op, out, keywords, message in cases:
         with pytest.raises((TypeError, ValueError), match=message):
@@ -229,7 +262,9 @@ def test_a_lazy_result_has_no_out(route):
 
 
 @with_ops(WITH_OUT[1:], ["sum", "median", "quantile"])
-def test_with_out_there_is_no_second_result_in_memory(route, op, tmp_path):
+def test_with_out_there_is_no_second_result_in_memory(route, op, tmp_path, request):
+    if route.name == "varying group":
+        request.applymarker(pytest.mark.xfail(strict=True, reason="it holds its result twice"))
     x = np.broadcast_to(np.arange(3.0)[:, None], (3, 1_200_000))
     shape = route._replace(repeats=1).shape(x)
     out = np.memmap(tmp_path / "out", "f8", "w+", shape=shape)

@@ -8,20 +8,22 @@ results are copied back to where their elements lie.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nd4numba.shape import Shape
+from nd4numba.shape import Shape, slabs
 
+from ..records import LANES
 from ..runtime.launch import Array
 from ..simd.vector import F64, I32, I64
 from .engine import Inputs, Step, Trip
 from .grouping import Grouping
 from .order_groups import dealt
 
-_BATCH = 1 << 17  # elements, that are copied at a time
+_BATCH = 1 << 16  # elements, that are copied at a time
 _SHORTEST_CUT = 1 << 12  # a group of no more elements is never cut into pieces
 
 
@@ -73,8 +75,8 @@ def within_groups(
     for none. The ``fill`` is a scalar of the results' dtype."""
     shape, (axis,), view = trip.inputs.shape, trip.axes, trip.viewer()
     assert trip.inputs.labels is not None
-    extents = trip.inputs.labels.shape
-    varying = [*(a for a, extent in enumerate(extents) if extent > 1 and a != axis), axis]
+    strides = np.broadcast_to(trip.inputs.labels, shape).strides
+    varying = [*(a for a in range(len(shape)) if strides[a] and shape[a] > 1 and a != axis), axis]
     grid = tuple(shape[a] for a in varying)
     reach = min(reach[0], shape[axis] - 1), min(reach[1], shape[axis] - 1)
     ops, plans = [op.specialized(masked=True) for op in trip.ops], dict[Shape, Step]()
@@ -119,9 +121,12 @@ def within_groups(
             result[places(np.flatnonzero(labels < 0))] = fill
         if len(plans) > 64:
             plans.clear()
-        for pieces, width in _batches(edges, reach, math.prod(shape) // labels.size):
-            if fault := run(inputs._replace(labels=None), results, order, pieces, width):
-                return fault
+        inputs, alike = inputs._replace(labels=None), inputs.shape[: -len(grid)]
+        for pieces, width in _batches(edges, reach, math.prod(alike)):
+            for slab in slabs(alike, (), max(LANES, _BATCH // width)):
+                cut = operator.itemgetter((..., *slab, *[slice(None)] * len(grid)))
+                if fault := run(inputs.viewed(cut), list(map(cut, results)), order, pieces, width):
+                    return fault
         return None
 
     return step
