@@ -76,6 +76,8 @@ def _may_broadcast(call: Call, operands: Operands, labels: Any) -> bool:
     """Whether the labels are shaped otherwise than the reduced axes."""
     if labels.ndim == 1 and type(call.over.axis) is int:  # then they must lie along it
         return False
+    if call.over.axis is None and len(operands) == 1 and labels.shape == operands["x"].shape:
+        return False
     if not (shape := call.common_shape(operands)) or None in shape:
         return False
     axes = call.axes(len(shape))

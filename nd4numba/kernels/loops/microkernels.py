@@ -4,7 +4,7 @@ Every kernel has ``process(plan, cursor, accumulators, params, flags, result)``,
 block. A reduction has one for each loader, compiled when first needed, and also
 ``combine(a, b, capacity, to, left, right, count, paired, params)`` and
 ``finalize(accumulators, capacity, count, params, result)``. Only order statistics use the first's
-``result``, as their scratch.
+``result``, as their scratch. The ``combine`` of a reducer that commutes is given no ``params``.
 """
 
 from __future__ import annotations
@@ -198,7 +198,9 @@ def write_kernel(
             return names, None
     with function(module, "combine", 9) as (a, b, capacity, *places, params):
         sides = Accumulators(a, capacity, fields), Accumulators(b, capacity, fields)
-        _combine(arithmetic_of(specialization, params), *sides, *places)
+        commutes = specialization.arithmetic.commutes
+        bare = specialization._replace(params=()) if commutes else specialization
+        _combine(arithmetic_of(bare, params), *sides, *places)
     with function(module, "finalize", 5) as (address, capacity, count, params, target):
         op = arithmetic_of(specialization, params)
         for lane in loop(0, count, LANES):

@@ -83,23 +83,25 @@ def identities(op: Bound, shape: Shape) -> Partial:
     return partial
 
 
-def _combine(op: Bound, a: Partial, b: Partial, shift: int, count: int) -> None:
+def _combine(op: Bound, a: Array, b: Array, capacity: int, shift: int, count: int) -> None:
     """So many lanes of ``a`` meet those of ``b`` that are ``shift`` on, and go that far on."""
-    run, params = llvm.function_at(kernel(op.specialization).addresses["combine"], 9), pack([op])
-    left, right, given = map(llvm.pointer_to, (a.memory, b.memory, params))
-    run(left, right, a.capacity, shift, 0, shift, count, False, given)
+    run = llvm.function_at(kernel(op.specialization).addresses["combine"], 9)
+    # Packing would take a third of a small stream's update, and only these read their parameters.
+    params = None if op.specialization.arithmetic.commutes else pack([op])
+    given = 0 if params is None else llvm.pointer_to(params)
+    run(llvm.pointer_to(a), llvm.pointer_to(b), capacity, shift, 0, shift, count, False, given)
 
 
 def combine(op: Bound, a: Partial, b: Partial) -> Partial:
-    both = a._replace(memory=a.memory.copy())
-    _combine(op, both, b, 0, a.capacity)
-    return both
+    (fields, shape, capacity, _), memory = a, a.memory.copy()
+    _combine(op, memory, b.memory, capacity, 0, capacity)
+    return Partial(fields, shape, capacity, memory)
 
 
 def run_on(op: Bound, table: Partial) -> None:
     """In place: each row, which is whole vectors, is combined with all of the rows before it."""
     rows, pitch = table.shape
-    _combine(op, table, table, pitch, (rows - 1) * pitch)
+    _combine(op, table.memory, table.memory, table.capacity, pitch, (rows - 1) * pitch)
 
 
 def finalize(op: Bound, partial: Partial) -> Array:
