@@ -48,13 +48,16 @@ from .functions.fills import bfill, ffill, interpolate_na
 from .functions.grouped import group_reduce, rolling
 from .functions.histogram import histogram
 from .functions.information import entropy, log_entropy, logsumexp, shannon_entropy
+from .functions.maps import demean, detrend, log_softmax, rank, softmax, zscore
 from .functions.moments import correlation, covariance, kurtosis, linear_fit, skew
 from .functions.order import (
     median,
     median_abs_deviation,
+    mode,
     nanmedian,
     nanpercentile,
     nanquantile,
+    nunique,
     percentile,
     quantile,
     sigma_clipped_stats,
@@ -129,6 +132,8 @@ __all__ = [
     "cumsum",
     "cumulative_prod",
     "cumulative_sum",
+    "demean",
+    "detrend",
     "entropy",
     "euclidean_distance",
     "ewm",
@@ -146,6 +151,7 @@ __all__ = [
     "linear_fit",
     "linspace",
     "log_entropy",
+    "log_softmax",
     "logsumexp",
     "longest_run",
     "manhattan_distance",
@@ -155,6 +161,7 @@ __all__ = [
     "median_abs_deviation",
     "min",
     "minmax",
+    "mode",
     "moments",
     "nanargmax",
     "nanargmin",
@@ -173,11 +180,13 @@ __all__ = [
     "norm1",
     "norm2",
     "norm_max",
+    "nunique",
     "ops",
     "percentile",
     "prod",
     "ptp",
     "quantile",
+    "rank",
     "reducer",
     "rolling",
     "running",
@@ -185,6 +194,7 @@ __all__ = [
     "shannon_entropy",
     "sigma_clipped_stats",
     "skew",
+    "softmax",
     "squared_norm",
     "std",
     "sum",
@@ -195,6 +205,7 @@ __all__ = [
     "var",
     "warmup",
     "zero_fraction",
+    "zscore",
 ]
 
 _route.ADAPTERS.update(dask="nd4numba.dask", graph="nd4numba.samediff.calls")

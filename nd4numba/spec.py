@@ -27,8 +27,8 @@ from .kernels.conditions import Test
 from .kernels.custom.definition import Definition
 from .kernels.custom.pieces import Typed, parts_of, widened
 from .kernels.custom.reducers import Ordered, Stepped, reducer_of
-from .kernels.order.catalog import Keys
-from .kernels.reducer import Reducer
+from .kernels.order.keys import Keys
+from .kernels.reducer import Reducer, SliceMap
 from .kernels.reductions import (
     complexes,
     counts,
@@ -37,6 +37,7 @@ from .kernels.reductions import (
     entropies,
     extremes,
     fills,
+    maps,
     moments,
     products,
     runs,
@@ -54,12 +55,13 @@ from .options.reducers import (
     Freedom,
     Indexing,
     Kurtosis,
+    Scoring,
     Skewness,
     Spread,
     Tolerance,
     Totalling,
 )
-from .options.series import Decaying, Picking, Reaching, RunLength, RunStart
+from .options.series import Decaying, Picking, Reaching, RunLength, RunStart, Timed
 
 TypeRule = Callable[[DType], DType]  # from the dtype to which the inputs promote
 
@@ -81,6 +83,7 @@ class Variants(NamedTuple):
     complexes: type[Reducer] | None = None
     durations: type[Reducer] | None = None
     dates: type[Reducer] | None = None
+    complex_map: type[SliceMap] | None = None
 
 
 def _real_float(dtype: DType) -> DType:
@@ -100,6 +103,7 @@ class Spec:
     empty: Empty = Empty.ANSWERED
     inputs: tuple[str, ...] = ("x",)
     scans: bool = False  # gives the running result at each element
+    map: type[SliceMap] | None = None  # what it then makes of each element
     widens: bool = True  # reads floats as float64 for a float64 result
     exact_z: bool = False  # a class's ``z`` must have the result's very dtype
     typed_by_x: bool = False  # ``y`` has no say in the result's dtype
@@ -123,6 +127,14 @@ class Spec:
             return variants.integers
         return variants.weights if has_weights else self.reducer
 
+    def map_for(self, result: DType) -> type[SliceMap] | None:
+        return self.variants.complex_map if is_complex(result) else self.map
+
+    @functools.cached_property
+    def maps(self) -> bool:
+        """Whether it sets each element against its slice."""
+        return self.map is not None or self.options is order.Ranking
+
     @functools.cached_property
     def is_order_statistic(self) -> bool:
         return issubclass(self.options, OrderOptions)
@@ -132,12 +144,13 @@ class Spec:
         """Whether it has a kernel that needs no plan. A user's would take too long to compile."""
         if self.is_order_statistic:
             return issubclass(self.options, order.Statistic)
-        return self.reducer.is_stored and not self.scans
+        return self.reducer.is_stored and not (self.scans or self.maps)
 
     @functools.cached_property
     def compares(self) -> bool:
         """Whether its result depends on which elements are the larger."""
-        ranks = issubclass(self.options, order.Statistic | order.Top)
+        ranks = issubclass(self.options, order.Statistic | order.Ranking | order.Top)
+        ranks = ranks and self.options is not order.Distinct
         return ranks or issubclass(self.reducer, extremes.Comparing | extremes.PeakToPeak)
 
     def typed(self, dtypes: Sequence[DType]) -> Spec:
@@ -292,6 +305,12 @@ def _marks_type(dtype: DType) -> DType:
 
 def _decaying(name: str, reducer: Any, inputs: tuple[str, ...] = ("x",)) -> Spec:
     return Spec(f"ewm_{name}", reducer, options=Decaying, inputs=inputs, scans=True, widens=False)
+
+
+def _scoring(name: str, of_reals: Any, of_complexes: Any) -> Spec:
+    variants = Variants(weighted.Variance, complexes=complexes.Variance, complex_map=of_complexes)
+    fields: Any = {"variants": variants, "frequencies": True, "map": of_reals, "typed_by_x": True}
+    return Spec(name, variance.Variance, options=Scoring, result_type=float_type, **fields)
 
 
 _PAIR = ("x", "y")
@@ -470,10 +489,20 @@ DECAYING = {
     "correlation": _decaying("correlation", decaying.Correlation, _PAIR),
 }
 
+DEMEAN = _scoring("demean", maps.Demean, maps.ComplexDemean)
+ZSCORE = _scoring("zscore", maps.ZScore, maps.ComplexZScore)
+DETREND = Spec("detrend", moments.Trend, options=Timed, map=maps.Detrend)
+DETREND_IN_TIME = Spec("detrend_in_time", moments.Covariance, options=Timed, map=maps.Detrend)
+SOFTMAX = Spec("softmax", products.LogSumExp, map=maps.Softmax)
+LOG_SOFTMAX = Spec("log_softmax", products.LogSumExp, map=maps.LogSoftmax)
+
 MEDIAN = _order("median", order.Median)
 QUANTILE, PERCENTILE = _order("quantile", order.Quantiles), _order("percentile", order.Percentiles)
 MEDIAN_ABS_DEVIATION = _order("median_abs_deviation", order.Deviation)
 SIGMA_CLIPPED_STATS = _order("sigma_clipped_stats", order.Clipping)
+MODE = _order("mode", order.Commonest)
+NUNIQUE = _order("nunique", order.Distinct, masks_result=False)
+RANK = _order("rank", order.Ranking)
 TOPK = _order("topk", order.Top)
 HISTOGRAM = _order("histogram", order.Histogram, masks_result=False)
 

@@ -133,7 +133,7 @@ class Call(NamedTuple):
         return Aligned(operands, shape, axes)
 
     def _placed_times(self, times: Any, shape: Any, axes: Shape) -> Any:
-        if times.size != shape[axes[0]]:
+        if times.ndim == 1 and times.size != shape[axes[0]]:
             raise ValueError(
                 f"{self.caller}: there are {times.size} times, but x has {shape[axes[0]]} elements "
                 f"along axis={self.over.axis}"

@@ -14,8 +14,8 @@ from nd4numba.kernels.plans.grouping import Grouping
 from nd4numba.kernels.runtime import threads
 
 from .call import Call, Operands
+from .over.base import EachElement
 from .over.groups import BYTES_EACH
-from .over.running import Running
 
 _FEW_GROUPS = 1 << 10
 
@@ -52,7 +52,7 @@ def numbered(calls: tuple[Call, ...], operands: Operands) -> tuple[tuple[Call, .
     """For calls whose results have the shape of ``x``, and labels that are in memory.
 
     Only which labels are equal matters there, so those that leave most numbers unused are numbered
-    again. A scan learns how many accumulators it needs.
+    again. A scan or a map learns how many accumulators it needs.
     """
     labels, over = labels_of(calls[0].caller, operands["labels"]), calls[0].over
     size = Grouping(labels, 0).largest() + 1
@@ -60,6 +60,6 @@ def numbered(calls: tuple[Call, ...], operands: Operands) -> tuple[tuple[Call, .
         present, numbers = threads.aside(labels.size, np.unique, labels, False, True)
         outside = int(np.count_nonzero(present < 0))
         labels, size = numbers.reshape(labels.shape) - outside, len(present) - outside
-    if isinstance(over, Running):
+    if isinstance(over, EachElement):
         over = dataclasses.replace(over, size=groups.rounded(max(size, 1)))
     return tuple([call._replace(over=over) for call in calls]), {**operands, "labels": labels}

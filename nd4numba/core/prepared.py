@@ -201,8 +201,8 @@ class Prepared:
             return Place.NEW
         if not arrays.overlaps(out := data_of(out), inputs):
             return Place.OUT
-        is_alike = self.over.works_in_place and out.size == inputs[0].size and len(self.calls) == 1
-        is_alike = is_alike and not self.lead.spec.is_order_statistic
+        is_alike = out.size == inputs[0].size and len(self.calls) == 1
+        is_alike = is_alike and self.over.works_in_place(self.lead)
         if is_alike and not arrays.overlaps(out.reshape(inputs[0].shape), inputs, in_step=True):
             return Place.INPUT
         return Place.NEW
@@ -233,7 +233,9 @@ class Prepared:
         names, parts = _array_names(operands), []
         for team in self.teams:
             if results[team.outputs[0]].size:
-                trip = self._trip(team, operands, results, outs)._replace(is_c_ordered=is_c_ordered)
+                trip = self._trip(team, operands, results, places)._replace(
+                    is_c_ordered=is_c_ordered
+                )
                 first = self.outputs[team.outputs[0]]
                 step = self.over.plan(team.lead, trip, first.declared, first.working)
                 used = map(names.index, _array_names(team.lead.align(operands).operands))
@@ -244,7 +246,9 @@ class Prepared:
             self.plain = step
         return step
 
-    def _trip(self, team: Team, operands: Operands, results: Sequence[Array], outs: Any) -> Trip:
+    def _trip(
+        self, team: Team, operands: Operands, results: Sequence[Array], places: Sequence[Place]
+    ) -> Trip:
         call, envelope = team.lead, self.envelope
         operands, shape, axes = call.align(operands)
         inputs, full = call.inputs(operands, shape), self.over.full_shape(shape, axes)
@@ -260,7 +264,7 @@ class Prepared:
         # With an ``out`` the plan is the same, and so are the bits. But it cannot run backwards,
         # nor in place.
         is_backwards = any(min(view.strides, default=0) < 0 for view in views)
-        is_fixed = is_backwards or (outs and self.over.works_in_place)
+        is_fixed = is_backwards or Place.INPUT in places
         return trip if is_fixed else envelope.stretch(trip)
 
     def _rehearse(self, operands: Operands, by: Any) -> None:

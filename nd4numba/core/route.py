@@ -24,6 +24,8 @@ from . import sharing
 from .call import Call, Convention, Operands, describe
 from .literals import EXACT, key_of
 from .over.axes import Axes
+from .over.base import Over
+from .over.maps import Maps
 from .over.running import Running
 from .prepared import Prepared
 from .sharing import bare_envelope, serves
@@ -149,7 +151,8 @@ def reduce(
             return result if shape else result[()]
 
     weights, out = None if weights is NO_VALUE else weights, None if out is NO_VALUE else out
-    over = Running.of(name, axis, *running) if spec.scans else Axes.of(name, axis, keepdims)
+    over: Over = Maps.of(name, axis) if spec.maps else Axes.of(name, axis, keepdims)
+    over = Running.of(name, axis, *running) if spec.scans else over
     options = spec.options.of(name, *values)
     call = describe(spec, name, options, over, dtype, skipna, weights is not None, convention)
     initial = values[0] if options.initial else None

@@ -102,7 +102,7 @@ def interpolate_na(
 
     # One scan marks each gap with its start, and another runs back over the marks. It writes over
     # them if it can.
-    over = Marking(call.over.axis, True, False, getattr(call.over, "size", 0))
+    over = Marking(call.over.axis, True, False, size=getattr(call.over, "size", 0))
     marking, x = call._replace(spec=spec.GAP_MARKS, over=over), operands["x"]
     (dtype,) = call.output_types(operands)
     is_alike = marking.output_types(operands) == [dtype]

@@ -34,7 +34,7 @@ _MADE_OF = {
     "amin": ("min",),
     "amax": ("max",),
 }
-_NOT_PASSED_ON = frozenset({"x", "y", "axis", "out", "mean", "returned"})
+_NOT_PASSED_ON = frozenset({"x", "y", "axis", "out", "labels", "mean", "returned"})
 
 
 def _plain(name: str) -> str:
@@ -46,8 +46,12 @@ def is_reduction(name: str) -> bool:
     """Whether it reduces each slice to one value, or to a few."""
     name = _plain(name)
     source = FUNCTIONS[name].source if name in FUNCTIONS else None
-    reduces = isinstance(source, Spec) and source not in (spec.TOPK, spec.HISTOGRAM)
-    return name in _MADE_OF or (reduces and not getattr(source, "scans", True))
+    if not isinstance(source, Spec):
+        return name in _MADE_OF
+    return (
+        not (source.scans or source.maps or source in (spec.TOPK, spec.HISTOGRAM))
+        or name in _MADE_OF
+    )
 
 
 def entries_of(op: Reduction) -> list[tuple[str, Function]]:
@@ -201,7 +205,9 @@ def _parse(caller: str, op: Any, pairs: Any, kind: Any, *values: Any) -> Ops:
     keywords, over, is_list = dict(pairs), kind.of(caller, *values), isinstance(op, list | tuple)
     named = by_name(caller, op if is_list else [op])
     for one in named.values():
-        if isinstance(one, str) and not is_reduction(one):
+        if isinstance(one, str) and not (
+            is_reduction(one) or (over.can_rank and _plain(one) == "rank")
+        ):
             raise ValueError(f"{caller}: {_why_not(one)}")
     entries = [pair for one in named.values() for pair in entries_of(one)]
     taken = frozenset().union(*(entry.parameters for _, entry in entries))

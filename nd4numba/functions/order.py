@@ -253,3 +253,39 @@ def topk(
     """
     axis = axis_of("topk", axis, x)
     return _several(_call(spec.TOPK, axis, keepdims, skipna, k, largest), x, out, where)
+
+
+@function(spec.MODE)
+def mode(
+    x: Any,
+    axis: Axis = None,
+    *,
+    out: Array | None = None,
+    keepdims: bool = False,
+    where: Any = True,
+    skipna: bool = False,
+) -> Result:
+    """The least of the commonest values of each slice; NaN if it has one that is not skipped.
+
+    >>> mode([[7, 2, 7, 3], [5, 5, 1, 1]], axis=1)
+    array([7, 1])
+    """
+    return reduce(spec.MODE, "mode", x, axis, None, out, keepdims, where, skipna)
+
+
+@function(spec.NUNIQUE)
+def nunique(
+    x: Any,
+    axis: Axis = None,
+    *,
+    out: Array | None = None,
+    keepdims: bool = False,
+    where: Any = True,
+    skipna: bool = False,
+) -> Result:
+    """How many distinct values each slice has. All NaNs are one, and so are the two zeros.
+
+    >>> int(nunique([0.0, -0.0, np.nan, np.nan, 4]))
+    3
+    """
+    return reduce(spec.NUNIQUE, "nunique", x, axis, None, out, keepdims, where, skipna)

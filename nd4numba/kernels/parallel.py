@@ -3,7 +3,8 @@
 A plan cuts the operands into *blocks*. The blocks behind one piece of the output make a *tile*,
 and a *task* is a tile, or a run of its blocks. This loop shares out the tasks, stages what cannot
 be used where it lies, and combines partial results. The arithmetic on a block is a call to one of
-the op's microkernels. ``records.py`` describes the arguments.
+the op's microkernels. A job that *maps* goes through each tile twice, and writes in the second
+round. ``records.py`` describes the arguments.
 
 The caller's arrays come as ``views``: each is a flat, C-contiguous view of the bytes that it spans.
 """
@@ -119,34 +120,42 @@ def run_share(
                 cursor.step = cursor.end_step
                 continue
             locate(plan, cursor, tile, 0, plan.kept_loops)
+            cursor.is_mapping = plan.maps & plan.carried
             if plan.carried:
                 copy_operands(plan, operands, cursor, BEFORE_TILE, accumulators, scratch, views)
             else:
                 flags = FIRST_BLOCK
+            if cursor.is_mapping:
+                finalize(plan, kernels, cursor, accumulators, scratch, params)
 
         locate(plan, cursor, cursor.step, plan.kept_loops, plan.all_loops)
         cursor.step += 1
         if cursor.step == cursor.end_step:
             flags |= LAST_BLOCK
-        copy_operands(plan, operands, cursor, BEFORE_BLOCK, accumulators, scratch, views)
+        if is_new or cursor.end_step > 1:  # or else the first round has left the block staged
+            copy_operands(plan, operands, cursor, BEFORE_BLOCK, accumulators, scratch, views)
         for index in range(len(kernels)):
             op = kernels[index]
             fields, result = accumulators[op.accumulators :], scratch[op.result :]
-            call(op.process, plan, cursor, fields, params[op.params :], flags, result)
-        copy_operands(plan, operands, cursor, AFTER_BLOCK, accumulators, scratch, views)
+            microkernel = op.map if cursor.is_mapping else op.process
+            call(microkernel, plan, cursor, fields, params[op.params :], flags, result)
+        if cursor.is_mapping == plan.maps:
+            copy_operands(plan, operands, cursor, AFTER_BLOCK, accumulators, scratch, views)
 
-        if flags & LAST_BLOCK:
+        if flags & LAST_BLOCK and not cursor.is_mapping:
             combine_split(plan, kernels, cursor, accumulators, params)
             if plan.partials == 1:
                 finalize(plan, kernels, cursor, accumulators, scratch, params)
                 copy_operands(plan, operands, cursor, AFTER_TILE, accumulators, scratch, views)
+                if plan.maps:
+                    cursor.step, cursor.is_mapping = 0, 1
             elif plan.short_circuits and is_decided(plan, cursor, accumulators):
                 workspace[plan.flags_start + tile] = 1
         blocks += 1
         if blocks == plan.blocks_per_launch:
             shared.paused = PAUSED
 
-    if plan.partials > 1 and not shared.paused:
+    if plan.partials > 1 and not (shared.paused or plan.maps):
         if phases & COMBINE:
             combine_partials(plan, kernels, workspace, params, cursor.tiles, worker, workers)
         if phases & FINALIZE:

@@ -58,7 +58,8 @@ PLAN = record(
     "capacity",  # lanes of accumulators in all
     "depth",  # the most rows that are reduced in registers before the accumulators are updated
     "spaced",  # those rows lie far apart in the block
-    "carried",  # a scan's accumulators are loaded before each tile
+    "carried",  # the accumulators are loaded before each tile
+    "maps",  # once a tile is reduced or carried, a second round over its blocks writes the output
     "short_circuits",  # a tile is decided once every byte of its accumulators is set
     "lane_indices",  # the address of each lane's offset in the index
     "groups",  # the extent of the first loop, if each of its positions is a group of rows
@@ -123,7 +124,7 @@ PAIRS = record("line", "length", "x_slice", "x_step", "y_slice", "y_step", "sums
 
 # One of the ops that share a trip through memory: the addresses of its microkernels, and the
 # offsets of its memory. Without ``finalize``, the accumulators themselves are the output.
-KERNEL = record("process", "combine", "finalize", "accumulators", "params", "result")
+KERNEL = record("process", "combine", "finalize", "map", "accumulators", "params", "result")
 
 # Where a microkernel reads or writes an operand's block, and where that block lies in its array.
 PLACE = record("data", "source")
@@ -134,6 +135,7 @@ CURSOR = record(
     ("places", PLACE, SLOTS),
     *("tiles", "steps"),  # a step is a block's number within its tile
     *("task", "tile", "step", "end_step"),
+    "is_mapping",  # the tile's second round has begun
     *("queues_opened", "owner", "first_task", "end_task"),  # of the queue that it is taking from
     ("loops", record("extent", "trips", "position"), MOST_LOOPS),
     *("runs", "first_run", "end_run"),  # the address of a RUNS, and those of the current group

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -40,6 +41,7 @@ class Mode(enum.Enum):
 
     REDUCE = enum.auto()  # one result for each slice
     SCAN = enum.auto()  # a reducer's running result at each element
+    MAP = enum.auto()  # a result for each element, from the accumulator of its whole slice
     WINDOW = enum.auto()  # its result over the last so many elements
     NO_OP = enum.auto()  # a reducer's result for each element on its own
     ELEMENTWISE = enum.auto()
@@ -62,11 +64,13 @@ class Specialization(NamedTuple):
     shows_mask: bool = False  # a fill writes which elements stay masked, and not their values
     mode: Mode = Mode.REDUCE
     output: DType | None = None  # in the modes that write an element for each one read
+    map: type[SliceMap] | None = None
 
     @property
     def name(self) -> str:
         words = [self.arithmetic.__qualname__, self.mode.name.lower()]
         words += [] if self.formula is None else [self.formula.name]
+        words += [] if self.map is None else [self.map.__qualname__]
         words += [*map(type_name, self.inputs), "with", *map(type_name, self.params)]
         flags = "weighted", "masked", "skipna", "moderate", "counted", "shows_mask"
         words += [flag for flag in flags if getattr(self, flag)]
@@ -427,6 +431,23 @@ class Stepwise(Reducer):
         total = Variables(of(blank_row(self.specialization, valid=False)))
         rows.visit(lambda row: total.set(self.combine(total.get(), of(row))), prefetch=True)
         return total.get()
+
+
+class SliceMap(ABC):
+    """What becomes of each element, once the ``reducer`` has been through its slice."""
+
+    absent: ClassVar[float] = math.nan  # the result for an element that does not count
+
+    def __init__(self, reducer: Any) -> None:
+        self.reducer = reducer
+
+    @abstractmethod
+    def fit(self, accumulator: Fields) -> Fields:
+        """All that :meth:`mapped` needs, worked out once for a slice."""
+
+    @abstractmethod
+    def mapped(self, fit: Fields, row: Row) -> Value:
+        """If the reducer is ``indexed``, the row's positions are its last input."""
 
 
 class ElementwiseOp(Arithmetic, ABC):

@@ -24,10 +24,11 @@ from nd4numba.dtypes import (
     promote,
     sum_type,
 )
-from nd4numba.kernels.order import statistics
+from nd4numba.kernels.order import ranking, statistics
 from nd4numba.kernels.order.statistics import METHODS
 from nd4numba.kernels.plans import histograms, ordering
 from nd4numba.kernels.plans.engine import Step, Trip
+from nd4numba.kernels.plans.ranking import ranks
 from nd4numba.shape import Shape
 
 from . import bins
@@ -170,6 +171,58 @@ class Clipping(Statistic):
 
     def statistic(self) -> tuple[Any, dict[str, Any]]:
         return statistics.sigma_clipped_stats, dict(vars(self))
+
+
+@dataclasses.dataclass(frozen=True)
+class Commonest(Statistic):
+    def result_types(self, data: DType, weights: DType | None) -> list[DType]:
+        return [data]
+
+    def statistic(self) -> tuple[Any, dict[str, Any]]:
+        return statistics.mode, {"is_exact": True}
+
+
+@dataclasses.dataclass(frozen=True)
+class Distinct(Statistic):
+    picks_an_element = False
+
+    def result_types(self, data: DType, weights: DType | None) -> list[DType]:
+        return [INT64]
+
+    def statistic(self) -> tuple[Any, dict[str, Any]]:
+        return statistics.nunique, {"is_exact": True}
+
+    def needs_an_element(self, result: DType) -> bool:
+        return False
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranking(OrderOptions):
+    """Of each element: in its slice, or in its own window."""
+
+    method: int
+    pct: bool
+    descending: bool
+
+    @classmethod
+    def of(
+        cls, caller: str, method: Any = "average", pct: Any = False, descending: Any = False
+    ) -> Self:
+        if not isinstance(method, str) or method not in ranking.METHODS:
+            raise ValueError(
+                f"{caller}: method={method!r} is not one of {', '.join(ranking.METHODS)}"
+                + "; pandas' 'first' is 'ordinal'" * (method == "first")
+            )
+        return cls(ranking.METHODS.index(method), bool(pct), bool(descending))
+
+    def result_types(self, data: DType, weights: DType | None) -> list[DType]:
+        return [FLOAT64]
+
+    def statistic(self) -> tuple[Any, dict[str, Any]]:
+        return None, dict(vars(self))
+
+    def plan(self, trip: Trip, skipna: bool, **fields: Any) -> Step:
+        return ranks(trip, fields["size"], self.statistic()[1])
 
 
 @dataclasses.dataclass(frozen=True)

@@ -123,6 +123,13 @@ class Freedom(Options):
         return [np.float64(self.ddof)]
 
 
+class Scoring(Freedom):
+    """For a map that stands on a variance."""
+
+    def params(self, call: Call, seen: DType, result: DType, is_empty: bool) -> list[Any]:
+        return [np.float64(self.ddof), np.float64(math.nan)]
+
+
 class Spread(Freedom):
     """Where a variance has no degrees of freedom left, a function gives NaN, or a mask for masked
     input. A class gives 0."""

@@ -128,3 +128,13 @@ class Decaying(Options):
 
     def params(self, call: Call, seen: DType, result: DType, is_empty: bool) -> list[Any]:
         return [np.float64(self.decay), np.float64(self.alpha), np.bool_(self.bias)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Timed(Options):
+    """For a trend, which stands on a covariance with the times or with the positions."""
+
+    clock: DType | None = None
+
+    def params(self, call: Call, seen: DType, result: DType, is_empty: bool) -> list[Any]:
+        return [np.float64(0)]

@@ -94,12 +94,14 @@ def test_right_answers_with_the_other_vector_width_s_plans():
 ORDER_LOOPS = """
     from nd4numba.kernels.compiler import llvm
     from nd4numba.kernels.order import microkernels
+    from nd4numba.kernels.order.keys import key_type
     from nd4numba.kernels.plans.order_job import specialize
     for name in "compact compact_positions partition peaks sort_few rank moments cells".split() + [
         "gather_lanes", "quantile_lanes"
     ]:
         for dtype in ("f4", "f8"):
-            write = microkernels.writer(name, specialize([np.dtype(dtype)], True), "lanes" in name)
+            key = key_type(np.dtype(dtype), "lanes" in name)
+            write = microkernels.writer(name, specialize([np.dtype(dtype)], True), key)
             print(name, repr(llvm.assembly(write)))
 """
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -31,6 +32,7 @@ class Chunking(enum.Enum):
     BY_GROUP = enum.auto()  # the same, of only those chunks that hold its groups
     HALO = enum.auto()  # its own chunk, and the ``reach`` of its neighbours
     CARRY = enum.auto()  # its own chunk, and the accumulators of those before it
+    TOTAL = enum.auto()  # its own chunk, and the accumulators of its whole slices
 
 
 class Over:
@@ -39,8 +41,8 @@ class Over:
 
     chunking: ClassVar[Chunking]
     shares_a_trip: ClassVar[bool] = True  # several reducers can read the input together
-    works_in_place: ClassVar[bool] = False  # ``out`` may be the very input
     rereads_results: ClassVar[bool] = False  # so an index must not be written in a narrow dtype
+    can_rank: ClassVar[bool] = False  # each result has an element of its own, to rank among others
     masks_results: ClassVar[bool] = True  # for masked input
 
     axis: int | Shape | None
@@ -59,6 +61,10 @@ class Over:
 
     def can_stretch(self) -> bool:
         """Whether a plan for a small array can serve any length, and tiny ones need none."""
+        return False
+
+    def works_in_place(self, call: Call) -> bool:
+        """Whether the kernels may write to an ``out`` that is the very input."""
         return False
 
     # Shapes and dtypes
@@ -146,6 +152,25 @@ class Over:
     ) -> Any:
         """Give them their values in a result of the declared ``dtype``. Returns its new mask."""
         return mask
+
+
+@dataclasses.dataclass(frozen=True)
+class EachElement(Over):
+    """Its results have the shape of ``x``, and any labels are among the operands."""
+
+    shares_a_trip = False
+
+    axis: int | Shape | None
+    _: dataclasses.KW_ONLY
+    size: int = 0  # more than any label, if there are labels and they are in memory
+    # For a chunk of longer slices: how many elements come before it, and how many there are.
+    place: tuple[int, int] | None = None
+
+    def works_in_place(self, call: Call) -> bool:
+        return True
+
+    def masks_each_element(self, shape: Shape, axes: Shape) -> bool:
+        return True
 
 
 def frozen_axis(caller: str, axis: Any) -> int | Shape | None:

@@ -17,7 +17,7 @@ from nd4numba.kernels.reductions.series import OpensWithGap
 from nd4numba.options.base import Number
 from nd4numba.shape import Shape, axis_number, known_size
 
-from .base import Chunking, Finder, Over, frozen_axis
+from .base import Chunking, EachElement, Finder, frozen_axis
 from .windows import Windows, fill_of
 
 if TYPE_CHECKING:
@@ -25,17 +25,14 @@ if TYPE_CHECKING:
 
 
 @dataclasses.dataclass(frozen=True)
-class Running(Over):
+class Running(EachElement):
     """As ``cumsum`` runs. The run of a chunk that has a ``place`` goes ``by`` its carry."""
 
-    chunking, shares_a_trip, works_in_place = Chunking.CARRY, False, True
+    chunking = Chunking.CARRY
     advice: ClassVar[str] = "nd.running takes fill="
 
-    axis: int | Shape | None
     exclusive: bool = False
     reverse: bool = False
-    size: int = 0  # more than any label, if there are labels and they are in memory
-    place: tuple[int, int] | None = None  # as in a ``Course``
 
     @classmethod
     def of(cls, caller: str, axis: Any, exclusive: Any, reverse: Any) -> Self:
@@ -47,8 +44,8 @@ class Running(Over):
     def reshaped(self, call: Call, shape: Shape) -> Any:
         return (known_size(shape),) if call.flattens(len(shape)) else shape
 
-    def masks_each_element(self, shape: Shape, axes: Shape) -> bool:
-        return True
+    def works_in_place(self, call: Call) -> bool:
+        return not call.spec.is_order_statistic
 
     def course(self, caller: str, declared: DType, working: DType) -> Course:
         fill = arrays.fill_words(caller, self.fill and self.fill.value, declared)
@@ -87,6 +84,7 @@ class Expanding(Running):
     """As ``running`` does: a result with too few elements is the fill, and none is masked."""
 
     masks_results, advice = False, "pass fill="
+    can_rank = True
 
     min_count: int = 0
     fill: Number | None = None

@@ -14,7 +14,7 @@ from nd4numba.kernels.plans.engine import Step, Trip
 from nd4numba.kernels.plans.windows import Window
 from nd4numba.kernels.plans.within import within_groups
 from nd4numba.options.base import Number
-from nd4numba.options.order import Statistic
+from nd4numba.options.order import Ranking, Statistic
 from nd4numba.shape import axis_number
 
 from .base import Chunking, Over
@@ -28,6 +28,7 @@ class Windows(Over):
     """A run may go ``by`` the position that its indices count from."""
 
     chunking, shares_a_trip, masks_results = Chunking.HALO, False, False
+    can_rank = True
 
     axis: int
     min_count: int
@@ -76,7 +77,7 @@ class Windows(Over):
         before, after = (min(reach, length - 1) for reach in self.reach)
         fill = arrays.fill_words(call.caller, self.fill and self.fill.value, declared)
         window = Window(axis, before, after, least, fill)
-        if not isinstance(options, Statistic):
+        if not isinstance(options, Statistic | Ranking):
             return windows.reducer(trip, window, working)
         function, fields = options.statistic()
         fields["is_exact"] = is_integer(declared)

@@ -146,6 +146,11 @@ FORMULAS: dict[Formula, Callable[[Value, Value], Value]] = {
 }
 
 
+class Same(ElementwiseOp):
+    def value(self, inputs: Sequence[Value], index: Value) -> Value:
+        return inputs[0]
+
+
 class Differs(ElementwiseOp):
     def value(self, inputs: Sequence[Value], index: Value) -> Value:
         return inputs[0] != inputs[1]

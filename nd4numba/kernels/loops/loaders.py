@@ -72,7 +72,7 @@ class Block:
         if labels is not None:
             self.dtypes[LABELS] = labels
         self.fetched = dict(self.dtypes)  # ahead of their use
-        if specialization.mode is Mode.SCAN and specialization.output is not None:
+        if specialization.mode in (Mode.SCAN, Mode.MAP) and specialization.output is not None:
             self.fetched[OUTPUT] = specialization.output
         used = [*self.dtypes, OUTPUT, INDEX]
         self.strides = {slot: self.plan.element("slots", slot) for slot in used}

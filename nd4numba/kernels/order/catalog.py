@@ -4,65 +4,90 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ..reducer import Arithmetic
-from . import counting, gathering, passes, top, weighted
-from .records import MOST_WINDOWS, SPREAD
+from . import counting, gathering, passes, ranking, tallies, top, weighted
+from .records import MOST_WINDOWS, RANKED, SPREAD
 from .sliding import SLIDERS
-from .statistics import sigma_clipped_stats
+from .statistics import mode, nunique, sigma_clipped_stats
 
 _SELECTING = ("partition", "sort_few")
-
-
-class Keys(Arithmetic):
-    """Stands for every order kernel in a specialization, which says how elements are read."""
-
-
-class IndexedKeys(Keys):
-    indexed = True
+_SORTING = ("sort_many", *_SELECTING)
 
 
 class OrderKernel(NamedTuple):
-    process: Any  # None if slices are gathered in lanes, which takes only a microkernel
+    process: Any  # like ``finalize``, it is a function in Numba or the name of a microkernel
     combine: Any  # None if one task must take a whole slice
-    finalize: Any  # None for quantiles in lanes, likewise
+    finalize: Any
     microkernels: tuple[str, ...]
     words: int  # in a slice's results
     length: int = 0  # the keys that its accumulator holds
     has_payload: bool = False  # eight more bytes for each of them
     fixed_bytes: int = 0  # or the size of an accumulator that holds no keys
     writes_blocks: bool = False  # ``process`` writes a result for each element
+    map: str | None = None  # or this microkernel does, in a second round
+    spares: int = 1  # how many times a slice's keys fit in the spare part of the scratch
 
     @property
     def in_lanes(self) -> bool:
-        return self.process is None
+        return self.process == "gather_lanes"
+
+    @property
+    def is_ranking(self) -> bool:
+        return self.process == "gather_ranked"
 
 
 def gathered(statistic: Any, length: int, words: int, in_lanes: bool) -> OrderKernel:
     """For one of those in ``statistics.py``."""
-    process = None if in_lanes else gathering.gather_rows
+    process = "gather_lanes" if in_lanes else gathering.gather_rows
     parts: tuple[str, ...] = ("sort_lanes",) if in_lanes else ("compact", *_SELECTING)
     parts += ("moments",) * (statistic is sigma_clipped_stats)
+    if statistic in (mode, nunique) and in_lanes:
+        return OrderKernel(process, None, f"{statistic.__name__}_lanes", (), words, length)
+    parts += ("sort_many",) * (statistic in (mode, nunique))
     return OrderKernel(process, None, gathering.FINALIZERS[statistic], parts, words, length)
 
 
 def quantiles_in_lanes(length: int, words: int) -> OrderKernel:
-    return OrderKernel(None, None, None, (), words, length)
+    return OrderKernel("gather_lanes", None, "quantile_lanes", (), words, length)
 
 
 def weighted_quantiles(length: int, words: int) -> OrderKernel:
-    parts = ("compact_positions", "search", *_SELECTING)
+    parts = ("compact_positions", "search", *_SORTING)
     return OrderKernel(
         weighted.gather_weighted, None, weighted.finalize_weighted, parts, words, length, True
     )
 
 
 def sliding(statistic: Any, rows: int) -> OrderKernel:
-    parts = ("compact_positions", "search", *_SELECTING)
+    parts = ("compact_positions", "search", *_SORTING)
     return OrderKernel(SLIDERS[statistic], None, None, parts, 1, rows, True, writes_blocks=True)
 
 
+def sliding_tallies(rows: int) -> OrderKernel:
+    parts = ("compact_positions", "compare", "search", *_SORTING)
+    return OrderKernel(
+        tallies.slide_tallies, None, None, parts, 1, rows, True, writes_blocks=True, spares=8
+    )
+
+
+def ranks(length: int, in_lanes: bool) -> OrderKernel:
+    if in_lanes:
+        return OrderKernel("gather_lanes", None, None, (), 0, length, map="map_lanes")
+    parts = ("pack", "singles", *_SORTING)
+    return OrderKernel(
+        "gather_ranked",
+        None,
+        ranking.finalize_ranks,
+        parts,
+        0,
+        length,
+        True,
+        spares=2,
+        map="map_rows",
+    )
+
+
 def best(k: int) -> OrderKernel:
-    parts = ("compact_positions", "peaks", "rank", "search", *_SELECTING)
+    parts = ("compact_positions", "peaks", "rank", "search", *_SORTING)
     return OrderKernel(
         top.gather_top, top.combine_top, top.finalize_top, parts, 2 * k, top.room_for(k), True
     )
@@ -96,6 +121,10 @@ MARKED = _pass(
 )
 SPREADS = _pass(
     passes.measure_spread, passes.combine_spreads, ("compact", "moments"), SPREAD.itemsize
+)
+
+RANKED_KEYS = _pass(
+    "gather_ranked", ranking.combine_heads, ("pack", "singles", *_SORTING), RANKED.itemsize
 )
 
 PASSES = (WINDOWS, BUCKETS, MARKED, SPREADS)

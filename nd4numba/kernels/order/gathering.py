@@ -135,5 +135,7 @@ FINALIZERS = {
         statistics.quantiles,
         statistics.median_abs_deviation,
         statistics.sigma_clipped_stats,
+        statistics.mode,
+        statistics.nunique,
     )
 }

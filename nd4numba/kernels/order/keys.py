@@ -9,12 +9,21 @@ from __future__ import annotations
 import numpy as np
 
 from ..compiler.numba_internals import inlined
+from ..reducer import Arithmetic
 from ..simd import formats
 from ..simd.maths import difference, highest, lowest
 from ..simd.vector import F32, F64, DType, Value, signed, where
 from .records import FLOAT32, FLOAT64, INTEGER, TIME
 
 _INFINITY = {F32: 0x7F80_0000, F64: 0x7FF0_0000_0000_0000}
+
+
+class Keys(Arithmetic):
+    """Stands for every order kernel in a specialization, which says how elements are read."""
+
+
+class IndexedKeys(Keys):
+    indexed = True
 
 
 def kind(dtype: DType) -> int:

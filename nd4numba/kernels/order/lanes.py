@@ -21,6 +21,7 @@ from ..loops.loaders import Block
 from ..records import FIRST_BLOCK, LANES, MASK
 from ..reducer import Specialization
 from ..simd.control import Record, Variable, function, loop, when
+from ..simd.formats import NAT
 from ..simd.maths import highest
 from ..simd.packing import register_lanes
 from ..simd.vector import (
@@ -39,7 +40,7 @@ from ..simd.vector import (
     where,
 )
 from .keys import key_type, kind, to_keys, to_values
-from .records import INTEGER, REQUEST, SPOILED, TILE
+from .records import INTEGER, REQUEST, SPOILED, TILE, TIME
 from .statistics import MEDIAN, between, midpoint, position
 
 BLOCK_ROWS = 4  # the network compares so many rows of a bundle with so many others, in registers
@@ -198,4 +199,33 @@ def write_quantile_lanes(kind: int, key: DType, module: ir.Module) -> None:
                 for lane in loop(0, LANES, lanes):
                     target = scratch + request.results + 8 * (word * capacity + start + lane)
                     answer(bundle + lane * key.itemsize, table, target)
+            bundle.set(bundle + request.stride)
+
+
+def write_tally_lanes(kind: int, key: DType, is_count: bool, module: ir.Module) -> None:
+    """The ``finalize`` that does what ``statistics.mode`` does, or else ``nunique``."""
+    pitch = LANES * key.itemsize
+    with function(module, "finalize", 5) as (bundles, _, _, address, scratch):
+        request, tile, bundle = Record(REQUEST, address), Record(TILE, scratch), Variable(bundles)
+        for first in loop(0, tile.slices, LANES):
+            _sort(request, bundle + pitch, tile.filled, key)
+            sizes, lowest = load(bundle, key, LANES), load(bundle + pitch, key, LANES)
+            best, before = Variable(lowest), Variable(lowest)
+            longest, run, distinct = (Variable(smaller(sizes, 1)) for _ in range(3))
+            for row in loop(1, tile.filled):
+                keys, inside = load(bundle + (row + 1) * pitch, key, LANES), sizes > row.to(key)
+                distinct.set(distinct + ((keys != before) & inside).to(key))
+                run.set(where((keys == before) & inside, run + 1, 1))
+                best.set(where(run > longest, keys, best))
+                longest.set(larger(run, longest))
+                before.set(keys)
+            has_result = (sizes > 0) & (sizes < SPOILED)
+            if is_count:
+                result = distinct.to(I64)
+            elif kind < INTEGER:
+                result = where(has_result, to_values(best.get(), kind, request.zero), math.nan)
+            else:
+                result = where(has_result, best.to(I64) - request.zero, NAT if kind == TIME else 0)
+            start = larger(smaller(first, tile.slices - LANES), 0)
+            store(scratch + request.results + 8 * start, result)
             bundle.set(bundle + request.stride)

@@ -15,14 +15,16 @@ from ..records import LANES
 from ..reducer import Specialization
 from ..simd.formats import type_name
 from ..simd.vector import DType
-from . import compacting, lanes, measuring, sorting
+from . import compacting, lanes, measuring, ranking, sorting
 from .keys import key_type, kind
+from .records import INTEGER
 
 
-def writer(name: str, specialization: Specialization, in_lanes: bool) -> functools.partial[None]:
+def writer(
+    name: str, specialization: Specialization, key: DType, labels: DType | None = None
+) -> functools.partial[None]:
     """What writes a microkernel, with just the arguments that shape its code."""
     dtype, masked = specialization.inputs[0], specialization.masked
-    key = key_type(dtype, in_lanes)
     recipes: dict[str, tuple[Any, ...]] = {
         "compact": (compacting.write_compact, dtype, masked, False),
         "compact_positions": (compacting.write_compact, dtype, masked, True),
@@ -31,6 +33,15 @@ def writer(name: str, specialization: Specialization, in_lanes: bool) -> functoo
         "gather_lanes": (lanes.write_gather_lanes, specialization),
         "sort_lanes": (lanes.write_sort_lanes, key),
         "quantile_lanes": (lanes.write_quantile_lanes, kind(dtype), key),
+        "mode_lanes": (lanes.write_tally_lanes, kind(dtype), key, False),
+        "nunique_lanes": (lanes.write_tally_lanes, INTEGER, key, True),
+        "gather_ranked": (ranking.write_gather, specialization, labels),
+        "pack": (ranking.write_pack,),
+        "singles": (ranking.write_singles,),
+        "map_rows": (ranking.write_map_rows,),
+        "map_lanes": (ranking.write_map_lanes, kind(dtype), key),
+        "compare": (sorting.write_compare, key),
+        "sort_many": (sorting.write_sort_many, key),
         "search": (sorting.write_search, key),
         "rank": (sorting.write_rank, key),
         "buckets": (measuring.write_buckets, key),
@@ -43,8 +54,10 @@ def writer(name: str, specialization: Specialization, in_lanes: bool) -> functoo
     return functools.partial(write, *arguments)
 
 
-def address(name: str, specialization: Specialization, in_lanes: bool = False) -> int:
-    write = writer(name, specialization, in_lanes)
+def address(
+    name: str, specialization: Specialization, key: DType, labels: DType | None = None
+) -> int:
+    write = writer(name, specialization, key, labels)
     words = [type_name(a) if isinstance(a, np.dtype) else getattr(a, "name", a) for a in write.args]
     (only,) = llvm.code(" ".join(map(str, [name, *words])), write).addresses.values()
     return only
@@ -61,5 +74,5 @@ def keys_of(values: NDArray[Any], specialization: Specialization) -> NDArray[Any
     """For a few elements of the input's dtype."""
     keys = padded(np.zeros(values.size, bool), key_type(specialization.inputs[0]))
     elements = padded(values, values.dtype.newbyteorder("="))
-    llvm.invoke(address("encode", specialization), elements, values.size, keys)
+    llvm.invoke(address("encode", specialization, keys.dtype), elements, values.size, keys)
     return keys

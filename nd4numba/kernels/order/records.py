@@ -31,21 +31,11 @@ REQUEST = record(
     "key_size",
     "zero",  # the key of the number 0
     "missing",  # that of NaN and NaT: the largest that there is
-    # The addresses of microkernels, and of selection.settle
-    *(
-        "compact",
-        "compact_positions",
-        "peaks",
-        "partition",
-        "sort_few",
-        "sort_lanes",
-        "moments",
-        "cells",
-    ),
-    "rank",
-    "search",
-    "buckets",
-    "settle",
+    # The addresses of microkernels, and of the functions in Numba that are called as they are
+    *("compact", "compact_positions", "peaks", "partition", "sort_few", "sort_many", "sort_lanes"),
+    *("moments", "cells", "rank", "compare", "search", "buckets", "pack", "singles"),
+    *("settle", "sort", "untie", "assign"),
+    "many",  # the most keys that ``sort_many`` takes
     # The accumulators
     "in_lanes",  # each of a bundle's 16 lanes is a slice; otherwise each slice is a row
     "length",  # the keys that a slice has room for, before its PADDING
@@ -69,6 +59,9 @@ REQUEST = record(
     # The median absolute deviation, and sigma clipping. Weights may have a scale too.
     *_floats("scale", "sigma"),
     *("maxiters", "readmits"),
+    # Ranks, which have a ``method`` too
+    *("pct", "descending", "label_bits", "position_bits"),
+    "ranked",  # the address of a huge slice's keys, which its words follow
     # Histograms
     *("edges", "first_bins", "last_bins", "last_cell"),
     *_floats("cell_start", "cell_scale"),
@@ -80,6 +73,7 @@ REQUEST = record(
     "spread",  # the address of a SPREAD
     # Moving windows: their length, the rows that the inputs have, and those with no result
     *("window", "rows", "skipped"),
+    *("tallied", "after"),  # what ``tallies.py`` finds, and how far a window reaches past its own
     "runs",  # the address of an index of labels. The tile loop looks for it in the last word.
 )
 
@@ -99,6 +93,7 @@ PRESENT = record(
 )
 TILE = record("slices", "filled")  # ``filled`` counts the rows of the bundles
 ROW = record("size", "missing", "floor")  # the head of a row's accumulator; its keys follow
+RANKED = record("size", "least", "most")  # the same for ranks: of the keys that count
 ROW_BYTES = 64
 
 # Of the elements that masks leave, in a run that has been compacted as far as ``reached``.
@@ -116,5 +111,7 @@ _REQUEST = from_dtype(REQUEST)
 PROCESS = void(from_dtype(PLAN), from_dtype(CURSOR), int64, _REQUEST, int64, int64)
 COMBINE = void(*[int64] * 8, _REQUEST)
 FINALIZE = void(int64, int64, int64, _REQUEST, int64)
-SETTLE = void(_REQUEST, *[int64] * 5)
+SETTLE = UNTIE = void(_REQUEST, *[int64] * 4)
+SORT = void(_REQUEST, *[int64] * 3)
+ASSIGN = void(_REQUEST, *[int64] * 5)
 REPLAY = void(_REQUEST, *[int64] * 4)

@@ -67,7 +67,7 @@ def key_at(request: Record, row: Slice, rank: int) -> int:
     if row.cuts:
         cuts = pointer(row.cuts, np.int64)
         if not (_is_cut(cuts, rank) and _is_cut(cuts, rank + 1)):
-            call(request.settle, request, row.keys, rank, row.cuts, row.spare, 0)
+            call(request.settle, request, row.keys, rank, row.cuts, row.spare)
     return read(request, row.keys + rank * row.step)
 
 
@@ -80,12 +80,25 @@ def key_replayed(request: Record, row: Replay, rank: int) -> int:
     return listed[listed[0]]
 
 
-@helper
+@inlined
 def sort(request: Record, row: Slice) -> None:
-    cuts = pointer(row.cuts, np.int64)
-    for rank in range(row.size):
-        if not _is_cut(cuts, rank + 1):
-            call(request.settle, request, row.keys, rank, row.cuts, row.spare, 1)
+    if row.cuts:
+        call(request.sort, request, row.keys, row.size, row.spare)
+        _cut_all(pointer(row.cuts, np.int64), 0, row.size)
+
+
+@inlined
+def tally_keys(request: Record, row: Slice) -> tuple[int, int]:
+    """The least of the commonest keys, and the number of distinct ones."""
+    sort(request, row)
+    best = before = read(request, row.keys)
+    longest = run = distinct = 1
+    for rank in range(1, row.size):
+        key = read(request, row.keys + rank * row.step)
+        distinct += key != before
+        run, before = run + 1 if key == before else 1, key
+        best, longest = key if run > longest else best, run if run > longest else longest
+    return best, distinct
 
 
 @helper
@@ -95,13 +108,13 @@ def add_moments(request: Record, row: Slice, spread: Record) -> None:
         call(request.moments, row.keys + first * row.step, count, row.step, spread)
 
 
-def settle(request: Record, keys: int, rank: int, bits: int, spare: int, halves: int) -> None:
+def settle(request: Record, keys: int, rank: int, bits: int, spare: int) -> None:
     """Partition the keys between the cuts on either side of ``rank``, until it is settled."""
     cuts, size, tally = pointer(bits, np.int64), request.key_size, local(TALLY)
     start, end = _cut_at_or_before(cuts, rank), _cut_after(cuts, rank)
     while end - start > FEW:
         part, count = keys + start * size, end - start
-        target = rank - start if request.aims and not halves else count >> 1
+        target = rank - start if request.aims else count >> 1
         pivot = _pivot(request, part, count, target, spare)
         call(request.partition, part, count, pivot, spare, tally)
         if tally.kept < count:
@@ -118,6 +131,27 @@ def settle(request: Record, keys: int, rank: int, bits: int, spare: int, halves:
         start, end = (start, middle) if rank < middle else (middle, end)
     call(request.sort_few, keys + start * size, end - start)
     _cut_all(cuts, start, end)
+
+
+def sort_keys(request: Record, keys: int, count: int, spare: int) -> None:
+    """A quicksort, which calls itself for the shorter side."""
+    size, tally = request.key_size, local(TALLY)
+    while count > request.many:
+        pivot = _pivot(request, keys, count, count >> 1, spare)
+        call(request.partition, keys, count, pivot, spare, tally)
+        lower, upper = tally.kept, count - tally.kept
+        if not upper:  # the pivot is the largest, so its equals are in place at the end
+            if pivot == ~request.missing:
+                return
+            call(request.partition, keys, count, pivot - 1, spare, tally)
+            count = tally.kept
+        elif lower < upper:
+            call(request.sort, request, keys, lower, spare)
+            keys, count = keys + lower * size, upper
+        else:
+            call(request.sort, request, keys + lower * size, upper, spare)
+            count = lower
+    call(request.sort_few if count <= FEW else request.sort_many, keys, count)
 
 
 @inlined

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 
 from llvmlite import ir
 
@@ -17,6 +18,7 @@ from ..simd.vector import (
     Value,
     constant,
     gather,
+    intrinsic,
     lane_numbers,
     larger,
     load,
@@ -40,14 +42,44 @@ def _bitonic(keys: Value) -> Value:
     return keys
 
 
+def _sort_in_registers(keys: Value, count: Value, key: DType, sizes: Sequence[int]) -> None:
+    """By the first of the ``sizes`` of network that is large enough."""
+    for smaller_size, lanes in itertools.pairwise([-1, *sizes]):
+        with when((count > smaller_size) & (count <= lanes)):
+            given, inside = load(keys, key, lanes), lane_numbers(key, lanes) < count.to(key)
+            ordered = _bitonic(where(inside, given, highest(key)))
+            store(keys, opaque(where(inside, ordered, given)))
+
+
 def write_sort_few(key: DType, module: ir.Module) -> None:
     """``sort_few(keys, count)`` sorts up to ``FEW`` keys."""
     with function(module, "sort_few", 2) as (keys, count):
-        for lanes, applies in ((FEW // 2, count <= FEW // 2), (FEW, count > FEW // 2)):
-            with when(applies):
-                given, inside = load(keys, key, lanes), lane_numbers(key, lanes) < count.to(key)
-                ordered = _bitonic(where(inside, given, highest(key)))
-                store(keys, opaque(where(inside, ordered, given)))
+        _sort_in_registers(keys, count, key, (FEW // 2, FEW))
+
+
+def many(key: DType) -> int:
+    """The most keys that the registers can sort: a half of them at a time, at the worst."""
+    return min(16 * register_lanes(key), 4 * FEW)
+
+
+def write_sort_many(key: DType, module: ir.Module) -> None:
+    """``sort_many(keys, count)`` takes more than ``FEW``, and up to :func:`many`."""
+    with function(module, "sort_many", 2) as (keys, count):
+        _sort_in_registers(keys, count, key, sorted({2 * FEW, many(key)}))
+
+
+def write_compare(key: DType, module: ir.Module) -> None:
+    """``compare(keys, count, own, tally)`` counts the keys that are ``below`` the one at the
+    address ``own``, and those that equal it as ``kept``."""
+    lanes = register_lanes(key)
+    with function(module, "compare", 4) as (keys, count, own, tally):
+        wanted, below, equal = load(own, key).splat(lanes), Variable(0), Variable(0)
+        for first in loop(0, count, lanes):
+            others = load(keys + first * key.itemsize, key, lanes)
+            inside = (constant(1) << smaller(count - first, lanes)) - 1
+            for total, test in ((below, others < wanted), (equal, others == wanted)):
+                total.set(total + intrinsic("ctpop", test.bits() & inside))
+        Record(TALLY, tally).set(below=below, kept=equal)
 
 
 def write_partition(key: DType, module: ir.Module) -> None:

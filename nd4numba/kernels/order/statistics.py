@@ -56,6 +56,11 @@ def add_moments(request: Record, row: Any, spread: Record) -> None:
     row.add_moments(spread)
 
 
+@compiled_as(lambda *_: selection.tally_keys)
+def tally_keys(request: Record, row: Any) -> tuple[int, int]:
+    return row.tally_keys()
+
+
 @inlined
 def position(method: int, size: int, q: float) -> tuple[int, float]:
     """A rank, and the fraction of the way from it to the next. The roundings are NumPy's."""
@@ -159,6 +164,16 @@ def quantiles(request: Record, row: Any, qs: Any, spread: Record, results: Resul
             results.integers[word] = _time_between(ends[0], ends[1], gap, fraction, is_median)
         else:
             results.floats[word] = midpoint(a, b) if is_median else between(a, b, gap, fraction)
+
+
+@inlined
+def mode(request: Record, row: Any, qs: Any, spread: Record, results: Results) -> None:
+    put_element(request, results, 0, tally_keys(request, row)[0])
+
+
+@inlined
+def nunique(request: Record, row: Any, qs: Any, spread: Record, results: Results) -> None:
+    results.integers[0] = tally_keys(request, row)[1]
 
 
 @helper

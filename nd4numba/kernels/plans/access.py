@@ -89,9 +89,8 @@ def _patterns(
     for reduce in _candidates(reduced):
         for inner in _candidates(kept):
             yield AccessPattern(reduce, inner)
-            fixed = not (
-                work.any_length and inner.has_first_axis
-            )  # the streams' starts depend on it
+            # The streams' starts depend on the length, and no map writes in streams.
+            fixed = not (work.maps or (work.any_length and inner.has_first_axis))
             if fixed and inner.extent >= STREAMS and reduce.extent >= STREAM_LANES:
                 yield AccessPattern(reduce, inner, STREAM_LANES, True, Streams)
         for inner in (unit, kept[0]):

@@ -30,6 +30,7 @@ _BUCKETS_SHARE = 0.7
 _WEIGHTED_BYTES = 56  # for a key and its weight, in the pool and while they are put in order
 _SAMPLED_AT_ONCE = 1 << 15
 _WORTH_A_THREAD = 1 << 16  # keys to sort
+_MOST_UNHEARD = 1 << 24  # keys, that are sorted before Ctrl-C would be missed
 
 
 class Buckets(NamedTuple):
@@ -123,6 +124,7 @@ class BucketedSlice:
         sample, limits = self.sample[0], (self.fields["low"], self.fields["high"])
         buckets, table = self._count(*(sample[[0, -1]].tolist() if len(sample) else limits))
         self.size, self.missing = int(table["size"]), int(table["missing"])
+        self.buckets = buckets
         return buckets
 
     def weighted_keys(self, qs: Array) -> Array | None:
@@ -168,20 +170,25 @@ class BucketedSlice:
                 chosen[these] = self.select(finer, targets[these], totals[batch[0]])
         return chosen
 
+    def pool(self, buckets: Buckets, batch: Array) -> tuple[Array, Array]:
+        """The keys of a ``batch`` of the buckets, in any order, and any weights."""
+        marks, record = np.zeros(passes.BUCKETS, U8), np.zeros(1, POOL)
+        marks[buckets.numbers[batch]], pool = 1, np.empty(buckets.sizes[batch].sum(), self.key)
+        weights = np.empty(len(pool) if self.is_weighted else 0, F64)
+        record[["keys", "weights", "room"]] = pool.ctypes.data, weights.ctypes.data, len(pool)
+        span = {"low": buckets.least[batch[0]], "high": buckets.most[batch[-1]]}
+        self.run(catalog.MARKED, I64, **buckets.fields | span, marks=marks, pools=record)
+        return pool, weights
+
     def _pooled(
         self, buckets: Buckets, batch: Array, belows: Array, numbers: Array, targets: Array
     ) -> Array:
         """:meth:`select` for a ``batch`` of the buckets. Each target is in the one that has its
         number among those."""
-        sizes, marks = buckets.sizes[batch], np.zeros(passes.BUCKETS, U8)
-        marks[buckets.numbers[batch]], starts = 1, np.append(0, np.cumsum(sizes))
-        pool, record = np.empty(starts[-1], self.key), np.zeros(1, POOL)
-        weights = np.empty(len(pool) if self.is_weighted else 0, F64)
-        record[["keys", "weights", "room"]] = pool.ctypes.data, weights.ctypes.data, len(pool)
-        span = {"low": buckets.least[batch[0]], "high": buckets.most[batch[-1]]}
-        self.run(catalog.MARKED, I64, **buckets.fields | span, marks=marks, pools=record)
+        (pool, weights), sizes = self.pool(buckets, batch), buckets.sizes[batch]
+        starts = np.append(0, np.cumsum(sizes))
         if not self.is_weighted:
-            _sort(pool)
+            sort_on_threads(pool)
             return pool[targets + (starts[:-1] - belows)[numbers]]
 
         order = pool.argsort()
@@ -194,10 +201,10 @@ class BucketedSlice:
         return in_order[np.clip(places, starts[numbers], starts[numbers + 1] - 1)]
 
 
-def _sort(pool: Array) -> None:
+def sort_on_threads(pool: Array) -> None:
     """In place, with a part for each thread. The slice's own sort would need as much again."""
-    parts = [pool]
+    parts, is_long = [pool], len(pool) > _MOST_UNHEARD
     while len(parts) < threads.count() and len(parts[0]) > _WORTH_A_THREAD:
-        threads.each(lambda part: part.partition(len(part) // 2), parts)
+        threads.each(lambda part: part.partition(len(part) // 2), parts, is_long)
         parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
-    threads.each(np.ndarray.sort, parts)
+    threads.each(np.ndarray.sort, parts, is_long)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -9,12 +10,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from nd4numba.shape import Shape, broadcast_strides
+from nd4numba.shape import Shape, broadcast_strides, flat_strides
 
 from ..conditions import Test
+from ..elementwise.scalars import Same
 from ..loops.copying import Copy
-from ..loops.microkernels import kernel
-from ..records import AFTER_BLOCK, AFTER_TILE, LABELS, MASK, OUTPUT, WEIGHTS
+from ..loops.maps import map_kernel
+from ..loops.microkernels import Kernel, kernel
+from ..records import AFTER_BLOCK, AFTER_TILE, BEFORE_TILE, LABELS, MASK, OUTPUT, WEIGHTS
 from ..reducer import Arithmetic, Mode, Specialization
 from ..reductions.counts import Some, SomeExtreme
 from ..reductions.scaled import Scaled
@@ -75,6 +78,11 @@ class Inputs(NamedTuple):
         return Inputs(
             data[0].shape, data, see(self.weights), see(self.where), masks, see(self.labels)
         )
+
+    def placed(self, axes: Shape, first: int) -> Inputs:
+        """As a chunk of longer slices, in which so many elements come before its own."""
+        numbering = Numbering(flat_strides(self.shape, axes), first)
+        return self._replace(numbering=numbering) if first else self
 
     def operands(self, seen: Sequence[DType]) -> list[Operand]:
         """One for each of :meth:`arrays`. The data is read in the dtypes ``seen``."""
@@ -233,6 +241,21 @@ def group_result(out: Array, shape: Shape, axes: Shape, **role: Any) -> Operand:
     return per_slice(first, shape, axes, group_stride=stride, offset=offset, **role)
 
 
+def accumulators(
+    fields: Mapping[str, Array], shape: Shape, axes: Shape, size: int, stage: int = AFTER_TILE
+) -> list[Operand]:
+    """One for each field: of the slices, or of ``size`` groups of each."""
+    describe: Any = group_result if size else per_slice
+    return [describe(a, shape, axes, stage=stage, field=name) for name, a in fields.items()]
+
+
+carried = functools.partial(accumulators, stage=BEFORE_TILE)
+
+
+def kernel_of(specialization: Specialization) -> Kernel:
+    return map_kernel(specialization) if specialization.map else kernel(specialization)
+
+
 def job_for(
     ops: Sequence[Bound],
     inputs: Inputs,
@@ -246,7 +269,7 @@ def job_for(
     cost = 1 << max(op.cost for op in ops).bit_length() - 1
     rest = operands, cost, any_length, None, inputs.numbering
     if not (job := memo.recall(key := (Job, inputs.shape, axes, specializations, *rest))):
-        work = Work(inputs.shape, axes, list(map(kernel, specializations)), *rest)
+        work = Work(inputs.shape, axes, list(map(kernel_of, specializations)), *rest)
         job = memo.remember(key, _for_all_pairs(work) or Job.of(work))
     return job
 
@@ -331,3 +354,8 @@ def transform(op: Bound, data: Sequence[Array], out: Array) -> None:
     """Run an element-wise op."""
     if out.size:
         elementwise_job(op, Inputs(out.shape, tuple(data)), out).run(pack([op]), (*data, out))
+
+
+def copy(source: Array, out: Array) -> None:
+    """As ``np.copyto`` does, on every thread."""
+    transform(bind(Same, [source.dtype], output=source.dtype), [source], out)

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from nd4numba.shape import Dim, Shape, ceil_div, reduced_shape, slice_length
+from nd4numba.shape import Dim, Shape, broadcast_strides, ceil_div, reduced_shape, slice_length
 
 from ..conditions import Test
-from ..loops import scatter
+from ..loops import maps, scatter
 from ..loops.microkernels import Kernel
 from ..loops.microkernels import kernel as kernel_for
 from ..records import BATCH, INNER, LABELS, LANES, REDUCE
@@ -50,6 +50,24 @@ def _is_scattered(grouping: Grouping, slices: int) -> bool:
     if slices >= LANES or grouping.labels.size <= FEW or grouping.size >= _MOST_SCATTERED:
         return False
     return grouping.run_length() * slices < WORTH_GATHERING
+
+
+def can_gather(inputs: Inputs, axes: Shape) -> bool:
+    """Whether all of the slices have the same labels, and are enough to fill the lanes."""
+    assert inputs.labels is not None
+    kept, strides = (
+        reduced_shape(inputs.shape, axes, True),
+        broadcast_strides(inputs.labels, len(inputs.shape)),
+    )
+    vary = any(stride and extent > 1 for stride, extent in zip(strides, kept, strict=True))
+    return not vary and math.prod(kept) >= LANES
+
+
+def shared_labels(inputs: Inputs, axes: Shape) -> Array:
+    """Those, in the shape of the reduced axes."""
+    assert inputs.labels is not None
+    along = (slice(None) if axis in axes else 0 for axis in range(len(inputs.shape)))
+    return np.broadcast_to(inputs.labels, inputs.shape)[(*along, ...)]
 
 
 def full_shape(shape: Shape, axes: Shape, size: int) -> Shape:
@@ -122,9 +140,8 @@ def scattered_job(trip: Trip, has_runs: bool) -> Job:
     return _job(_scattered_job, trip.ops, trip.inputs, trip.axes, *_results(trip), has_runs)
 
 
-def scattered_scan(
-    op: Bound, inputs: Inputs, axes: Shape, others: Sequence[Operand], size: int
-) -> Job:
+def in_place(op: Bound, inputs: Inputs, axes: Shape, others: Sequence[Operand], size: int) -> Job:
+    """The scattered job with any ``others``, such as a result for each element."""
     return _job(_scattered_job, [op], inputs, axes, others, size, False)
 
 
@@ -170,7 +187,7 @@ def _gathered_job(
     shape: Shape, axes: Shape, specializations: Sequence[Specialization],
     operands: Sequence[Operand], _: None, size: int, typical: int, is_broken: bool,
 ) -> Job:  # fmt: skip
-    kernels = list(map(kernel_for, specializations))
+    kernels = list(map(engine.kernel_of, specializations))
     return Job.of(
         Work(shape, axes, kernels, operands, ragged=Ragged(max(typical, 1), size, is_broken))
     )
@@ -199,9 +216,13 @@ class _ScatteredPlan(Plan):
 
 class _ScatteredTables(RowTables):
     def _process(self, kernel: Kernel) -> int:
-        (labels,) = (one.seen_as for one in self.plan.work.streamed if one.slot == LABELS)
-        made = kernel_for(kernel.specialization)
+        specialization, labels = kernel.specialization, _labels_type(self.plan.work.streamed)
+        made = kernel_for(maps.reducing(specialization) if specialization.map else specialization)
         return scatter.address(made, labels, packs="group_buffers" in kernel.fields)
+
+
+def _labels_type(operands: Sequence[Operand]) -> DType:
+    return next(one.seen_as for one in operands if one.slot == LABELS)
 
 
 def _with_group_buffers(kernel: Kernel, depth: int, has_runs: bool) -> Kernel:
@@ -224,10 +245,11 @@ def _scattered_job(
         depth //= 2
     if length < 4 * size:  # most buffers would have one element
         depth = 0
+    labels = _labels_type(operands)
     kernels = [
-        _with_group_buffers(kernel_for(specialization), depth, has_runs)
-        for specialization in specializations
+        maps.map_kernel(one, labels) if one.map else kernel_for(one) for one in specializations
     ]
+    kernels = [_with_group_buffers(kernel, depth, has_runs) for kernel in kernels]
     work = Work(shape, axes, kernels, operands, 4 if size < 1 << 17 else 16, numbering=numbering)
     work.memory_bound = False
     in_order = work.indexed or work.keeps_order

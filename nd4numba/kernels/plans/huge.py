@@ -19,12 +19,14 @@ from ..compiler import llvm
 from ..order import catalog, gathering, passes
 from ..order.records import MOST_WINDOWS, PADDING, POOL, REPLAY, REQUEST, SPREAD
 from ..reducer import Specialization
+from ..runtime import threads
 from ..runtime.launch import Array
 from ..simd.vector import I64, U8, DType
-from .buckets import DEVIATIONS, BucketedSlice, Buckets, run_pass
+from .buckets import DEVIATIONS, BucketedSlice, Buckets, run_pass, sort_on_threads
 from .engine import Inputs
 from .order_job import key_fields
 
+_PIECE = 1 << 16  # sorted keys, that a thread goes through at a time
 _MARGIN = 4  # more ranks of the sample, for windows near its ends
 
 
@@ -48,7 +50,7 @@ class Pool:
 
     def key_at(self, rank: int) -> int:
         spare, settle = np.empty_like(self.keys), int(self.request["settle"][0])
-        llvm.invoke(settle, self.request, self.keys, rank, self.cuts, spare, 0)
+        llvm.invoke(settle, self.request, self.keys, rank, self.cuts, spare)
         return int(self.keys[rank])
 
 
@@ -96,6 +98,18 @@ class HugeSlice(BucketedSlice):
         (sums,) = self.run(catalog.SPREADS, SPREAD, spread=start)
         for name in ("below", "count", "total", "squares", "least", "most"):
             spread[name] = sums[name]
+
+    def tally_keys(self) -> tuple[int, int]:
+        """Buckets that have one key need no second look. The others are pooled, and sorted."""
+        buckets = self.buckets
+        is_mixed = buckets.least < buckets.most
+        sizes, keys = buckets.sizes[~is_mixed], buckets.least[~is_mixed]
+        tallies = [(-sizes.max(), keys[sizes.argmax()], len(keys))] if len(keys) else []
+        if is_mixed.any():
+            pool, _ = self.pool(buckets, np.flatnonzero(is_mixed))
+            sort_on_threads(pool)
+            tallies += _tallies(pool)
+        return int(min(tallies)[1]), sum(distinct for _, _, distinct in tallies)
 
     def count_and_select(self, fractions: Sequence[float]) -> None:
         """Find the slice's size, and the ranks near these fractions of it, with no windows."""
@@ -166,6 +180,29 @@ class HugeSlice(BucketedSlice):
                 Run(first + at_low + inside, at_high, window.high),
             ]
             start += inside
+
+
+def _tallies(keys: Array) -> list[tuple[int, int, int]]:
+    """For each piece of some sorted keys: the length of its longest run, negated; that run's key;
+    and the number of its runs."""
+    edges = np.unique(
+        [
+            0,
+            *keys.searchsorted(keys[::_PIECE]),
+            *keys.searchsorted(keys[::_PIECE], "right"),
+            len(keys),
+        ]
+    )
+    tallies = []
+
+    def tally(piece: Array) -> None:
+        changes = np.flatnonzero(piece[1:] != piece[:-1]) if piece[0] != piece[-1] else []
+        ends = np.concatenate([[-1], changes, [len(piece) - 1]]).astype(I64)
+        longest = (lengths := np.diff(ends)).argmax()
+        tallies.append((-lengths[longest], piece[ends[longest + 1]], len(lengths)))
+
+    threads.each(tally, np.split(keys, edges[1:-1]))
+    return tallies
 
 
 def replay_address() -> int:

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from nd4numba.shape import Shape, round_up
@@ -13,10 +14,11 @@ from nd4numba.shape import Shape, round_up
 from ..compiler import llvm
 from ..loops.copying import Copy, copy_kernel
 from ..loops.microkernels import Kernel
-from ..order import keys, lanes, microkernels, records, selection
-from ..order.catalog import IndexedKeys, Keys, OrderKernel
+from ..order import keys, lanes, microkernels, ranking, records, selection, sorting
+from ..order.catalog import OrderKernel
+from ..order.keys import IndexedKeys, Keys
 from ..order.records import FEW, PADDING, REQUEST, ROW_BYTES, RUN, TILE
-from ..records import BATCH, INNER, KERNEL, LANES, NO_LIMIT, OUTER
+from ..records import BATCH, INNER, KERNEL, LABELS, LANES, NO_LIMIT, OUTER
 from ..reducer import Mode, Specialization
 from ..runtime import memo
 from ..runtime.launch import Array
@@ -51,23 +53,34 @@ def specialize(seen: Sequence[DType], masked: bool, indexed: bool = False) -> Sp
     return Specialization(IndexedKeys if indexed else Keys, inputs, masked=masked, mode=Mode.ORDER)
 
 
-def addresses(kernel: OrderKernel, specialization: Specialization) -> dict[str, int]:
+def key_type_of(kernel: OrderKernel, specialization: Specialization) -> DType:
+    return I64 if kernel.is_ranking else keys.key_type(specialization.inputs[0], kernel.in_lanes)
+
+
+def addresses(
+    kernel: OrderKernel, specialization: Specialization, labels: DType | None = None
+) -> dict[str, int]:
     """Compile all that a kernel calls."""
-    compiled = {
-        n: microkernels.address(n, specialization, kernel.in_lanes) for n in kernel.microkernels
-    }
-    if "partition" in compiled:
-        compiled["settle"] = llvm.address_of(selection.settle, records.SETTLE)
-    if kernel.in_lanes:
-        compiled["process"] = microkernels.address("gather_lanes", specialization, True)
-    else:
-        compiled["process"] = llvm.address_of(kernel.process, records.PROCESS)
-    compiled["combine"] = llvm.address_of(kernel.combine, records.COMBINE) if kernel.combine else 0
-    if kernel.finalize:
-        compiled["finalize"] = llvm.address_of(kernel.finalize, records.FINALIZE)
-    elif kernel.in_lanes:
-        compiled["finalize"] = microkernels.address("quantile_lanes", specialization, True)
-    return compiled
+    key = key_type_of(kernel, specialization)
+
+    def compiled(part: Any, signature: Any = None) -> int:
+        if isinstance(part, str):
+            return microkernels.address(part, specialization, key, labels)
+        return llvm.address_of(part, signature) if part else 0
+
+    parts = {name: compiled(name) for name in kernel.microkernels}
+    parts["process"] = compiled(kernel.process, records.PROCESS)
+    parts["combine"] = compiled(kernel.combine, records.COMBINE)
+    parts["finalize"] = compiled(kernel.finalize, records.FINALIZE)
+    parts |= {"map": compiled(kernel.map)} if kernel.map else {}
+    if "sort_many" in parts:
+        parts |= {"sort": compiled(selection.sort_keys, records.SORT), "many": sorting.many(key)}
+    if kernel.is_ranking:
+        parts["untie"] = compiled(ranking.untie, records.UNTIE)
+        parts["assign"] = compiled(ranking.assign, records.ASSIGN)
+    elif "partition" in parts:
+        parts["settle"] = compiled(selection.settle, records.SETTLE)
+    return parts
 
 
 def key_fields(dtype: DType, key: DType) -> dict[str, int]:
@@ -80,8 +93,9 @@ class OrderJob(Job):
         self, shape: Shape, axes: Shape, kernel: OrderKernel, specialization: Specialization,
         operands: Sequence[Operand], ragged: Ragged | None,
     ) -> None:  # fmt: skip
-        dtype, parts = specialization.inputs[0], addresses(kernel, specialization)
-        key = keys.key_type(dtype, kernel.in_lanes)
+        labels = next((one.seen_as for one in operands if one.slot == LABELS), None)
+        dtype, parts = specialization.inputs[0], addresses(kernel, specialization, labels)
+        key = key_type_of(kernel, specialization)
         fields = {name: value for name, value in parts.items() if name in REQUEST.fields}  # type: ignore[operator]
         fields |= key_fields(dtype, key) | {"words": kernel.words}
         fields |= _accumulators(kernel, key.itemsize) | _scratch(kernel, key.itemsize)
@@ -95,12 +109,13 @@ class OrderJob(Job):
         self.has_long_blocks = kernel.length > (
             _MOST_SORTED if kernel.has_payload else _MOST_SELECTED
         )
+        held = numba.config.NUMBA_NUM_THREADS * (size + fields["results"]) * kernel.is_ranking
         super().__init__(
             order_plan.plan(work, kernel),
             lambda plan: (_Tables if kernel.in_lanes else _RowTables)(
                 plan, fields["results"], kernel
             ),
-            order_plan.promised_bytes(work.input_bytes),
+            order_plan.promised_bytes(work.input_bytes) + held,
         )
 
     def request(self, **fields: Any) -> Array:
@@ -186,11 +201,12 @@ def _accumulators(kernel: OrderKernel, key_size: int) -> dict[str, int]:
 def _scratch(kernel: OrderKernel, key_size: int) -> dict[str, int]:
     """Where each part of a worker's scratch starts."""
     most, run = kernel.length + FEW, RUN * key_size
+    is_copied = kernel.has_payload and not kernel.is_ranking
     sizes = {
         "cuts": most // 8,
-        "spare": max(most * key_size, run),
-        "keys": _row_bytes(kernel, key_size) if kernel.has_payload else run,
-        "positions": max(run, most * key_size * kernel.has_payload),
+        "spare": max(kernel.spares * (most * key_size + PADDING), run),
+        "keys": _row_bytes(kernel, key_size) if is_copied else run,
+        "positions": max(run, most * key_size * is_copied),
         "results": 0,
     }
     offsets, start = {}, round_up(TILE.itemsize, 64)
@@ -204,13 +220,15 @@ class _Tables(Tables):
     def __init__(self, plan: Plan, results: int, kernel: OrderKernel) -> None:
         self._results, self._words = results, kernel.words
         # Bytes from one slice's results to the next's, and from one of its words to the next.
-        self._steps = (8 * kernel.words, 8) if kernel.finalize else (8, 8 * plan.capacity)
+        self._steps = (
+            (8, 8 * plan.capacity) if isinstance(kernel.finalize, str) else (8 * kernel.words, 8)
+        )
         super().__init__(plan)
 
     def _kernels(self) -> Any:
         parts = self.plan.work.kernels[0].addresses
         scratch = self._reserve(self._results + 8 * self._words * self.plan.capacity)
-        steps = (parts.get(name, 0) for name in ("process", "combine", "finalize"))
+        steps = (parts.get(name, 0) for name in ("process", "combine", "finalize", "map"))
         return np.array([(*steps, 0, 0, scratch)], KERNEL)
 
     def _describe_result(self, record: Any, index: int, operand: Operand) -> None:

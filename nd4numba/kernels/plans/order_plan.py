@@ -18,7 +18,7 @@ from ..order.catalog import OrderKernel
 from ..order.records import RUN
 from ..records import BATCH, INNER, LANES, REDUCE
 from .access import AccessPattern
-from .schedule import Loop, Plan, wanted_tasks
+from .schedule import Loop, Plan, wanted_tasks, without_overlap
 from .work import Work
 
 # By the size of a key. A network's time for each key grows with the length, and selection's falls.
@@ -96,6 +96,8 @@ def plan(work: Work, kernel: OrderKernel) -> OrderPlan:
     share = ceil_div(across.extent, min(tasks, 16))
     cut = _cut_lanes if kernel.in_lanes else _cut_rows
     slices, rows = cut(work, kernel, across, along, all(direct), share)
+    if kernel.in_lanes and work.maps:  # in place, no tile may read what another has written
+        slices = without_overlap(across.extent, slices)
     chunks = (1, rows, slices) if kernel.in_lanes else (slices, rows, 1)
     block = tuple(map(Loop, (batch, along, pattern.inner), chunks, (BATCH, REDUCE, INNER)))
     made = OrderPlan(work, pattern, offsets, direct, block, kept, reduced)

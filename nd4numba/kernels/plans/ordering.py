@@ -32,18 +32,22 @@ _MOST_PLACES = 1 << 14
 _FEW_QUANTILES = 64  # of a huge slice, that Python goes through
 
 
-def word_type(specialization: Specialization, is_exact: bool) -> DType:
+def word_type(specialization: Specialization, is_exact: bool, function: Any = None) -> DType:
     """Of a slice's results, as a kernel writes them."""
-    dtype = specialization.inputs[0]
+    dtype = I64 if function is statistics.nunique else specialization.inputs[0]
     if keys.kind(dtype) == INTEGER and is_exact:
         return U64 if dtype == U64 else I64
     return formats.TIME if keys.kind(dtype) == TIME else F64
 
 
 def counted(
-    specialization: Specialization, key: DType, skipna: bool, finite: bool = False
+    specialization: Specialization, key: DType, skipna: bool, function: Any = None
 ) -> Fields:
-    """The fields of a request that say which elements count."""
+    """The fields of a request that say which elements count, for any statistic's ``function``."""
+    if function is statistics.nunique:  # NaN is a key like any other, and the result an integer
+        low, high = keys.key_range(specialization.inputs[0] if skipna else key, key)
+        return {"low": low, "high": high, "propagates": False, "kind": INTEGER, "zero": 0}
+    finite = function is statistics.sigma_clipped_stats
     low, high = keys.key_range(specialization.inputs[0], key, finite)
     is_finite = finite and keys.kind(specialization.inputs[0]) <= FLOAT64
     return {"low": low, "high": high, "is_finite": is_finite, "propagates": not (skipna or finite)}
@@ -96,13 +100,17 @@ def statistic(function: Any, trip: Trip, skipna: bool, fields: Fields) -> Step:
     if len(inputs.data) > 1:
         return _weighted_quantiles(trip, skipna, fields)
     specialization = specialize([inputs.data[0].dtype], inputs.masked)
-    dtype, word = specialization.inputs[0], word_type(specialization, fields.get("is_exact", False))
+    dtype, word = (
+        specialization.inputs[0],
+        word_type(specialization, fields.get("is_exact", False), function),
+    )
     strides = [operand.strides for operand in inputs.operands(specialization.inputs)]
     key_size = keys.key_type(dtype, True).itemsize
     in_lanes = order_plan.suits_lanes(inputs.shape, trip.axes, strides, length, key_size)
     key = keys.key_type(dtype, in_lanes)
-    fields |= counted(specialization, key, skipna, function is statistics.sigma_clipped_stats)
-    fields["aims"] = words <= 3 and function is not statistics.median_abs_deviation
+    fields |= counted(specialization, key, skipna, function)
+    if function not in (statistics.mode, statistics.nunique):  # which need every key
+        fields["aims"] = words <= 3 and function is not statistics.median_abs_deviation
     if _is_huge(trip, fields, key.itemsize):
         is_many = words > _FEW_QUANTILES
         answer = _many_quantiles if is_many else functools.partial(_huge_statistic, function)
@@ -135,6 +143,8 @@ def _weighted_quantiles(trip: Trip, skipna: bool, fields: Fields) -> Step:
 
 def _huge_statistic(function: Any, row: HugeSlice, results: Results) -> None:
     qs = row.fields.get("q", _MIDDLE).tolist()
+    if "aims" not in row.fields:  # then no pass has been made for it
+        row.count_everything()
     if row.has_result:
         function(row.request, row, qs, np.zeros(1, SPREAD).view(np.recarray)[0], results)
     else:
@@ -194,7 +204,7 @@ def _huge_slices(
             HugeSlice(run.viewed(operator.itemgetter(index)), specialization, fields, words, memory)
             for index in range(run.shape[0])
         )
-        if len(inputs.data) == 1 and words <= _FEW_QUANTILES:
+        if "aims" in fields and words <= _FEW_QUANTILES:
             rows = huge.prepared(rows, run, fields.get("q", _MIDDLE).tolist())
         for index, row in enumerate(rows):
             yield row, [result[outer][index] for result in results]
@@ -203,7 +213,7 @@ def _huge_slices(
 def compile_passes(dtype: DType, masked: bool) -> None:
     """For a warm-up, which has no huge slice to try."""
     specialization = specialize([dtype], masked)
-    microkernels.address("encode", specialization)
+    microkernels.address("encode", specialization, keys.key_type(specialization.inputs[0]))
     huge.replay_address()
     for kernel in catalog.PASSES:
         addresses(kernel, specialization)

@@ -107,7 +107,7 @@ class _PairTables(Tables):
         self.header[0]["pairs"] = self._held[-1].ctypes.data
         reducer: Any = specialization.arithmetic(specialization, ())
         sums = self._reserve(size * (1 + reducer.precise))
-        return np.array([(kernel.addresses["process"], 0, 0, 0, 0, sums)], KERNEL)
+        return np.array([(kernel.addresses["process"], 0, 0, 0, 0, 0, sums)], KERNEL)
 
     def _describe_staging(self, record: Any, index: int, operand: Any, slot: int) -> list[int]:
         self._slot = slot

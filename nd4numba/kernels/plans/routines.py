@@ -86,7 +86,7 @@ def request_address(
         | key_fields(specialization.inputs[0], key)
         | dict(options)
     )
-    fields |= counted(specialization, key, skipna, statistic is statistics.sigma_clipped_stats)
+    fields |= counted(specialization, key, skipna, statistic)
     fields["aims"] = statistic is not statistics.median_abs_deviation
     for name in fields.keys() & set(REQUEST.names or ()):
         request[name] = fields[name]

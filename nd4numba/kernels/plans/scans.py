@@ -6,16 +6,14 @@ and are otherwise taken element by element.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nd4numba.shape import Shape, flat_strides, reduced_shape, slice_length
+from nd4numba.shape import Shape, slice_length
 
 from ..loops.counting import MOST_COUNTED
-from ..records import BEFORE_TILE, LANES
 from ..reducer import Mode
 from ..runtime.launch import Array
 from ..simd.vector import I64, U8, DType
@@ -23,7 +21,6 @@ from . import engine, groups, partials, segments
 from .engine import Bound, Inputs, Step, Trip, pack
 from .grouping import Grouping
 from .job import Job
-from .work import Numbering, Operand
 
 _ENOUGH_SLICES = 64  # to share among threads, so that a second reading would not pay
 
@@ -48,9 +45,7 @@ class Course(NamedTuple):
         """In the order in which they are taken, and numbered so."""
         if self.reverse:
             inputs = inputs.viewed(lambda array: self.forwards(array, axes))
-        if self.place is None or not self.place[0]:
-            return inputs
-        return inputs._replace(numbering=Numbering(flat_strides(inputs.shape, axes), self.place[0]))
+        return inputs.placed(axes, self.place[0]) if self.place else inputs
 
     def scanning(self, op: Bound, length: int) -> Bound:
         origin = (self.place[1] if self.place else length) - 1 if self.reverse else 0
@@ -68,15 +63,10 @@ def scan(trip: Trip, course: Course) -> Step:
     """The step of a chunk that has a ``place`` takes its carry: the fields of accumulators, in the
     full shape of a reduction's result. A result may be one of the inputs exactly."""
     inputs, axes = trip.inputs, trip.axes
-    if inputs.labels is None:
+    is_indexed = trip.ops[0].specialization.arithmetic.indexed
+    if inputs.labels is None or is_indexed or not groups.can_gather(inputs, axes):
         return _in_place(trip, course)
-    (op,), kept = trip.ops, reduced_shape(inputs.shape, axes, True)
-    strides = engine.streamed(inputs.labels, inputs.shape, 0, I64).strides
-    vary = any(stride and extent > 1 for stride, extent in zip(strides, kept, strict=True))
-    if vary or math.prod(kept) < LANES or op.specialization.arithmetic.indexed:
-        return _in_place(trip, course)
-
-    view, along = trip.viewer(), tuple(slice(None) if a in axes else 0 for a in range(len(kept)))
+    view = trip.viewer()
 
     def facts(_: Any, by: tuple[Grouping, Any]) -> tuple[int, bool] | None:
         return groups.gathering(by[0]) if by[0].sizes().sum() == by[0].labels.size else None
@@ -90,15 +80,10 @@ def scan(trip: Trip, course: Course) -> Step:
     chosen = engine.by_facts(trip, facts, plan)
 
     def step(arrays: tuple[Array, ...], carry: Any) -> None:
-        labels = course.forwards(np.broadcast_to(view(arrays).inputs.labels, inputs.shape), axes)  # type: ignore[arg-type]
-        chosen(arrays, (Grouping(labels[along], course.size), carry))
+        labels = groups.shared_labels(course.inputs(view(arrays).inputs, axes), axes)
+        chosen(arrays, (Grouping(labels, course.size), carry))
 
     return step
-
-
-def _carried(fields: Mapping[str, Array], shape: Shape, axes: Shape, size: int) -> list[Operand]:
-    describe: Any = engine.group_result if size else engine.per_slice
-    return [describe(a, shape, axes, stage=BEFORE_TILE, field=name) for name, a in fields.items()]
 
 
 def _blank_carry(trip: Trip, course: Course) -> dict[str, Array]:
@@ -113,9 +98,9 @@ def _job(
     op: Bound, inputs: Inputs, axes: Shape, out: Array, carry: Mapping[str, Array], size: int,
     any_length: bool = False,
 ) -> Job:  # fmt: skip
-    others = [engine.written(op, inputs, out), *_carried(carry, inputs.shape, axes, size)]
+    others = [engine.written(op, inputs, out), *engine.carried(carry, inputs.shape, axes, size)]
     if size:
-        return groups.scattered_scan(op, inputs, axes, others, size)
+        return groups.in_place(op, inputs, axes, others, size)
     return engine.job_for([op], inputs, axes, others, any_length)
 
 
@@ -155,7 +140,10 @@ def _gathered(trip: Trip, course: Course, typical: int, is_broken: bool) -> Step
     inputs = course.inputs(trip.inputs._replace(labels=None), axes)
     out, carry = course.forwards(trip.results[0], axes), _blank_carry(trip, course)
     op = course.scanning(trip.ops[0], 0)
-    others = [engine.written(op, inputs, out), *_carried(carry, inputs.shape, axes, course.size)]
+    others = [
+        engine.written(op, inputs, out),
+        *engine.carried(carry, inputs.shape, axes, course.size),
+    ]
     job = groups.gathered_job([op], inputs, axes, others, course.size, typical, is_broken)
     template = pack([op]).view(I64)
 

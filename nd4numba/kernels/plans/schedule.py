@@ -277,8 +277,13 @@ def _even_chunk(
     pieces = ceil_div(extent, most)
     pieces += dimension == BATCH and pieces % 2  # an odd number never shares out evenly
     chunk = round_up(ceil_div(extent, pieces), multiple)
-    # A last piece narrower than a vector would overlap its neighbour, and repeat some of its work.
-    while dimension == INNER and not can_overlap and 0 < extent % chunk < LANES and chunk < extent:
+    is_apart = dimension == INNER and not can_overlap
+    return without_overlap(extent, chunk) if is_apart else min(chunk, extent)
+
+
+def without_overlap(extent: int, chunk: int) -> int:
+    """A last piece narrower than a vector would overlap its neighbour, and repeat its work."""
+    while 0 < extent % chunk < LANES and chunk < extent:
         chunk += LANES
     return min(chunk, extent)
 

@@ -88,7 +88,7 @@ class Tables:
 
     def _kernels(self) -> Any:
         plan, work = self.plan, self.plan.work
-        finalized = any(one.slot is None and one.field is None for one in work.operands)
+        finalized = work.maps or any(one.slot is one.field is None for one in work.operands)
         records, accumulators, params = [], 0, 0
         for kernel in work.kernels:
             process = self._process(kernel)
@@ -96,7 +96,8 @@ class Tables:
             finalize = kernel.addresses["finalize"] if finalized else 0
             size = 0 if kernel.result is None else kernel.result.itemsize
             result = self._reserve(plan.capacity * size)
-            records.append((process, combine, finalize, accumulators, params, result))
+            second = kernel.addresses.get("map", 0)
+            records.append((process, combine, finalize, second, accumulators, params, result))
             accumulators += plan.capacity * kernel.accumulator_size
             params += 8 * len(kernel.specialization.params)
         return np.array(records, KERNEL)
@@ -129,6 +130,7 @@ class Tables:
             "depth": plan.depth,
             "spaced": plan.spaced,
             "carried": BEFORE_TILE in stages,
+            "maps": work.maps,
             "short_circuits": short_circuits,
             "lane_indices": self._lane_indices() if work.indexed else 0,
             "groups": work.groups,

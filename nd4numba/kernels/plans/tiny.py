@@ -12,6 +12,7 @@ import numpy as np
 from ..compiler import llvm
 from ..njit import records, traversal
 from ..njit.loader import Routine
+from ..order import statistics
 from ..runtime.launch import Array
 from ..simd.formats import kernel_type
 from ..simd.vector import F32, F64, I64, DType
@@ -61,6 +62,7 @@ def statistic(function: Any, trip: Trip, skipna: bool, fields: Mapping[str, Any]
     data, first, request = trip.inputs.data[0].dtype, trip.results[0], dict(fields)
     written = F32 if all(result.dtype == F32 for result in trip.results) else F64
     written = data if data.kind in "biu" and request.get("is_exact") else written
+    written = I64 if function is statistics.nunique else written
     q = request.pop("q", np.zeros(1))
     values = [np.asarray(request.pop(n, 0), t) for n, t in records.ORDER_PARAMS.items()]
     sizes = [len(first), len(trip.results), data.itemsize, written.itemsize, written == F32]

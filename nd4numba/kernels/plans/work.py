@@ -86,11 +86,12 @@ class Work:
         mode = kernels[0].specialization.mode
         arithmetic = [kernel.specialization.arithmetic for kernel in kernels]
         self.indexed = mode is not Mode.NO_OP and any(op.indexed for op in arithmetic)
-        streams = mode not in (Mode.REDUCE, Mode.ORDER)
+        streams = mode not in (Mode.REDUCE, Mode.MAP, Mode.ORDER)
         self.in_c_order = streams or (mode is Mode.ORDER and self.indexed)  # slices go in C order
         # A reducer that does not commute reads them so too, but tasks may share a slice.
         self.keeps_order = self.in_c_order or not all(op.commutes for op in arithmetic)
         self.fetches_in_order = self.keeps_order and mode in (Mode.SCAN, Mode.REDUCE)
+        self.maps = "map" in kernels[0].addresses
         self.is_scan = mode is Mode.SCAN
         self.elementwise = mode in (Mode.ELEMENTWISE, Mode.NO_OP)
         self.compute_bound = any(op.compute_bound for op in arithmetic)

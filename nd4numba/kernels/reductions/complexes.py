@@ -88,7 +88,7 @@ class _ByParts(Reducer):
     def _rows(self, rows: Rows, name: str) -> Rows:
         return _RowsOfPart(rows, self.parts[name], self.of_part(name).specialization)
 
-    def _fields_of(self, accumulator: Fields, name: str) -> Fields:
+    def fields_of(self, accumulator: Fields, name: str) -> Fields:
         if len(self.parts) == 1:
             return accumulator
         named = (key.partition("_") for key in vars(accumulator))
@@ -96,7 +96,7 @@ class _ByParts(Reducer):
             **{key: accumulator[f"{name}_{key}"] for prefix, _, key in named if prefix == name}
         )
 
-    def _joined(self, each: Callable[[str], Fields]) -> Fields:
+    def joined(self, each: Callable[[str], Fields]) -> Fields:
         if len(self.parts) == 1:
             return each(*self.parts)
         return Fields(
@@ -104,24 +104,24 @@ class _ByParts(Reducer):
         )
 
     def init(self, rows: Rows) -> Fields:
-        return self._joined(lambda name: self.of_part(name).init(self._rows(rows, name)))
+        return self.joined(lambda name: self.of_part(name).init(self._rows(rows, name)))
 
     def step(self, load: Callable[[], Fields], rows: Rows) -> tuple[Fields, Value] | None:
         stepped, failed = {}, constant(False, BOOL, widths[-1])
         for name in self.parts:
-            load_part = functools.partial(lambda name: self._fields_of(load(), name), name)
+            load_part = functools.partial(lambda name: self.fields_of(load(), name), name)
             if (outcome := self.of_part(name).step(load_part, self._rows(rows, name))) is None:
                 return None
             stepped[name], failed = outcome[0], failed | outcome[1]
-        return chosen(failed, load(), self._joined(stepped.__getitem__)), failed
+        return chosen(failed, load(), self.joined(stepped.__getitem__)), failed
 
     def combine(self, a: Fields, b: Fields) -> Fields:
-        return self._joined(
-            lambda n: self.of_part(n).combine(self._fields_of(a, n), self._fields_of(b, n))
+        return self.joined(
+            lambda n: self.of_part(n).combine(self.fields_of(a, n), self.fields_of(b, n))
         )
 
     def finalize(self, accumulator: Fields) -> Value:
-        results = {n: self.of_part(n).finalize(self._fields_of(accumulator, n)) for n in self.parts}
+        results = {n: self.of_part(n).finalize(self.fields_of(accumulator, n)) for n in self.parts}
         return self.result(Fields(**results))
 
 

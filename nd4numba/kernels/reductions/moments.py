@@ -11,10 +11,10 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from ..reducer import Row, Rows, Term
+from ..reducer import Row, Rows, Specialization, Term
 from ..simd.control import Fields, chosen
 from ..simd.maths import difference, exponent_of, multiply_add, sqrt, times_power_of_two
-from ..simd.vector import F64, Value, constant, larger, smaller, where
+from ..simd.vector import F32, F64, Value, constant, larger, smaller, where
 from .scaled import Powers, Scaled, Scales, moderate, scaled, unscaled
 
 
@@ -37,6 +37,9 @@ class _Centred(Scaled):
     def cross_terms(self, a: Fields, b: Fields, gaps: Fields, shares: Fields) -> Fields:
         """What each sum gains when parts are joined whose means are ``gaps`` apart."""
 
+    def operand(self, rows: Rows, row: Row, name: str) -> Value:
+        return getattr(row, name)
+
     def scaled_operands(self) -> Sequence[str]:
         return [*super().scaled_operands(), *["weight"] * self.weighted]
 
@@ -58,7 +61,9 @@ class _Centred(Scaled):
             return row.valid.to(F64) if row.weight is None else scaled(row.weight, scales.weight)
 
         def elements(row: Row) -> Fields:
-            return Fields(**{n: scaled(getattr(row, n), getattr(scales, n)) for n in self.operands})
+            return Fields(
+                **{n: scaled(self.operand(rows, row, n), getattr(scales, n)) for n in self.operands}
+            )
 
         def heaviest(best: Fields, row: Row) -> Fields:
             return chosen(
@@ -171,6 +176,26 @@ class Covariance(_Centred):
         freedom = accumulator.weight - scaled(self.params[0].splat(), scales.weight)
         covariance = rescaled(accumulator.xy / freedom, (), (scales.x, scales.y))
         return where((freedom > 0) & (accumulator.weight > 0), covariance, math.nan)
+
+
+class Trend(Covariance):
+    """Of one array with its positions, which stand as ``y``."""
+
+    indexed = True
+
+    def __init__(self, specialization: Specialization, params: Sequence[Value]) -> None:
+        super().__init__(specialization, params)
+        self.dtypes.append(F64)
+
+    @property
+    def precise(self) -> bool:
+        return self.dtypes[0] != F32
+
+    def scaled_operands(self) -> Sequence[str]:
+        return [name for name in super().scaled_operands() if name != "y"]
+
+    def operand(self, rows: Rows, row: Row, name: str) -> Value:
+        return row.x if name == "x" else rows.index(row.number).splat()
 
 
 class Correlation(Covariance):

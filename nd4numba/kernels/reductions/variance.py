@@ -134,6 +134,12 @@ class Variance(Scaled):
         answer = where(freedom > 0, m2 / freedom, exhausted + m2 * 0)
         return where(fields.count == 0, exhausted, answer)
 
+    def standard(self, accumulator: Fields) -> Fields:
+        """The mean as ``shift + mean``, and the standard ``deviation``, all times any ``scale``."""
+        mean, deviation = accumulator.mean + accumulator.m2 * 0, sqrt(self.variance(accumulator))
+        scale = vars(accumulator).get("x_scale")
+        return Fields(scale=scale, shift=accumulator.shift, mean=mean, deviation=deviation)
+
     def scaled_finalize(self, accumulator: Fields, scales: Scales) -> Value:
         return unscaled(unscaled(self.variance(accumulator), scales.x), scales.x)
 

@@ -217,6 +217,9 @@ class _Squares(_Weighted):
     root: ClassVar[bool] = False
 
     def finalize(self, accumulator: Fields) -> Value:
+        return self.spread(accumulator, self.root)
+
+    def spread(self, accumulator: Fields, root: bool) -> Value:
         ddof, exhausted = self.params
         total, weight = (
             Wide.field(accumulator, "total").rounded(),
@@ -224,7 +227,7 @@ class _Squares(_Weighted):
         )
         freedom = weight.plus(Wide.of(-ddof.splat())).rounded()
         variance = total.over(freedom)
-        answer = (variance.root() if self.root else variance).value()
+        answer = (variance.root() if root else variance).value()
         answer = where(freedom.high > 0, answer, exhausted + total.high * 0)
         return where(weight.high == 0, exhausted, answer)
 
@@ -272,6 +275,18 @@ class Variance(_Squares):
             **m2.fields("total"),
             shift=where(swap, b.shift, a.shift),
             mean=where(swap, b.mean - change.value(), a.mean + change.value()),
+        )
+
+    def standard(self, accumulator: Fields) -> Fields:
+        """As in the plain variance. Only data near the top of the range has a scale below 1."""
+        total, shift = Wide.field(accumulator, "total"), accumulator.shift
+        mean, deviation = accumulator.mean + total.high * 0, self.spread(accumulator, True)
+        mean = where(accumulator.weight_high == 0, math.nan, mean)
+        if shift.dtype != F64:
+            return Fields(shift=shift, mean=mean * 4, deviation=deviation)
+        scale = where((abs(shift) > 2.0**900) | (deviation > 2.0**900), shift.like(0.25), 1)
+        return Fields(
+            scale=scale, shift=shift * scale, mean=mean * (4 * scale), deviation=deviation * scale
         )
 
 

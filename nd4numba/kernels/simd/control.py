@@ -188,7 +188,7 @@ class Record(SimpleNamespace):
             if not kind.shape:
                 setattr(self, name, load(address + offset, kind))
 
-    def set(self, **values: Value) -> None:
+    def set(self, **values: ValueLike) -> None:
         """Write some fields to memory."""
         for name, value in values.items():
             store(self._address + self._fields[name][1], value)
