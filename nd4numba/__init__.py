@@ -49,6 +49,7 @@ from .functions.grouped import group_reduce, rolling
 from .functions.histogram import histogram
 from .functions.information import entropy, log_entropy, logsumexp, shannon_entropy
 from .functions.maps import demean, detrend, log_softmax, rank, softmax, zscore
+from .functions.matrices import corrcoef, cov
 from .functions.moments import correlation, covariance, kurtosis, linear_fit, skew
 from .functions.order import (
     median,
@@ -117,6 +118,7 @@ __all__ = [
     "argmin",
     "average",
     "bfill",
+    "corrcoef",
     "correlation",
     "cosine_distance",
     "cosine_similarity",
@@ -125,6 +127,7 @@ __all__ = [
     "count_nonzero",
     "count_runs",
     "count_zero",
+    "cov",
     "covariance",
     "cummax",
     "cummin",

@@ -187,6 +187,13 @@ def broadcast(array: Any, shape: tuple[int, ...]) -> Any:
     return np.ma.MaskedArray(np.broadcast_to(array.data, shape), np.broadcast_to(array.mask, shape))
 
 
+def with_mask(array: Any) -> Any:
+    """An array in memory as a masked one whose mask has its shape, but may take no room."""
+    if not isinstance(array, np.ndarray):
+        return array
+    return np.ma.MaskedArray(data_of(array), np.broadcast_to(np.ma.getmask(array), array.shape))
+
+
 def number(name: str, argument: str, value: Any) -> int | float:
     """A real :func:`scalar`."""
     real = scalar(name, argument, value)

@@ -55,6 +55,7 @@ from .options.reducers import (
     Freedom,
     Indexing,
     Kurtosis,
+    Pairwise,
     Scoring,
     Skewness,
     Spread,
@@ -388,6 +389,10 @@ SKEW = _moment("skew", moments.Skew, Skewness, ("x",))
 KURTOSIS = _moment("kurtosis", moments.Kurtosis, Kurtosis, ("x",))
 COVARIANCE = _moment("covariance", moments.Covariance, Freedom, _PAIR)
 CORRELATION = _moment("correlation", moments.Correlation, NoOptions, _PAIR)
+COV, CORRCOEF = (
+    Spec(name, reducer, None, Pairwise, lambda _: FLOAT64, inputs=_PAIR, widens=False)
+    for name, reducer in (("cov", moments.Covariance), ("corrcoef", moments.Correlation))
+)
 SLOPE = _moment("slope", moments.Slope, NoOptions, _PAIR)
 INTERCEPT = _moment("intercept", moments.Intercept, NoOptions, _PAIR)
 SHIFTED_SUM = _accumulating(

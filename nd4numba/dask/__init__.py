@@ -51,6 +51,10 @@ def _alone(call: Call, aligned: Aligned, by: Any) -> list[Any]:
     match call.over.chunking, call.options:
         case Chunking.CARRY, _ if carry.can_carry(call, has_labels):
             return [carry.scan(call, aligned)]
+        case Chunking.TOTAL, _ if carry.can_carry(call, has_labels):
+            return [carry.mapped(call, aligned)]
+        case Chunking.PAIRS, _:
+            return [joined.all_pairs(call, aligned)]
         case Chunking.HALO, _ if not has_labels:
             return joined.with_halo(call, aligned)
         case Chunking.BY_GROUP, _:

@@ -6,6 +6,7 @@ import bisect
 import contextlib
 import functools
 import itertools
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -13,10 +14,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
 
 from nd4numba import arrays
 from nd4numba.core.call import Aligned, Call
 from nd4numba.core.labels import numbered
+from nd4numba.core.over.axes import Matrix
 from nd4numba.shape import Shape, slice_length
 
 from .chunks import (
@@ -34,6 +37,7 @@ from .chunks import (
 )
 
 JOINED_BYTES = 128 << 20  # of a chunk that is made of whole slices
+_MOST_SERIES = 4096  # in such a chunk, so that one of a matrix is no larger
 
 Piece = tuple[int, slice]  # the number of a chunk along an axis, and some of its rows
 
@@ -48,10 +52,11 @@ def _worker_bytes() -> float:
     return arrays.machine_bytes()
 
 
-def in_whole_slices(caller: str, parts: Sequence[Any], axes: Shape) -> list[Any]:
-    """The operands, with one chunk along each of the ``axes``."""
+def in_whole_slices(caller: str, parts: Sequence[Any], axes: Shape, most: int = 0) -> list[Any]:
+    """The operands, with one chunk along each of the ``axes``. With ``most``, each chunk has about
+    so many slices, if they fit."""
     grid = chunk_grid(parts)
-    if all(len(grid[axis]) == 1 for axis in axes):
+    if not most and all(len(grid[axis]) == 1 for axis in axes):
         return list(parts)
     size = sum(slice_length(part.shape, axes) * part.itemsize for part in parts)
     if 2 * size > (room := _worker_bytes()):  # its chunks are held while they are joined
@@ -60,7 +65,7 @@ def in_whole_slices(caller: str, parts: Sequence[Any], axes: Shape) -> list[Any]
             f"{room / 2**30:,.2f} GiB cannot join its chunks; reduce fewer axes, or estimate "
             "quantiles from a histogram, which merges partial results"
         )
-    shape, limit = tuple(map(sum, grid)), min(JOINED_BYTES, room // 16)
+    shape, limit = tuple(map(sum, grid)), min(JOINED_BYTES, room // 16, most * size or math.inf)
     wanted = tuple(-1 if axis in axes or 0 in shape else "auto" for axis in range(len(grid)))
     grid = da.core.normalize_chunks(wanted, shape, limit, parts[0].dtype, grid)
     return [fitted(part, grid) for part in parts]
@@ -82,6 +87,30 @@ def whole_slices(call: Call, aligned: Aligned) -> list[Any]:
     task, meta = functools.partial(_of_chunk, call, list(operands)), meta_of(len(shape), object)
     together = da.map_blocks(task, *parts, chunks=chunks, meta=meta, token=call.spec.name)
     return separated(together, outputs, parts)
+
+
+def _of_pair(call: Call, x: Any, y: Any) -> Any:
+    operands = taken_in(call.caller, "xy", (x, y))
+    if arrays.masks_of(operands.values()):
+        operands = {name: arrays.with_mask(block) for name, block in operands.items()}
+    return in_memory(call, operands)[0]
+
+
+def all_pairs(call: Call, aligned: Aligned) -> Any:
+    """A matrix. If it is symmetric, the chunks below its diagonal are those above, transposed."""
+    assert isinstance(call.over, Matrix)
+    x, y = (chunked(call.caller, [part], 3, True)[0] for part in aligned.operands.values())
+    x, y = (in_whole_slices(call.caller, [part], aligned.axes, _MOST_SERIES)[0] for part in (x, y))
+    y = x.transpose(1, 0, 2) if call.over.is_symmetric else y
+    name, layer = f"{call.spec.name}-{tokenize(call, x, y)}", dict[Any, Any]()
+    apart = call._replace(over=Matrix())
+    for i, j in np.ndindex(x.numblocks[0], y.numblocks[1]):
+        task = functools.partial(_of_pair, call if i == j else apart)
+        layer[name, i, j] = task, (x.name, i, 0, 0), (y.name, 0, j, 0)
+        if call.over.is_symmetric and i > j:
+            layer[name, i, j] = np.transpose, (name, j, i)
+    graph = HighLevelGraph.from_collections(name, layer, [x, y])
+    return da.Array(graph, name, (x.chunks[0], y.chunks[1]), meta=meta_of(2, np.float64))
 
 
 def _on_pieces(task: Any, caller: str, axis: int, rows: Sequence[slice], *operands: Any) -> Any:

@@ -83,6 +83,14 @@ def compare(caller: str, key: str, value: Any, x: Any, axes: Sequence[int]) -> N
         )
 
 
+def compare_along(caller: str, key: str, value: Any, x: Any, axis: int) -> None:
+    """The same, for two that share only their first axis, or their last."""
+    if _indexes(value) and _indexes(x):
+        axes = [x.ndim] * value.ndim  # which ``x`` lacks
+        axes[axis] = axis % x.ndim
+        compare(caller, key, value, x, axes)
+
+
 def compare_items(caller: str, items: Sequence[Any]) -> None:
     """For a list of series or frames, which is stacked."""
     for item in items[1:] if items and _is_pandas(items[0]) else ():

@@ -34,6 +34,7 @@ _MADE_OF = {
     "amin": ("min",),
     "amax": ("max",),
 }
+_NOT_ONE_VALUE = (spec.TOPK, spec.HISTOGRAM, spec.COV, spec.CORRCOEF)
 _NOT_PASSED_ON = frozenset({"x", "y", "axis", "out", "labels", "mean", "returned"})
 
 
@@ -48,10 +49,7 @@ def is_reduction(name: str) -> bool:
     source = FUNCTIONS[name].source if name in FUNCTIONS else None
     if not isinstance(source, Spec):
         return name in _MADE_OF
-    return (
-        not (source.scans or source.maps or source in (spec.TOPK, spec.HISTOGRAM))
-        or name in _MADE_OF
-    )
+    return not (source.scans or source.maps or source in _NOT_ONE_VALUE) or name in _MADE_OF
 
 
 def entries_of(op: Reduction) -> list[tuple[str, Function]]:

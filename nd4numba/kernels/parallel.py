@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
+import numpy as np
 from numba import njit, prange
 from numpy.typing import NDArray
 
@@ -25,6 +26,7 @@ from .compiler.intrinsics import (
     call,
     float_mode,
     leading_extent,
+    pointer,
     set_float_mode,
     span,
 )
@@ -119,7 +121,7 @@ def run_share(
                     accumulators[lane] = 1
                 cursor.step = cursor.end_step
                 continue
-            locate(plan, cursor, tile, 0, plan.kept_loops)
+            enter_tile(plan, cursor, tile)
             cursor.is_mapping = plan.maps & plan.carried
             if plan.carried:
                 copy_operands(plan, operands, cursor, BEFORE_TILE, accumulators, scratch, views)
@@ -161,7 +163,7 @@ def run_share(
         if phases & FINALIZE:
             for tile in range(worker, cursor.tiles, workers):
                 accumulators = workspace[tile * plan.accumulator_bytes :]
-                locate(plan, cursor, tile, 0, plan.kept_loops)
+                enter_tile(plan, cursor, tile)
                 finalize(plan, kernels, cursor, accumulators, scratch, params)
                 copy_operands(plan, operands, cursor, AFTER_TILE, accumulators, scratch, views)
     set_float_mode(own_mode)
@@ -196,7 +198,7 @@ def reset(plan: Record, cursor: Record, length: int) -> None:
             tiles *= state.trips
         else:
             steps *= state.trips
-    cursor.tiles, cursor.steps = tiles, steps
+    cursor.tiles, cursor.steps = plan.listed_count or tiles, steps
     cursor.step = cursor.end_step = cursor.end_task = cursor.queues_opened = cursor.is_stale = 0
     for dimension in range(OUTER):
         cursor.block[dimension] = plan.block[dimension]
@@ -230,6 +232,12 @@ def take_task(plan: Record, cursors: Array, worker: int, workers: int) -> bool:
         cursor.step = cursor.steps * partial // plan.partials
         cursor.end_step = cursor.steps * (partial + 1) // plan.partials
     return True
+
+
+@helper
+def enter_tile(plan: Record, cursor: Record, tile: int) -> None:
+    number = pointer(plan.listed, np.int64)[tile] if plan.listed else tile
+    locate(plan, cursor, number, 0, plan.kept_loops)
 
 
 @helper

@@ -64,6 +64,7 @@ PLAN = record(
     "lane_indices",  # the address of each lane's offset in the index
     "groups",  # the extent of the first loop, if each of its positions is a group of rows
     "enter",  # then, the address of ragged.enter_group
+    *("listed", "listed_count"),  # the address of the numbers of the tiles, if only some are wanted
     "pairs",  # the address of a PAIRS, in a job for all pairs
     "blocks_per_launch",  # for one worker, before Python has a chance to handle Ctrl-C
     # The workspace holds each task's partial result, each worker's scratch, and a flag per tile.
@@ -119,8 +120,16 @@ RUNS = record(
 )
 
 # For a second look at one of all pairs: a microkernel for a whole slice, and the slices' length and
-# strides in their own arrays. And the size of a tile's sums.
-PAIRS = record("line", "length", "x_slice", "x_step", "y_slice", "y_step", "sums_bytes")
+# strides in their own arrays. And the bytes from one staged plane of each to the next.
+PAIRS = record("line", "length", "x_slice", "x_step", "y_slice", "y_step", "x_plane", "y_plane")
+
+# The ``params`` for a matrix of covariances.
+MATRIX = record(
+    *("is_correlation", "skipna", ("ddof", np.float64), ("min_count", np.float64)),
+    "length",  # of a series
+    "lows",  # the bytes from a series' centre to what that lacks of its mean
+    *("batch", "width"),  # of the largest tile
+)
 
 # One of the ops that share a trip through memory: the addresses of its microkernels, and the
 # offsets of its memory. Without ``finalize``, the accumulators themselves are the output.

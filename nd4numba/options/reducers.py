@@ -123,6 +123,18 @@ class Freedom(Options):
         return [np.float64(self.ddof)]
 
 
+@dataclasses.dataclass(frozen=True)
+class Pairwise(Freedom):
+    """For a matrix."""
+
+    min_count: int
+
+    @classmethod
+    def of(cls, caller: str, ddof: Any, min_count: Any) -> Self:  # type: ignore[override]
+        least = arrays.whole_number(caller, "min_count", min_count, least=0)
+        return cls(arrays.number(caller, "ddof", ddof), min(least, 1 << 62))
+
+
 class Scoring(Freedom):
     """For a map that stands on a variance."""
 

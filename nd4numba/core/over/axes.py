@@ -5,9 +5,10 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING, Any, Self
 
+from nd4numba import spec
 from nd4numba.arrays import NO_VALUE
 from nd4numba.dtypes import DType, element_dtype
-from nd4numba.kernels.plans import engine, segments, tiny
+from nd4numba.kernels.plans import engine, matrices, segments, tiny
 from nd4numba.kernels.plans.engine import Step, Trip
 from nd4numba.kernels.reducer import Mode
 from nd4numba.options.base import OrderOptions
@@ -75,6 +76,26 @@ class AllPairs(Axes):
 
     def reshaped(self, call: Call, shape: Shape) -> Any:
         return known_size(shape[: self.row_axes]), known_size(shape[self.row_axes :])
+
+
+@dataclasses.dataclass(frozen=True)
+class Matrix(Axes):
+    """Each series of ``x``, along its first axis, against each of ``y``, along its second."""
+
+    chunking, masks_results = Chunking.PAIRS, False
+
+    axis: int = 2
+    is_symmetric: bool = False  # they are the same series
+
+    def can_stretch(self) -> bool:
+        return False
+
+    def is_trivial(self, shape: Shape, axes: Shape) -> bool:
+        return False
+
+    def plan(self, call: Call, trip: Trip, declared: DType, working: DType) -> Step:
+        fields = {**vars(call.options), "is_correlation": call.spec is spec.CORRCOEF}
+        return matrices.matrix(trip, fields, self.is_symmetric)
 
 
 def _no_op(trip: Trip) -> Step:

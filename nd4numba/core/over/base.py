@@ -32,6 +32,7 @@ class Chunking(enum.Enum):
     BY_GROUP = enum.auto()  # the same, of only those chunks that hold its groups
     HALO = enum.auto()  # its own chunk, and the ``reach`` of its neighbours
     CARRY = enum.auto()  # its own chunk, and the accumulators of those before it
+    PAIRS = enum.auto()  # the whole series of its rows, and of its columns
     TOTAL = enum.auto()  # its own chunk, and the accumulators of its whole slices
 
 
@@ -171,6 +172,14 @@ class EachElement(Over):
 
     def masks_each_element(self, shape: Shape, axes: Shape) -> bool:
         return True
+
+    def taken(self, inputs: Inputs, axes: Shape) -> Inputs:
+        """In the order in which the kernels take them, and numbered so."""
+        return inputs.placed(axes, self.place[0]) if self.place else inputs
+
+    def carried(self, op: Bound) -> Bound:
+        """The op whose accumulators pass from one chunk to another."""
+        return op
 
 
 def frozen_axis(caller: str, axis: Any) -> int | Shape | None:

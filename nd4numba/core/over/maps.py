@@ -34,5 +34,5 @@ class Maps(EachElement):
         if isinstance(call.options, OrderOptions):
             return call.options.plan(trip, call.skipna, size=self.size)
         op = trip.ops[0].specialized(mode=Mode.MAP, map=call.spec.map_for(declared), output=working)
-        inputs = trip.inputs.placed(trip.axes, self.place[0]) if self.place else trip.inputs
+        inputs = self.taken(trip.inputs, trip.axes)
         return maps.mapping(trip._replace(inputs=inputs, ops=[op]), self.size, bool(self.place))

@@ -51,9 +51,8 @@ class Running(EachElement):
         fill = arrays.fill_words(caller, self.fill and self.fill.value, declared)
         return Course(working, self.exclusive, self.reverse, self.size, 0, fill, place=self.place)
 
-    def carried(self, op: Bound) -> Bound:
-        """The op whose accumulators pass from one chunk to the next."""
-        return op
+    def taken(self, inputs: Inputs, axes: Shape) -> Inputs:
+        return Course(BOOL, reverse=self.reverse, place=self.place).inputs(inputs, axes)
 
     def plan(self, call: Call, trip: Trip, declared: DType, working: DType) -> Step:
         course, (op,) = self.course(call.caller, declared, working), trip.ops

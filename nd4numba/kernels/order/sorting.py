@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from ..records import LANES
 from ..simd.control import Record, Variable, function, loop, repeat, when
-from ..simd.maths import highest
+from ..simd.maths import across, highest
 from ..simd.packing import append, register_lanes
 from ..simd.vector import (
     I32,
@@ -18,7 +18,6 @@ from ..simd.vector import (
     Value,
     constant,
     gather,
-    intrinsic,
     lane_numbers,
     larger,
     load,
@@ -73,13 +72,21 @@ def write_compare(key: DType, module: ir.Module) -> None:
     address ``own``, and those that equal it as ``kept``."""
     lanes = register_lanes(key)
     with function(module, "compare", 4) as (keys, count, own, tally):
-        wanted, below, equal = load(own, key).splat(lanes), Variable(0), Variable(0)
-        for first in loop(0, count, lanes):
+        wanted, whole = load(own, key).splat(lanes), count & -lanes
+        below, equal = (Variable(wanted.like(0)) for _ in range(2))
+        one = opaque(wanted.like(1))  # for a masked addition
+
+        def compare(first: Value, step: Value) -> None:
             others = load(keys + first * key.itemsize, key, lanes)
-            inside = (constant(1) << smaller(count - first, lanes)) - 1
-            for total, test in ((below, others < wanted), (equal, others == wanted)):
-                total.set(total + intrinsic("ctpop", test.bits() & inside))
-        Record(TALLY, tally).set(below=below, kept=equal)
+            below.set(where(others < wanted, below + step, below))
+            equal.set(where(others == wanted, equal + step, equal))
+
+        for first in loop(0, whole, lanes):
+            compare(first, one)
+        compare(whole, (lane_numbers(key, lanes) < (count - whole).to(key)).to(key))
+        Record(TALLY, tally).set(
+            below=across(below.get()).to(I64), kept=across(equal.get()).to(I64)
+        )
 
 
 def write_partition(key: DType, module: ir.Module) -> None:

@@ -24,7 +24,7 @@ from .statistics import Results, put_element, put_fill, put_nothing
 
 RANK, MODE, NUNIQUE = range(3)
 _PLACES = 2**32 - 1
-_MOST_COMPARED = 1024  # bytes of a window's keys, that are sooner compared with one than sorted
+_MOST_COMPARED = 4096  # bytes of a window's keys, that are sooner compared with one than sorted
 
 
 @inlined
@@ -44,9 +44,10 @@ def _change(request: Record, tree: Any, leaves: int, place: int, change: int) ->
             best, node = max(best, tree[node ^ 1]), node >> 1
             tree[node] = best
     elif request.tallied == RANK:
+        change = distinct if request.method == DENSE else change
         while node > 3:
             node >>= 1
-            tree[node] += distinct if request.method == DENSE else change
+            tree[node] += change
     return distinct
 
 

@@ -65,10 +65,10 @@ def job_for(work: Work) -> Job | None:
     made = Work(
         work.shape, work.axes, [Kernel(specialization, code.addresses, {}, F64, 1)], [*staged, out]
     )
-    return Job(_plan(made, batch, inner), _PairTables, promised_bytes(work.input_bytes))
+    return Job(_plan(made, batch, inner), _DistanceTables, promised_bytes(work.input_bytes))
 
 
-class _PairPlan(Plan):
+class PairPlan(Plan):
     __slots__ = ()
 
     @property
@@ -76,48 +76,64 @@ class _PairPlan(Plan):
         return "all pairs of the batch and the inner axis"
 
 
+def even(dim: Dim, most: int, multiple: int) -> int:
+    pieces = max(1, ceil_div(dim.extent, most))
+    return min(dim.extent, round_up(ceil_div(dim.extent, pieces), multiple))
+
+
 def _plan(work: Work, batch: Dim, inner: Dim) -> Plan:
     offsets, kept, (reduce,) = work.fused(0, flip=False, sort=True)
     kept.remove(batch)
     kept.remove(inner)
-
-    def even(dim: Dim, most: int, multiple: int) -> int:
-        return min(dim.extent, round_up(ceil_div(dim.extent, ceil_div(dim.extent, most)), multiple))
 
     block = (
         Loop(batch, even(batch, _MOST_ENTRIES, pairs.patch()[0]), BATCH),
         Loop(reduce, even(reduce, pairs.MOST_ROWS, LANES), REDUCE),
         Loop(inner, even(inner, _MOST_LANES, LANES), INNER),
     )
-    return _PairPlan(work, AccessPattern(reduce, inner), offsets, (False, False), block, kept, [])
+    return PairPlan(work, AccessPattern(reduce, inner), offsets, (False, False), block, kept, [])
 
 
-class _PairTables(Tables):
+class PairTables(Tables):
+    """An operand in an even slot is staged as ``x`` is, and one in an odd slot as ``y`` is."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.pairs = np.zeros(1, PAIRS)
+        super().__init__(plan)
+        self.header[0]["pairs"] = self.pairs.ctypes.data
+
+    def _describe_staging(self, record: Any, index: int, operand: Any, slot: int) -> list[int]:
+        self._is_y, start = slot % 2, self.scratch_bytes
+        strides = super()._describe_staging(record, index, operand, slot)
+        self._reserve(pairs.patch()[0] * strides[BATCH] * (not self._is_y))  # the last patch's
+        if slot < 2:
+            arithmetic: Any = self.plan.work.kernels[0].specialization.arithmetic
+            self.pairs[f"{'xy'[slot]}_plane"] = size = self.scratch_bytes - start
+            self._reserve(size * (arithmetic.plane_count - 1))
+        return strides
+
+    def _limits(self, is_broadcast: list[bool]) -> list[int]:
+        return [1, NO_LIMIT, NO_LIMIT] if self._is_y else [NO_LIMIT, NO_LIMIT, 1]
+
+    def _buffer_strides(self, counts: list[int], size: int) -> list[int]:
+        pitch = odd_lines(self.plan.width * size)
+        return (
+            [counts[REDUCE] * pitch, pitch, size]
+            if self._is_y
+            else [pairs.PITCH * size // 8, size, 0]
+        )
+
+
+class _DistanceTables(PairTables):
     def _kernels(self) -> Any:
         plan, (kernel,) = self.plan, self.plan.work.kernels
         specialization = kernel.specialization
-        size = 8 * pairs.sums_words(plan.block[BATCH].chunk, plan.width)
         order = sorted(range(2), key=lambda index: plan.work.streamed[index].slot or 0)
         x, y = map(plan.strides, order)
         given = tuple(plan.work.streamed[index].dtype for index in order)
         line = line_address(Routine(specialization, given, F64))
         length = plan.block[REDUCE].dim.extent
-        fields = line, length, x[BATCH], x[REDUCE], y[INNER], y[REDUCE], size
-        self._held.append(np.array([fields], PAIRS))
-        self.header[0]["pairs"] = self._held[-1].ctypes.data
-        reducer: Any = specialization.arithmetic(specialization, ())
-        sums = self._reserve(size * (1 + reducer.precise))
+        self.pairs[0] = line, length, x[BATCH], x[REDUCE], y[INNER], y[REDUCE], 0, 0
+        reducer = specialization.arithmetic(specialization, ())
+        sums = self._reserve(pairs.sums_bytes(reducer, plan.block[BATCH].chunk, plan.width))
         return np.array([(kernel.addresses["process"], 0, 0, 0, 0, 0, sums)], KERNEL)
-
-    def _describe_staging(self, record: Any, index: int, operand: Any, slot: int) -> list[int]:
-        self._slot = slot
-        strides = super()._describe_staging(record, index, operand, slot)
-        self._reserve(pairs.patch()[0] * pairs.PITCH * (slot == 0))  # the last patch reads on
-        return strides
-
-    def _limits(self, is_broadcast: list[bool]) -> list[int]:
-        return [1, NO_LIMIT, NO_LIMIT] if self._slot else [NO_LIMIT, NO_LIMIT, 1]
-
-    def _buffer_strides(self, counts: list[int], size: int) -> list[int]:
-        pitch = odd_lines(self.plan.width * size)
-        return [counts[REDUCE] * pitch, pitch, size] if self._slot else [pairs.PITCH, size, 0]

@@ -187,7 +187,8 @@ def narrowed(plan: Plan) -> Plan | None:
     """Tiles half as large, if there can be: twice the tasks, and half the scratch for each."""
     batch, _, inner = (loop.chunk for loop in plan.block)
     if batch > 1:
-        return plan.with_chunk(BATCH, ceil_div(batch, 2))
+        narrow = plan.with_chunk(BATCH, ceil_div(batch, 2))
+        return narrow if narrow.block[BATCH].chunk < batch else None
     if plan.pattern.split > 1 or inner < 2 * LANES:
         return None
     narrow = plan.with_chunk(INNER, inner // 2)

@@ -81,6 +81,12 @@ class Tables:
     def workspace_bytes(self, workers: int) -> int:
         return int(self.header[0]["scratch_start"]) + workers * self.scratch_bytes
 
+    def list_tiles(self, numbers: Any) -> None:
+        """Leave out all of the others."""
+        self._held.append(numbers)
+        self.header[["listed", "listed_count"]] = numbers.ctypes.data, len(numbers)
+        self.tasks = len(numbers) * self.plan.partials
+
     def _reserve(self, size: int) -> int:
         start = self.scratch_bytes
         self.scratch_bytes += round_up(size, _LINE)

@@ -28,8 +28,9 @@ class Total(Scaled):
     term_powers: ClassVar[Mapping[str, Powers]] = {}  # empty if no operand needs a scale
     counted: ClassVar[bool] = False  # there is a ``count`` of the elements
     # For all pairs at once: the term that needs both arrays, and those of ``x`` and ``y`` alone.
-    crossed: ClassVar[str | None] = None
+    crossed: ClassVar[tuple[str, ...]] = ()
     uncrossed: ClassVar[tuple[str, ...]] = ()
+    plane_count: ClassVar[int] = 1  # in which each array is staged
 
     @abstractmethod
     def terms(self, row: Row, scales: Scales) -> Terms:
@@ -123,7 +124,7 @@ class AbsSum(Sum):
 
 
 class Dot(Sum):
-    crossed = "sum"
+    crossed = ("sum",)
 
     def terms(self, row: Row, scales: Scales) -> Terms:
         return {"sum": (row.x.to(F64), row.y.to(F64))}
@@ -235,14 +236,14 @@ class Norm2(SquaredNorm):
 
 
 class Euclidean(Norm2):
-    crossed = "squares"
+    crossed = ("squares",)
 
     def element(self, row: Row) -> Value:
         return difference(row.x, row.y)
 
 
 class Manhattan(Total):
-    crossed = "sum"
+    crossed = ("sum",)
 
     def terms(self, row: Row, scales: Scales) -> Terms:
         return {"sum": abs(difference(row.x, row.y))}
@@ -270,7 +271,7 @@ class Jaccard(Total):
 
 class Cosine(Total):
     term_powers: ClassVar = {"xx": Powers(x=2), "xy": Powers(x=1, y=1), "yy": Powers(y=2)}
-    crossed, uncrossed = "xy", ("xx", "yy")
+    crossed, uncrossed = ("xy",), ("xx", "yy")
 
     def pair(self, row: Row, scales: Scales) -> tuple[Value, Value]:
         return scaled(row.x, scales.x).to(F64), scaled(row.y, scales.y).to(F64)
