@@ -12,6 +12,7 @@ from nd4numba.warming import examples
 OPTIONS = ("dtype", "initial", "skipna", "weights", "ddof", "mean", "fill", "exclusive", "reverse")
 OPTIONS += ("method", "scale", "sigma", "maxiters", "largest", "bins", "range", "density")
 OPTIONS += ("bias", "fisher", "min_length", "labels", "limit", "times", "max_gap")
+OPTIONS += ("pct", "descending", "rowvar", "min_count")
 
 
 def foreign(method):

@@ -37,7 +37,7 @@ from .functions.running import ewm, running
 from .kernels.compiler import cache, llvm
 from .kernels.loops import microkernels
 from .kernels.loops.copying import Copy, copy_kernel
-from .kernels.plans import order_groups, ordering
+from .kernels.plans import order_groups, ordering, ranking
 from .kernels.records import LANES
 from .kernels.runtime import launch
 from .kernels.simd.formats import TIME
@@ -123,6 +123,9 @@ def _function_steps(name: str, x: Any, everything: bool) -> Iterator[Step]:
     function, taken = FUNCTIONS[name].function, FUNCTIONS[name].parameters
     if "x" not in taken or {"include_initial", "returned"} & taken:  # other spellings have these
         return
+    if "rowvar" in taken:
+        yield from _matrix_steps(function, x.dtype, everything)
+        return
     reducer = getattr(FUNCTIONS[name].source, "reducer", None)
     if getattr(reducer, "crossed", None):
         rows = np.ones((LANES, 4), x.dtype)
@@ -133,6 +136,12 @@ def _function_steps(name: str, x: Any, everything: bool) -> Iterator[Step]:
     options: list[list[dict[str, Any]]] = [[{"y": x} if "y" in taken else {}]]
     if {"min_length", "fill"} <= taken:
         options.append([{"fill": -1}])
+    if getattr(FUNCTIONS[name].source, "maps", False) and everything:
+        labels = np.arange(len(x)) % 2
+        options.append(
+            [{}, {"labels": labels, "axis": 0}, {"labels": labels.astype(np.int32), "axis": 0}]
+        )
+        options.append([{}, {"times": np.arange(len(x)), "axis": 0}][: 1 + ("times" in taken)])
     if "limit" in taken:
         options.append([{}, {"limit": 1}])
     if "keepdims" in taken:
@@ -156,6 +165,18 @@ def _function_steps(name: str, x: Any, everything: bool) -> Iterator[Step]:
         yield functools.partial(function, x, **keywords)
 
 
+def _matrix_steps(function: Callable[..., Any], dtype: DType, everything: bool) -> Iterator[Step]:
+    """Of few series and of many, with gaps and without."""
+    for count in (2, LANES):
+        x, gaps = np.ones((count, _ROWS), dtype), np.eye(count, _ROWS, dtype=bool)
+        yield functools.partial(function, x)
+        yield functools.partial(
+            function, np.where(gaps, np.nan, x) if is_float(dtype) else x, skipna=True
+        )
+        if everything:
+            yield functools.partial(function, np.ma.MaskedArray(x, gaps))
+
+
 def _order_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
     """Each way to find it: in lanes, along rows, in a tiny array, and by passes if it is huge."""
     function, taken = FUNCTIONS[name].function, FUNCTIONS[name].parameters
@@ -169,7 +190,12 @@ def _order_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
                 method = {"method": "inverted_cdf"} if "method" in taken else {}
                 yield functools.partial(function, x, **needed, **extra, **method, weights=x == x)
     for masked in (False, True)[: 1 + everything] if name not in ("topk", "histogram") else ():
-        yield functools.partial(ordering.compile_passes, dtype, masked)
+        family = ranking if name == "rank" else ordering
+        yield functools.partial(family.compile_passes, dtype, masked)
+    if name == "rank":
+        for labels in (np.zeros(2, kind) for kind in (np.int32, np.int64) if everything):
+            yield functools.partial(function, np.ones(2, dtype), labels=labels)
+        yield functools.partial(rolling, np.ones(TINY, dtype), 2, name)
 
 
 def _grouped_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:

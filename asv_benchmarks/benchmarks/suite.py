@@ -13,7 +13,7 @@ from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.ops import REGISTRY
 from nd4numba.warming import examples
 
-from . import custom, njit, series
+from . import custom, maps, njit, series
 from .calls import SMALL_CALLS, TRIVIAL_OPS, small_call, trivial
 from .chunked import CHUNKED
 from .extremes import EXTREMES
@@ -128,6 +128,44 @@ class SeriesByLabels(Timed):
     def prepare(self, name, groups):
         x, labels = series.scattered(groups, 50 << 20)
         return lambda: series.BY_LABELS[name](x, labels)
+
+
+class Maps(Timed):
+    params = (maps.MAPS, list(maps.SLICES))
+    param_names = ("function", "case")
+
+    def prepare(self, name, case):
+        x, axis = maps.slices(case, 50 << 20)
+        return lambda: getattr(nd, name)(x, axis)
+
+    def peakmem_call(self, *params):
+        self.call()
+
+
+class Panels(Timed):
+    params = (list(maps.ON_A_PANEL),)
+    param_names = ("step",)
+
+    def prepare(self, name):
+        return maps.on_a_panel(name, 50 << 20)
+
+
+class Modes(Timed):
+    params = ([0, None],)
+    param_names = ("axis",)
+
+    def prepare(self, axis):
+        x = maps.class_maps(50 << 20)
+        return lambda: nd.mode(x, axis)
+
+
+class Matrices(Timed):
+    params = (["cov", "corrcoef"], maps.MATRICES)
+    param_names = ("function", "case")
+
+    def prepare(self, name, case):
+        x = maps.series(case, 20 << 20)
+        return lambda: getattr(nd, name)(x, skipna=True)
 
 
 class Streams(Timed):

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import itertools
 import json
 import warnings
 from pathlib import Path
@@ -13,7 +14,7 @@ import torch
 import nd4numba as nd
 
 from ..benchmarks.layouts import LAYOUTS, OPS, data, memory
-from . import axes, custom, grouped, labelled, njit, order, registry, report, series
+from . import axes, custom, grouped, labelled, maps, njit, order, registry, report, series
 from .contest import run
 from .timing import REST_AFTER_BLAS, ROUNDS, turn
 
@@ -120,6 +121,10 @@ def main():
         "windows": lambda: (run(contest, 2) for contest in grouped.windows(size)),
         "series": lambda: (run(contest, 5) for contest in series.in_order(size)),
         "scans": lambda: (run(contest, 5) for contest in series.against_a_copy(size)),
+        "maps": lambda: itertools.chain(
+            (run(contest, 3) for contest in maps.against_the_slice(size)),
+            (run(contest, 3, REST_AFTER_BLAS) for contest in maps.matrices(size)),
+        ),
         "custom": lambda: map(run, custom.against_prange(size)),
         "slices": lambda: map(run, njit.one_slice(njit.LONG)),
         "short": lambda: map(run, njit.one_slice(njit.SHORT)),

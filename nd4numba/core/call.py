@@ -312,12 +312,13 @@ class Call(NamedTuple):
         takes_integers = self.is_numpy and is_integer(declared) and given.kind in "iu"
         if takes_integers and self.spec.is_order_statistic and not np.can_cast(declared, given):
             raise TypeError(f"{refusal}, which cannot hold every {declared}")
-        if self.spec.reducer.indexed and is_integer(declared):
+        is_index = self.spec.reducer.indexed and not self.spec.maps
+        if is_index and is_integer(declared):
             fits, fill = takes_integers, self.options.fill or self.over.fill
             low, high = limits(given) if fits else (0, 0)
             if fits and (length - 1 > high or (fill and not low <= fill.value <= high)):
                 raise TypeError(f"{refusal}, which cannot hold every index; use int64")
-        elif self.spec.reducer.indexed or is_time(declared) or is_time(given):
+        elif is_index or is_time(declared) or is_time(given):
             fits = False
         elif is_complex(given):
             fits = self.is_numpy or (is_complex(declared) and not self.spec.exact_z)

@@ -46,7 +46,7 @@ def _softmax(call: Call, operands: Mapping[str, Any], outs: Sequence[Any]) -> Va
     and the logarithm of a large one both keep their accuracy."""
     if outs:
         raise TypeError(f"{call.caller}: a graph's variable has no memory, so there is no out")
-    (dtype,), x = call.output_types(operands), graph_of(operands.values()).lift(operands["x"])
+    (dtype,), x = call.output_types(operands), graph_of([*operands.values()]).lift(operands["x"])
     counts, x = operands.get("where"), wide(x)
     if call.skipna:
         counts = ~np.isnan(x) if counts is None else counts & ~np.isnan(x)

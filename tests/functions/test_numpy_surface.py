@@ -35,7 +35,7 @@ def by_position(function):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_positional_arguments_are_in_numpy_s_order(name):
-    theirs = by_position(getattr(np, name))[1:]
+    theirs = by_position(getattr(np, name))[1 : 5 if name == "cov" else None]  # it has no weights
     assert by_position(getattr(nd, name))[1 : 1 + len(theirs)] == theirs
 
 

@@ -109,6 +109,24 @@ def test_medians(dtype, drawn):
     case.compare(got, expected, 1, case.size * (dtype.kind in "iu"))
 
 
+@pytest.mark.parametrize("dtype", list(map(np.dtype, ["f8", "f4", "u1", "i8", "u4"])), ids=str)
+@given(shapes_and_axes(empty=True))
+def test_modes_and_distinct_values(dtype, drawn):
+    case = Case(drawn, dtype)
+    if case.rng.random() < 0.5:
+        got = case.run(nd.nunique)
+        np.testing.assert_array_equal(
+            got, case.expected(reference.nunique).astype("i8"), strict=True
+        )
+    elif not is_float(dtype) and case.has_an_empty_slice:
+        with pytest.raises(ValueError, match="no element to choose"):
+            case.run(nd.mode)
+    else:
+        got = case.run(nd.mode)
+        assert got is np.ma.masked or got.dtype == dtype
+        case.compare(got, case.expected(reference.mode), 0)
+
+
 @each_dtype
 @given(shapes_and_axes(2500))
 def test_weighted_quantiles(dtype, drawn):

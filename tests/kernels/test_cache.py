@@ -67,14 +67,18 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
         from nd4numba.kernels.compiler import llvm
         from nd4numba.functions.registry import FUNCTIONS
         from nd4numba.warming import examples
+        odd = ("linspace", "scalar_eps")
         for dtype in ("f4", "f8", ">f4", ">f8"):
             cube = np.ones((70, 50, 40), dtype)
             views = [cube[::-2, :, :3].T, cube[0, 0], cube[:1, :1], cube[..., :5], cube[0, :9, :9]]
             for x in (cube, *views, cube.reshape(70, -1), cube.reshape(70, -1)[:, ::2]):
                 for name, entry in FUNCTIONS.items():
                     taken = inspect.signature(entry.function).parameters
-                    for axis in (None, 0, -1) if name not in ("linspace", "scalar_eps") else ():
-                        has_one = {"include_initial", "limit", "max_gap"} & taken.keys()
+                    if "rowvar" in taken and x.ndim < 3:
+                        gappy = np.where(np.arange(len(x)) == 1, np.nan, x.T).astype(dtype)
+                        entry.function(x), entry.function(gappy, rowvar=False, skipna=True)
+                    for axis in (None, 0, -1) if "axis" in taken and name not in odd else ():
+                        has_one = {"include_initial", "limit", "times"} & taken.keys()
                         axis = 0 if axis is None and has_one else axis
                         needed = {"y": x, "q": 0.3, "k": 1}
                         entry.function(x, axis=axis, **{k: needed[k] for k in needed if k in taken})
@@ -89,6 +93,7 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
             nd.nanargmax(np.ones((2, 9000), dtype), 0)
             nd.cosine_distance(cube[:, :1], cube[0], -1) if cube.dtype.isnative else None
             nd.nanquantile(np.ones(2_000_000, dtype), np.arange(20) / 20)
+            nd.rank(np.ones(2_000_000, dtype)), nd.mode(np.arange(2e6).astype(dtype))
             for cls in nd.ops.REGISTRY.values():
                 next(examples(cls, cube)).exec()
         print(llvm.compiled, nd.warmup(progress=False).compiled)
@@ -111,7 +116,7 @@ def test_choosing_what_to_warm(cache):
         print(llvm.compiled)
     """
     assert python(code, NUMBA_CACHE_DIR=cache) == "[]"
-    for words in (["--ops", "mode"], ["--dtypes", "object"]):
+    for words in (["--ops", "sort"], ["--dtypes", "object"]):
         done = command(cache, "warmup", *words)
         assert (done.returncode, words[1] in done.stderr, "Traceback" in done.stderr) == (
             1,

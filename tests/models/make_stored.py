@@ -18,7 +18,7 @@ from nd4numba.warming import examples
 WITH_NO_NODE = """moments minmax median nanmedian quantile nanquantile percentile nanpercentile topk
     median_abs_deviation sigma_clipped_stats histogram skew kurtosis covariance correlation
     linear_fit first last longest_run count_runs count_in_runs first_run cummax cummin
-    ewm""".split()  # noqa: SIM905
+    ewm demean zscore detrend softmax log_softmax rank mode nunique""".split()  # noqa: SIM905
 X = np.array([[0.5, 2.0, 1.5], [4.0, 0.25, 3.0]])
 GAPS = np.where(X == 2, np.nan, X)
 

@@ -34,6 +34,7 @@ CASES = [
     ("median", "f4"),
     ("nanpercentile", "f8"),
     ("sigma_clipped_stats", "u2"),
+    ("nunique", "f4"),
 ]
 if settings().max_examples > 15:
     CASES = [

@@ -1,5 +1,6 @@
 """Order statistics of one slice at a time, from sorted Python numbers and exact fractions."""
 
+import collections
 import math
 from fractions import Fraction
 
@@ -97,3 +98,13 @@ def histogram(values, weights, edges):
         if edges[0] <= value <= edges[-1]:
             bins[sum(edge <= value for edge in edges[1:-1])].append(weight)
     return [sum(map(Fraction, weights)) for weights in bins]
+
+
+def mode(values):
+    if not values or any(value != value for value in values):
+        return math.nan
+    return min(collections.Counter(values).items(), key=lambda pair: (-pair[1], pair[0]))[0]
+
+
+def nunique(values):
+    return len({value if value == value else None for value in values})

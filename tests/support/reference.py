@@ -172,6 +172,8 @@ def result_dtype(name, *dtypes):
         return np.dtype("i8")
     if name in ("first", "last", "ffill", "bfill", "interpolate_na", "cummax", "cummin"):
         return dtype
+    if name in ("demean", "zscore") and dtype.kind == "c":
+        return dtype
     if name.startswith(("any", "all")):
         return np.dtype(bool)
     if dtype.kind == "c" and name not in ("sum", "prod", "mean", "sum_product", *SCANS):

@@ -26,6 +26,7 @@ OVER_ANY_AXES = sorted(
     - {"correlation", "covariance", "kurtosis", "linear_fit", "skew"}
     - {"bfill", "ffill", "interpolate_na", "cummax", "cummin", "first", "last", "first_run"}
     - {"longest_run", "count_runs", "count_in_runs"}
+    - {"demean", "zscore", "detrend", "softmax", "log_softmax", "cov", "corrcoef"}
 )
 EXTENTS = [1, 2, 3, 4, 5, 7, 15, 16, 17, 31, 33, 48, 130, 300]
 

@@ -6,7 +6,16 @@ import math
 import pytest
 
 from nd4numba.core import sharing
-from nd4numba.kernels.plans import buckets, huge, job, order_plan, schedule, segments, within
+from nd4numba.kernels.plans import (
+    buckets,
+    huge,
+    job,
+    order_plan,
+    ranking,
+    schedule,
+    segments,
+    within,
+)
 from nd4numba.kernels.runtime import launch, memo
 
 WAYS = ["as planned", "rows", "windows", "missed windows", "buckets"]
@@ -36,6 +45,7 @@ def by_way(way, shape=(), axes=()):
             patch.setattr(job, "THREAD_BYTES", 0)
         if way not in WAYS[:2] and slices <= 20 and axes and math.prod(shape):
             patch.setattr(order_plan, "is_huge", lambda *_: True)
+            patch.setattr(huge, "_PIECE", 7)
             patch.setattr(huge, "DEVIATIONS", 0 if way == "missed windows" else 3.5)
             patch.setattr(huge, "_MARGIN", 0 if way == "missed windows" else 4)
             patch.setattr(buckets, "_WINDOWS_SHARE", 4e-6 if way == "buckets" else 0.3)
@@ -54,4 +64,6 @@ def in_segments(is_wanted=True):
             patch.setattr(segments, "_LEAST_EACH", 1)
             patch.setattr(within, "_SHORTEST_CUT", 4)
             patch.setattr(within, "_BATCH", 256)
+            patch.setattr(ranking, "_LONGEST_OF_FEW", 30)
+            patch.setattr(ranking, "_PIECE", 16)
         yield

@@ -7,7 +7,6 @@ takes the arguments of ``process``, and finds the fits as its ``result``.
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -22,7 +21,6 @@ from ..simd.vector import (
     I64,
     DType,
     Value,
-    complex_of,
     constant,
     gather,
     larger,
@@ -43,7 +41,6 @@ def reducing(specialization: Specialization) -> Specialization:
     return specialization._replace(mode=Mode.REDUCE, map=None, output=None)
 
 
-@functools.cache
 def map_kernel(specialization: Specialization, labels: DType | None = None) -> Kernel:
     """With ``labels``, each element finds its own group's fit."""
     first = kernel(reducing(specialization))
@@ -79,13 +76,10 @@ def _write(
     return sum(dtype.itemsize for dtype in dtypes.values())
 
 
-def _shown(mapping: SliceMap, fit: Fields, row: Row) -> Value:
-    value = mapping.mapped(fit, row)
+def _shown(mapping: SliceMap, fit: Fields, row: Row, *position: Value) -> Value:
+    value = mapping.mapped(fit, row._replace(inputs=[*row.inputs, *position]))
     counts = OneRow(mapping.reducer.specialization, row).unskipped(row)
-    absent: Value = value.like(mapping.absent)
-    if value.dtype.kind == "c":
-        absent = complex_of(value.real.like(math.nan), math.nan)
-    return where(counts, value, absent)
+    return where(counts, value, mapping.absent)
 
 
 def _by_slice(mapping: SliceMap, block: Block, result: Value, dtypes: Mapping[str, DType]) -> None:
@@ -112,9 +106,8 @@ def _by_slice(mapping: SliceMap, block: Block, result: Value, dtypes: Mapping[st
                     number.set(number + 1)
                     at = smaller(whole, last)  # the tail is moved back
                     row = block.read(entry, at, lane)
-                    if mapping.reducer.indexed:
-                        row = row._replace(inputs=[*row.inputs, _position(block, entry, at, lane)])
-                    _put(block, entry, at, lane, _shown(mapping, fit, row))
+                    index = [_position(block, entry, at, lane)] if mapping.reducer.indexed else []
+                    _put(block, entry, at, lane, _shown(mapping, fit, row, *index))
 
 
 def _repeat(fits: Accumulators, repeated: Accumulators, count: Value) -> None:

@@ -55,9 +55,10 @@ def writer(
 
 
 def address(
-    name: str, specialization: Specialization, key: DType, labels: DType | None = None
+    name: str, specialization: Specialization, key: DType | None = None, labels: DType | None = None
 ) -> int:
-    write = writer(name, specialization, key, labels)
+    """By default, for the keys of rows."""
+    write = writer(name, specialization, key or key_type(specialization.inputs[0]), labels)
     words = [type_name(a) if isinstance(a, np.dtype) else getattr(a, "name", a) for a in write.args]
     (only,) = llvm.code(" ".join(map(str, [name, *words])), write).addresses.values()
     return only
@@ -74,5 +75,5 @@ def keys_of(values: NDArray[Any], specialization: Specialization) -> NDArray[Any
     """For a few elements of the input's dtype."""
     keys = padded(np.zeros(values.size, bool), key_type(specialization.inputs[0]))
     elements = padded(values, values.dtype.newbyteorder("="))
-    llvm.invoke(address("encode", specialization, keys.dtype), elements, values.size, keys)
+    llvm.invoke(address("encode", specialization), elements, values.size, keys)
     return keys

@@ -196,7 +196,7 @@ def _tallies(keys: Array) -> list[tuple[int, int, int]]:
     tallies = []
 
     def tally(piece: Array) -> None:
-        changes = np.flatnonzero(piece[1:] != piece[:-1]) if piece[0] != piece[-1] else []
+        changes: Any = np.flatnonzero(piece[1:] != piece[:-1]) if piece[0] != piece[-1] else []
         ends = np.concatenate([[-1], changes, [len(piece) - 1]]).astype(I64)
         longest = (lengths := np.diff(ends)).argmax()
         tallies.append((-lengths[longest], piece[ends[longest + 1]], len(lengths)))

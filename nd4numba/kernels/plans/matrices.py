@@ -36,6 +36,7 @@ from .schedule import Loop, Plan
 from .work import Work
 
 _MOST_SERIES = {Whole: 192, Gapped: 96}  # along each side of a tile
+_FEW_PAIRS = 9  # that would leave most of a patch idle
 _ENOUGH_TASKS = 16
 _GATHERED_BYTES = 1 << 20  # of the series that are copied together, for a second look
 _AXES = (2,)  # ``x`` has its series along the first axis, and ``y`` along the second
@@ -94,6 +95,8 @@ def _centres(fields: Mapping[str, Array], room: int) -> Array:
 def matrix(trip: Trip, fields: Mapping[str, Any], is_symmetric: bool) -> Step:
     """The trip's op reduces one pair. The ``fields`` are those of a ``MATRIX`` that say what to."""
     (op,), (*counts, length), view = trip.ops, trip.inputs.shape, trip.viewer()
+    if math.prod(counts) <= _FEW_PAIRS and fields["min_count"] <= 1:
+        return _pair_by_pair(trip, is_symmetric)
     skipna, room = op.specialization.skipna, max(counts) + 2 * LANES
     finders = [_variances(side, skipna) for side in _sides(trip.inputs)[: 2 - is_symmetric]]
     fields = {**fields, "length": length, "skipna": skipna, "lows": 8 * room}
@@ -120,8 +123,21 @@ def matrix(trip: Trip, fields: Mapping[str, Any], is_symmetric: bool) -> Step:
         # The sums have no scale, which only series near the ends of float64's range need.
         x, y = ((one.get("x_scale", 1) != 1) & (one["m2"] != 0) for one in (found[0], found[-1]))
         out[x], out[:, y] = DOUBTFUL, DOUBTFUL
+        if is_symmetric and fields["is_correlation"]:  # a square and a product may round apart
+            np.fill_diagonal(out, np.where(out.diagonal() > 0, 1, out.diagonal()))
         if arithmetic is Gapped or x.any() or y.any():
             _look_again(op, sides, out, fields["min_count"], is_symmetric)
+
+    return step
+
+
+def _pair_by_pair(trip: Trip, is_symmetric: bool) -> Step:
+    reduce, below = engine.reducers(trip), np.tri(trip.inputs.shape[0], k=-1, dtype=bool)
+
+    def step(arrays: tuple[Array, ...], _: None) -> None:
+        reduce(arrays, None)
+        if is_symmetric:
+            np.copyto(arrays[-1], arrays[-1].T, where=below)
 
     return step
 
@@ -143,7 +159,7 @@ def _look_again(
             inputs = Inputs((len(padded), length), data, masks=masks)
             values = _each_row(op, inputs, F64)
             if min_count > 1:
-                flags = {"masked": inputs.masked, "skipna": op.specialization.skipna}
+                flags: Any = {"masked": inputs.masked, "skipna": op.specialization.skipna}
                 count = engine.bind(Count, op.specialization.inputs, formula=Test.always, **flags)
                 values[_each_row(count, inputs, I64) < min_count] = math.nan
             out[row, these] = values[: len(these)]

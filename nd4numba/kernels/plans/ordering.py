@@ -213,7 +213,7 @@ def _huge_slices(
 def compile_passes(dtype: DType, masked: bool) -> None:
     """For a warm-up, which has no huge slice to try."""
     specialization = specialize([dtype], masked)
-    microkernels.address("encode", specialization, keys.key_type(specialization.inputs[0]))
+    microkernels.address("encode", specialization)
     huge.replay_address()
     for kernel in catalog.PASSES:
         addresses(kernel, specialization)

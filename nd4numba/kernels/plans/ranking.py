@@ -16,16 +16,16 @@ from ..compiler import llvm
 from ..order import catalog
 from ..order.keys import key_type, kind
 from ..order.ranking import DENSE, ORDINAL
-from ..order.records import INTEGER, PADDING, RANKED
+from ..order.records import INTEGER, PADDING
 from ..records import AFTER_BLOCK, LANES, OUTPUT
 from ..reducer import Specialization
 from ..runtime import threads
 from ..runtime.launch import Array
-from ..simd.vector import F64, I64
+from ..simd.vector import F64, I64, DType
 from . import engine, order_plan
 from .buckets import run_pass, sort_on_threads
 from .engine import Inputs, Step, Trip
-from .order_job import Launch, remembered_job, specialize
+from .order_job import Launch, addresses, remembered_job, specialize
 from .ordering import Fields, counted
 
 _LONGEST_OF_FEW, _LONGEST = 1 << 16, 1 << 21  # elements of a slice that one worker takes
@@ -78,6 +78,12 @@ def _suits_lanes(inputs: Inputs, axes: Shape, specialization: Specialization) ->
     return is_short and order_plan.suits_lanes(inputs.shape, axes, strides, length, size)
 
 
+def compile_passes(dtype: DType, masked: bool) -> None:
+    """For a warm-up, which has no huge slice to try."""
+    addresses(catalog.RANKED_KEYS, specialize([dtype], masked, indexed=True))
+    engine.copy(np.zeros(1), np.empty(1))
+
+
 class _HugeRanking:
     """The steps of ``ranking.finalize_ranks``, each shared out in pieces."""
 
@@ -88,7 +94,7 @@ class _HugeRanking:
         self.keys, self.words = np.empty((2, room), I64)
         fields = {**fields, "ranked": self.keys, "length": self.length}
         head, self.request = run_pass(catalog.RANKED_KEYS, specialization, inputs, 0, fields)
-        self.size, self.least, self.most = head.view(RANKED).item()
+        self.size, self.least, self.most = map(int, head)
 
     def _call(self, name: str, *arguments: Any) -> None:
         llvm.invoke(int(self.request[name][0]), self.request, self.keys, *arguments)
@@ -133,13 +139,13 @@ class _HugeRanking:
 
         def count_distinct(number: int) -> None:
             leading = self.words[slice(*pieces[number])] >> self.low - 1
-            amounts[number] -= np.count_nonzero(leading[1:] == leading[:-1] & -2)
+            amounts[number] -= int(np.count_nonzero(leading[1:] == leading[:-1] & -2))
 
         threads.each(count_distinct, range(len(pieces) if self.is_dense else 0))
         labels, counts = [self.words.item(start) >> self.label_shift for start, _ in pieces], []
         for _, group in itertools.groupby(
             zip(labels, amounts, strict=True), operator.itemgetter(0)
         ):
-            *befores, total = itertools.accumulate((int(n) for _, n in group), initial=0)
+            *befores, total = itertools.accumulate((n for _, n in group), initial=0)
             counts += [(before, total if len(befores) > 1 else 0) for before in befores]
         return counts

@@ -94,7 +94,7 @@ class Tables:
 
     def _kernels(self) -> Any:
         plan, work = self.plan, self.plan.work
-        finalized = work.maps or any(one.slot is one.field is None for one in work.operands)
+        finalized = work.maps or any(one.slot is None and not one.field for one in work.operands)
         records, accumulators, params = [], 0, 0
         for kernel in work.kernels:
             process = self._process(kernel)
