@@ -12,6 +12,8 @@ from . import overloads as _overloads
 from .accumulator import Accumulator
 from .core import route as _route
 from .functions.average import average
+from .functions.bins import bin_reduce, histogram2d, histogramdd
+from .functions.blocks import block_reduce
 from .functions.checks import (
     all,
     allfinite,
@@ -45,7 +47,7 @@ from .functions.extremes import (
     ptp,
 )
 from .functions.fills import bfill, ffill, interpolate_na
-from .functions.grouped import group_reduce, rolling
+from .functions.grouped import group_reduce
 from .functions.histogram import histogram
 from .functions.information import entropy, log_entropy, logsumexp, shannon_entropy
 from .functions.maps import demean, detrend, log_softmax, rank, softmax, zscore
@@ -88,6 +90,7 @@ from .functions.scans import (
 from .functions.several import aggregate, minmax, moments
 from .functions.statistics import abs_mean, mean, nanmean, nanstd, nanvar, std, var
 from .functions.sums import abs_sum, nanprod, nansum, norm1, norm2, prod, squared_norm, sum
+from .functions.windows import rolling
 from .ops import NoOpNameFoundError
 from .samediff import SameDiff, SDVariable, grad, value_and_grad
 from .warming import warmup
@@ -118,6 +121,8 @@ __all__ = [
     "argmin",
     "average",
     "bfill",
+    "bin_reduce",
+    "block_reduce",
     "corrcoef",
     "correlation",
     "cosine_distance",
@@ -147,6 +152,8 @@ __all__ = [
     "group_reduce",
     "hamming_distance",
     "histogram",
+    "histogram2d",
+    "histogramdd",
     "interpolate_na",
     "jaccard_distance",
     "kurtosis",

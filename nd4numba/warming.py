@@ -30,10 +30,11 @@ from .dtypes import (
     is_time,
     promote,
 )
-from .functions.grouped import group_reduce, rolling
+from .functions.grouped import group_reduce
 from .functions.named import is_reduction
 from .functions.registry import FUNCTIONS
 from .functions.running import ewm, running
+from .functions.windows import rolling
 from .kernels.compiler import cache, llvm
 from .kernels.loops import microkernels
 from .kernels.loops.copying import Copy, copy_kernel

@@ -3,6 +3,7 @@ classes make the same one, and it gives the shapes, the dtypes and the kernel on
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -28,7 +29,7 @@ from nd4numba.dtypes import (
     way_out,
 )
 from nd4numba.kernels.plans.engine import Bound, Inputs, bind
-from nd4numba.options.base import Options, OrderOptions
+from nd4numba.options.base import Number, Options, OrderOptions
 from nd4numba.options.reducers import Totalling
 from nd4numba.shape import (
     Shape,
@@ -197,6 +198,12 @@ class Call(NamedTuple):
         return np.broadcast_to(full.reshape(self.laid_out(full.shape, ones)), result.shape)
 
     # Slices with nothing in them
+
+    def with_fill(self, fill: Number | None) -> Call:
+        """For an op that takes a ``fill`` of its own. Any other is left as it is."""
+        if fill is None or "fill" not in vars(self.options):
+            return self
+        return self._replace(options=dataclasses.replace(self.options, fill=fill))  # type: ignore[type-var]
 
     @property
     def answers_empty_slices(self) -> bool:

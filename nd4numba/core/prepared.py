@@ -21,7 +21,7 @@ from nd4numba.shape import Shape, slabs, slice_length
 
 from . import finish
 from .call import Aligned, Call, Operands, bind_all, leading
-from .over.base import Finder
+from .over.base import Finder, Result
 from .sharing import Envelope, shape_rule
 
 SLAB = 1 << 16  # results that are held back from ``out`` at a time, until they have been checked
@@ -236,8 +236,9 @@ class Prepared:
                 trip = self._trip(team, operands, results, places)._replace(
                     is_c_ordered=is_c_ordered
                 )
-                first = self.outputs[team.outputs[0]]
-                step = self.over.plan(team.lead, trip, first.declared, first.working)
+                outputs = (self.outputs[number] for number in team.outputs)
+                planned = [Result(one.call, one.declared, one.working) for one in outputs]
+                step = self.over.plan_together(team.lead, trip, planned)
                 used = map(names.index, _array_names(team.lead.align(operands).operands))
                 parts.append((step, [*used, *(len(names) + output for output in team.outputs)]))
         step = self.plans[places] = _in_turn(parts, len(names) + len(results))

@@ -15,11 +15,11 @@ from nd4numba.core.over.base import Chunking
 from nd4numba.core.over.running import Running
 from nd4numba.options.order import Histogram, Top
 
-from . import carry, groups, joined, merge
-from .chunks import of_scalars, refuse_outs
+from . import carry, groups, halo, joined, merge
+from .chunks import of_blocks, of_scalars, refuse_outs
 from .elementwise import constants, transform
 
-__all__ = ["constants", "of_scalars", "refuse_outs", "run", "transform"]
+__all__ = ["constants", "of_blocks", "of_scalars", "refuse_outs", "run", "transform"]
 
 
 def run(calls: Sequence[Call], operands: Operands, outs: Sequence[Any], by: Any) -> list[Any]:
@@ -56,7 +56,7 @@ def _alone(call: Call, aligned: Aligned, by: Any) -> list[Any]:
         case Chunking.PAIRS, _:
             return [joined.all_pairs(call, aligned)]
         case Chunking.HALO, _ if not has_labels:
-            return joined.with_halo(call, aligned)
+            return halo.with_halo(call, aligned)
         case Chunking.BY_GROUP, _:
             return groups.statistic(call, aligned, by)
         case _, Top():

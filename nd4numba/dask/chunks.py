@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -35,6 +36,17 @@ def of_scalars(
 ) -> Any:
     """A lazy array of one axis, from a function of some lazy scalars."""
     return da.from_delayed(dask.delayed(function, pure=True)(*given), (size,), dtype)  # type: ignore[attr-defined]
+
+
+def of_blocks(
+    caller: str, function: Callable[..., Array], given: Sequence[Any], whole: Sequence[Any],
+    rank: int, dtype: DType,
+) -> Any:  # fmt: skip
+    """A lazy array, from a function of the chunks of some arrays and of the ``whole`` of others."""
+    parts = chunked(caller, given, rank, True)
+    others = (dask.delayed(np.asarray, pure=True)(one) for one in whole)  # type: ignore[attr-defined]
+    task = functools.partial(threads.alone, function)
+    return da.map_blocks(task, *parts, *others, meta=meta_of(rank, dtype), token=caller)
 
 
 def ordered_axes(calls: Sequence[Call], axes: Shape) -> Shape:

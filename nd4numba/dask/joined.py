@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import bisect
 import contextlib
 import functools
-import itertools
 import math
 import sys
 from collections.abc import Sequence
@@ -147,25 +145,3 @@ def from_pieces(
         run = functools.partial(_on_pieces, task, call.caller, axis, [rows for _, rows in pieces])
         layer[(name, *block)] = (run, *keys)
     return assembled(name, layer, chunks, outputs, parts)
-
-
-def _inner(call: Call, names: Sequence[str], first: int, rows: slice, *blocks: Any) -> Any:
-    """The ``blocks`` start at the position ``first``, and these ``rows`` of them are wanted."""
-    results = in_memory(call, taken_in(call.caller, names, blocks), first)
-    inner_axes = blocks[0].ndim - call.axes(blocks[0].ndim)[0] - 1
-    return tuple(result[(..., rows, *[slice(None)] * inner_axes)] for result in results)
-
-
-def with_halo(call: Call, aligned: Aligned) -> list[Any]:
-    """Each chunk takes the rows that it reaches from any of its neighbours."""
-    (operands, shape, (axis,)), (before, after) = aligned, call.over.reach
-    parts = chunked(call.caller, list(operands.values()), len(shape), True)
-    grid, tasks = chunk_grid(parts), []
-    edges = list(itertools.accumulate(grid[axis], initial=0))
-    for start, end in itertools.pairwise(edges):
-        first, last = max(0, start - before), min(edges[-1], end + after)
-        reached = range(bisect.bisect(edges, first) - 1, bisect.bisect_left(edges, last)) or [0]
-        pieces = [(n, slice(max(0, first - edges[n]), last - edges[n])) for n in reached]
-        rows = slice(start - first, end - first)
-        tasks.append((functools.partial(_inner, call, list(operands), first, rows), pieces))
-    return from_pieces(outputs_of(call, operands), parts, axis, grid, tasks)

@@ -17,11 +17,14 @@ from nd4numba.arrays import Array
 from nd4numba.core import route
 from nd4numba.core.call import Call, Operands, describe, leading
 from nd4numba.core.labels import grouping_of, labels_of
+from nd4numba.core.over.base import Over
 from nd4numba.core.over.groups import Groups
 from nd4numba.dtypes import DType, is_integer
 from nd4numba.kernels.plans.grouping import Grouping
 from nd4numba.options.base import NoOptions, Number
 from nd4numba.shape import Shape, flat_strides, slice_length
+
+Declared = Sequence[tuple[Call, DType]]  # for each output
 
 
 def run(calls: Sequence[Call], operands: Operands, outs: Sequence[Any], by: Any) -> list[Any]:
@@ -34,25 +37,17 @@ def run(calls: Sequence[Call], operands: Operands, outs: Sequence[Any], by: Any)
 def run_in_steps(
     calls: Sequence[Call], operands: Operands, outs: Sequence[Any], by: Any, min_count: int
 ) -> list[Any]:
-    lead, labels = leading(calls), getattr(by, "labels", by)
+    lead = leading(calls)
     (operands, shape, axes), over = lead.align(operands), lead.over
     assert isinstance(over, Groups)
     varying: Shape = ()
-    if axes and labels.shape != tuple(shape[axis] for axis in axes):
-        varying, labels = _numbered_apart(lead, labels, operands, over.size)
+    if is_broadcast := bool(axes) and by.shape != tuple(shape[axis] for axis in axes):
+        varying, labels = _numbered_apart(lead, getattr(by, "labels", by), operands, over.size)
     wider = tuple(sorted((*axes, *varying)))
     size = over.size * slice_length(shape, varying)
-    inner = Groups(wider, labels.shape, size, True, over.fill, over.size)
-    if not isinstance(by, Grouping):
-        by = labels
-    elif labels is not by.labels:
-        by = grouping_of(lead.caller, labels, size)
-
-    def scratch(call: Call, dtype: DType, out: Any) -> Array | None:
-        """A wider ``out`` must get the digits that the declared dtype would lose."""
-        if not isinstance(out, np.ndarray) or is_integer(dtype):
-            return None
-        return np.empty((*call.options.extra_shape, *inner.full_shape(shape, wider)), out.dtype)
+    if is_broadcast:
+        by = grouping_of(lead.caller, labels, size) if isinstance(by, Grouping) else labels
+    inner = Groups(wider, by.shape, size, True, over.fill, over.size)
 
     def reduced(some: Sequence[Call], fill: Number | None, places: Sequence[Any]) -> list[Any]:
         some = [call._replace(over=dataclasses.replace(inner, fill=fill)) for call in some]
@@ -60,41 +55,59 @@ def run_in_steps(
 
     @functools.cache
     def counts(skipna: bool) -> Any:
-        source = spec.COUNT if len(lead.spec.inputs) == 1 else spec.COUNT_PAIRS
-        counting = describe(source, lead.caller, NoOptions(), inner, None, skipna)
-        return reduced([counting], None, [None])[0]
+        return reduced([counting(calls, inner, skipna)], None, [None])[0]
 
     declared = [(call, dtype) for call in calls for dtype in call.output_types(operands)]
-    outputs = [(*pair, out) for pair, out in zip(declared, outs, strict=True)]
     # An index's fill must not be taken for an index, so it is put in last.
     indexing = [call for call in calls if call.spec.reducer.indexed]
     others = [call for call in calls if not call.spec.reducer.indexed]
-    places = [scratch(*output) for output in outputs if not output[0].spec.reducer.indexed]
+    pairs = zip(declared, scratches(declared, outs, inner.full_shape(shape, wider)), strict=True)
+    places = [place for (call, _), place in pairs if not call.spec.reducer.indexed]
     values = iter(reduced(others, over.fill, places))
     indices = iter(reduced(indexing, over.fill and Number.of(-1), [None] * len(indexing)))
     results = []
-    for call, dtype, out in outputs:
+    for call, _ in declared:
         result = next(indices if call.spec.reducer.indexed else values)
         finish = functools.partial(_finished, call, shape, wider, min_count)
         parts = (result, counts(call.skipna)) if min_count else (result,)
-        result = _apart(_elementwise(finish, parts), shape, axes, varying, over)
-        if out is not None:
-            if not isinstance(result, np.ndarray):
-                route.adapter("dask").refuse_outs(call.caller, "out", outs)
-            call.check_out(out, result.shape, dtype, slice_length(shape, axes))
-        results.append(result)
+        results.append(_apart(elementwise(finish, parts), shape, axes, varying, over))
+    return delivered(declared, results, outs, operands)
+
+
+def counting(calls: Sequence[Call], over: Over, skipna: bool) -> Call:
+    """The call that counts their elements."""
+    source = spec.COUNT if len(calls[0].spec.inputs) == 1 else spec.COUNT_PAIRS
+    return describe(source, calls[0].caller, NoOptions(), over, None, skipna)
+
+
+def scratches(declared: Declared, outs: Sequence[Any], full: Shape | None = None) -> list[Any]:
+    """What to write to in place of each ``out``. A wider one must get the digits that the declared
+    dtype would lose. By default they have the very shapes."""
     return [
-        result if out is None else _delivered(result, out)
-        for result, out in zip(results, outs, strict=True)
+        np.empty(out.shape if full is None else (*call.options.extra_shape, *full), out.dtype)
+        if isinstance(out, np.ndarray) and not is_integer(dtype)
+        else None
+        for (call, dtype), out in zip(declared, outs, strict=True)
     ]
 
 
-def _delivered(result: Array, out: Array) -> Any:
-    mask = np.ma.getmask(result) if arrays.is_masked([result]) else None
-    return arrays.deliver(arrays.data_of(result), out, mask)
+def delivered(
+    declared: Declared, results: Sequence[Any], outs: Sequence[Any], operands: Operands
+) -> list[Any]:
+    """No ``out`` is written until all have been checked."""
+    for (call, dtype), result, out in zip(declared, results, outs, strict=True):
+        if out is not None:
+            if not isinstance(result, np.ndarray):
+                route.adapter("dask").refuse_outs(call.caller, "out", outs)
+            call.check_out(out, result.shape, dtype, slice_length(*call.align(operands)[1:]))
+    masks = (np.ma.getmask(result) if arrays.is_masked([result]) else None for result in results)
+    return [
+        result if out is None else arrays.deliver(arrays.data_of(result), out, mask)
+        for result, out, mask in zip(results, outs, masks, strict=True)
+    ]
 
 
-def _elementwise(function: Any, parts: Sequence[Any], dtype: Any = None) -> Any:
+def elementwise(function: Any, parts: Sequence[Any], dtype: Any = None) -> Any:
     if isinstance(parts[0], np.ndarray):
         return function(*parts)
     return sys.modules["dask.array"].core.elemwise(function, *parts, dtype=dtype or parts[0].dtype)
@@ -108,7 +121,7 @@ def _numbered_apart(call: Call, labels: Any, operands: Operands, size: int) -> t
     extents = [extent if axis in varying else 1 for axis, extent in enumerate(shape)]
     dtype = np.int32 if size * math.prod(extents) < 2**31 else np.int64
     firsts = (size * np.arange(math.prod(extents), dtype=dtype)).reshape(extents)
-    labels = _elementwise(functools.partial(_shifted, call.caller, size), (labels, firsts), dtype)
+    labels = elementwise(functools.partial(_shifted, call.caller, size), (labels, firsts), dtype)
     wider = [axis for axis in range(len(shape)) if axis in axes or axis in varying]
     index = tuple(slice(None) if axis in wider else 0 for axis in range(len(shape)))
     return varying, np.broadcast_to(labels[index], tuple(shape[axis] for axis in wider))
@@ -125,13 +138,25 @@ def _finished(
     call: Call, shape: Shape, wider: Shape, min_count: int, result: Array, counts: Any = None
 ) -> Array:
     """Give an index its place within the call's own axes, and a short group its fill."""
-    values, fill = np.array(result), call.over.fill
-    is_short = np.broadcast_to(False if counts is None else counts < min_count, values.shape)
-    if call.spec.reducer.indexed:
-        old, new = flat_strides(shape, wider), flat_strides(shape, call.axes(len(shape)))
-        is_short = is_short | (values < 0)
-        places = (values // max(old[a], 1) % max(shape[a], 1) * new[a] for a in wider)
-        values = functools.reduce(np.add, places)
+    if not call.spec.reducer.indexed:
+        return filled(call, call.over.fill, min_count, result, counts)
+    old, new = flat_strides(shape, wider), flat_strides(shape, call.axes(len(shape)))
+    flat = arrays.data_of(result)
+    places = (flat // max(old[a], 1) % max(shape[a], 1) * new[a] for a in wider)
+    return filled(
+        call, call.over.fill, min_count, result, counts, functools.reduce(np.add, places), flat < 0
+    )
+
+
+def filled(
+    call: Call, fill: Number | None, min_count: int, result: Array, counts: Any,
+    values: Array | None = None, is_short: Any = False,
+) -> Array:  # fmt: skip
+    """The result, or other ``values`` with its mask, with the fill where too few elements count."""
+    values = np.array(result) if values is None else values
+    is_short = (
+        np.broadcast_to(False if counts is None else counts < min_count, values.shape) | is_short
+    )
     if is_masked := arrays.is_masked([result]):
         mask = np.ma.getmaskarray(result)
         mask = mask & ~is_short if fill else mask | is_short
@@ -139,7 +164,7 @@ def _finished(
         values[is_short] = arrays.fill_value(call.caller, fill and fill.value, values.dtype)
     elif not is_masked and is_short.any():
         raise ValueError(
-            f"{call.caller}: a group has fewer than min_count={min_count} elements, and "
+            f"{call.caller}: a {call.over.noun} has fewer than min_count={min_count} elements, and "
             f"{values.dtype} has no NaN for it; pass fill="
         )
     return np.ma.MaskedArray(values, mask) if is_masked else values

@@ -1,7 +1,8 @@
-"""Any reduction by group, or over a moving window."""
+"""Any reduction by group."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,14 @@ from nd4numba.core.call import Call, Operands, leading
 from nd4numba.core.labels import grouping_of, labels_of
 from nd4numba.core.over.axes import Axes
 from nd4numba.core.over.groups import Groups
-from nd4numba.core.over.windows import Windows
 from nd4numba.foreign import frames
 from nd4numba.foreign import labels as dimensions
 from nd4numba.parameters import OF_SEVERAL, described
+from nd4numba.shape import Shape
 
 from . import group_results
 from .named import Ops
-from .registry import LAST, Axis, axis_of
+from .registry import Axis
 
 
 @described(
@@ -56,7 +57,7 @@ def group_reduce(
     size = None if size is None else arrays.whole_number(name, "size", size, least=0)
     if type(labels) is not np.ndarray:
         labels, size = _categories(name, labels, size)
-        labels = _lined_up(name, x, labels, op, axis, options)
+        labels = lined_up(name, x, labels, op, axis, options)
     by = labels = labels_of(name, labels)
     if isinstance(labels, np.ndarray):
         size = (by := grouping_of(name, labels, size)).size
@@ -64,24 +65,44 @@ def group_reduce(
         raise ValueError(
             f"{name}: the labels are lazy, so size= must say how many groups there are"
         )
-    ops = Ops.of(name, op, options, Groups, axis, keepdims, labels.shape, size, fill)
-    operands = ops.take_in(x, options, outs := ops.outs(out))
-    least = 0 if min_count is None else arrays.whole_number(name, "min_count", min_count, least=0)
-    if least or _may_broadcast(ops.calls[0], operands, labels):
-        return ops.packed(group_results.run_in_steps(ops.calls, operands, outs, by, least))
-    return ops.packed(group_results.run(ops.calls, operands, outs, by))
+    ops, operands, outs = prepared(
+        name, x, labels.shape, op, axis, size, fill, out, keepdims, options
+    )
+    return ops.packed(run(ops.calls, operands, outs, by, min_count))
 
 
-def _may_broadcast(call: Call, operands: Operands, labels: Any) -> bool:
-    """Whether the labels are shaped otherwise than the reduced axes."""
-    if labels.ndim == 1 and type(call.over.axis) is int:  # then they must lie along it
+def prepared(
+    caller: str, x: Any, shape: Shape, op: Any, axis: Axis, size: int | None, fill: Any, out: Any,
+    keepdims: Any, options: dict[str, Any],
+) -> tuple[Ops, Operands, Sequence[Any]]:  # fmt: skip
+    """For labels of that ``shape``: the ops, their operands, and an array or None for each
+    output."""
+    ops = Ops.of(caller, op, options, Groups, axis, keepdims, shape, size, fill)
+    return ops, ops.take_in(x, options, outs := ops.outs(out)), outs
+
+
+def run(
+    calls: Sequence[Call], operands: Operands, outs: Sequence[Any], by: Any, min_count: Any
+) -> list[Any]:
+    """``by`` is a ``Grouping``, or else lazy labels."""
+    least = (
+        0 if min_count is None else arrays.whole_number(calls[0].caller, "min_count", min_count, 0)
+    )
+    if least or _may_broadcast(calls[0], operands, by.shape):
+        return group_results.run_in_steps(calls, operands, outs, by, least)
+    return group_results.run(calls, operands, outs, by)
+
+
+def _may_broadcast(call: Call, operands: Operands, given: Shape) -> bool:
+    """Whether labels of the ``given`` shape are shaped otherwise than the reduced axes."""
+    if len(given) == 1 and type(call.over.axis) is int:  # then they must lie along it
         return False
-    if call.over.axis is None and len(operands) == 1 and labels.shape == operands["x"].shape:
+    if call.over.axis is None and len(operands) == 1 and given == operands["x"].shape:
         return False
     if not (shape := call.common_shape(operands)) or None in shape:
         return False
     axes = call.axes(len(shape))
-    return bool(axes) and labels.shape != tuple([shape[axis] for axis in axes])
+    return bool(axes) and given != tuple([shape[axis] for axis in axes])
 
 
 def _categories(caller: str, labels: Any, size: int | None) -> tuple[Any, int | None]:
@@ -99,7 +120,7 @@ def _categories(caller: str, labels: Any, size: int | None) -> tuple[Any, int | 
     return labels, size
 
 
-def _lined_up(caller: str, x: Any, labels: Any, op: Any, axis: Any, options: Any) -> Any:
+def lined_up(caller: str, x: Any, labels: Any, op: Any, axis: Any, options: Any) -> Any:
     """Labels that have an index or dimensions, beside an ``x`` that has."""
     first = x[0] if isinstance(x, tuple | list) and len(x) == 2 else x
     if not (frames.has_labels(labels) and frames.has_labels(first)):
@@ -115,36 +136,3 @@ def _lined_up(caller: str, x: Any, labels: Any, op: Any, axis: Any, options: Any
         return plain.take_in(x, options, labels=labels)["labels"]
     frames.compare(caller, "labels", labels, first, axes)
     return dimensions.along(caller, "labels", labels, first, axes)
-
-
-@described(
-    **OF_SEVERAL,
-    window="How many elements a window has.",
-    axis="The axis that the window moves along.",
-    min_count="The fewest elements that must count in a window; by default all of them.",
-    center="Put each element at the middle of its window, not at the end.",
-    fill="The result for a window with too few elements. With none it is NaN, and a result that is"
-    " not a float becomes float64.",
-)
-def rolling(
-    x: Any,
-    window: int,
-    op: Any,
-    axis: int = LAST,
-    *,
-    min_count: int | None = None,
-    center: bool = False,
-    labels: Any = None,
-    fill: Any = None,
-    out: Any = None,
-    **options: Any,
-) -> Any:
-    """A reduction of a moving window of elements. The result has the shape of ``x``.
-
-    >>> rolling([1, 5, 3, 2], 2, "max")
-    array([nan,  5.,  5.,  3.])
-    """
-    name = "rolling"
-    axis = axis_of(name, axis, x)
-    ops = Ops.of(name, op, options, Windows, axis, window, min_count, center, fill)
-    return ops.along_axis(x, options, out, labels)

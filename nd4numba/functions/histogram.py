@@ -15,9 +15,7 @@ from nd4numba.core.over.axes import Axes
 from nd4numba.core.sharing import TINY
 from nd4numba.dtypes import (
     FLOAT64,
-    INT64,
     NATIVE,
-    UINT64,
     DType,
     element_dtype,
     is_complex,
@@ -93,7 +91,7 @@ def histogram(
     else:
         return count(out), edges
     if density:
-        counts = _density(counts, edges)
+        counts = density_of(counts, edges)
     if out is not None:
         arrays.check_output(_NAME, "out", out, counts.shape)
         if not np.can_cast(counts.dtype, out.dtype, "same_kind"):
@@ -110,14 +108,11 @@ def _without_nan_weights(operands: Operands, axis: Axis) -> Operands:
     return operands | {"where": operands.get("where", True) & (weights == weights)}
 
 
-def _density(counts: Any, edges: Any) -> Any:
+def density_of(counts: Any, edges: Any) -> Any:
     """NumPy's arithmetic, but no width or total wraps, and any that overflows is scaled first."""
     with np.errstate(all="ignore"):
-        if edges.dtype.kind in "iumM":
-            widths = np.diff(edges.astype(INT64).view(UINT64)).astype(FLOAT64)
-            halves = widths / 2
-        else:
-            widths, halves = np.diff(edges.astype(FLOAT64)), np.diff(edges.astype(FLOAT64) / 2)
+        widths = edges_of.widths(edges)
+        halves = widths / 2 if edges.dtype.kind in "iumM" else np.diff(edges.astype(FLOAT64) / 2)
         counts = counts.astype(promote(counts.dtype, FLOAT64))
         total, small = counts.sum(-1, keepdims=True), counts * 2.0**-64
         plain = counts / widths / total
@@ -155,17 +150,22 @@ def _edges(operands: Operands, bins: Any, span: Any, skipna: bool) -> tuple[Any,
         least = route.reduce(spec.MIN, _NAME, x, None, None, None, False, True, False)
         most = route.reduce(spec.MAX, _NAME, x, None, None, None, False, True, False)
         return edges_of.between(_NAME, least, most, bins), True
+    return edges_spanning(_NAME, operands, dtype, bins, skipna), True
+
+
+def edges_spanning(caller: str, operands: Operands, dtype: DType, bins: int, skipna: bool) -> Any:
+    """From the least element that counts to the most. They are lazy if ``x`` is."""
     least, most = _extremes(operands, dtype, skipna)
     if isinstance(least, np.ndarray):
-        return _spanning(least, most, bins), True
-    like = edges_of.numpy_edges(_NAME, np.empty(0, dtype), 1, None).dtype
-    return route.adapter("dask").of_scalars(_spanning, (least, most, bins), bins + 1, like), True
+        return _spanning(caller, least, most, bins)
+    like = edges_of.numpy_edges(caller, np.empty(0, dtype), 1, None).dtype
+    return route.adapter("dask").of_scalars(_spanning, (caller, least, most, bins), bins + 1, like)
 
 
-def _spanning(least: Any, most: Any, bins: int) -> Array:
+def _spanning(caller: str, least: Any, most: Any, bins: int) -> Array:
     if np.ma.is_masked(least) or least > most:
-        return edges_of.numpy_edges(_NAME, np.empty(0, least.dtype), bins, None)
-    return edges_of.between(_NAME, arrays.data_of(least)[()], arrays.data_of(most)[()], bins)
+        return edges_of.numpy_edges(caller, np.empty(0, least.dtype), bins, None)
+    return edges_of.between(caller, arrays.data_of(least)[()], arrays.data_of(most)[()], bins)
 
 
 @functools.cache

@@ -136,6 +136,8 @@ def run_share(
             flags |= LAST_BLOCK
         if is_new or cursor.end_step > 1:  # or else the first round has left the block staged
             copy_operands(plan, operands, cursor, BEFORE_BLOCK, accumulators, scratch, views)
+            if plan.prelude:
+                call(plan.prelude, plan, cursor, params[-8:], scratch[plan.prelude_buffer :])
         for index in range(len(kernels)):
             op = kernels[index]
             fields, result = accumulators[op.accumulators :], scratch[op.result :]

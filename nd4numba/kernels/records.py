@@ -19,8 +19,9 @@ STREAM_LANES = LANES // STREAMS
 BATCH, REDUCE, INNER, OUTER = range(4)
 
 # Where a microkernel finds each operand. The inputs take the slots from 0.
-LABELS, WEIGHTS, MASK, OUTPUT, INDEX = range(3, 8)
-SLOTS = INDEX + 1
+TIMES, LABELS, WEIGHTS, MASK, OUTPUT, INDEX = range(2, 8)
+EXTRA = INDEX + 1  # the first of those for further outputs, or for the positions that are binned
+SLOTS = EXTRA + 16
 
 # When an operand is copied between its array and a buffer.
 BEFORE_TILE, BEFORE_BLOCK, AFTER_BLOCK, AFTER_TILE = range(4)
@@ -64,6 +65,10 @@ PLAN = record(
     "lane_indices",  # the address of each lane's offset in the index
     "groups",  # the extent of the first loop, if each of its positions is a group of rows
     "enter",  # then, the address of ragged.enter_group
+    *(
+        "prelude",
+        "prelude_buffer",
+    ),  # a microkernel that makes each block's labels, and their offset
     *("listed", "listed_count"),  # the address of the numbers of the tiles, if only some are wanted
     "pairs",  # the address of a PAIRS, in a job for all pairs
     "blocks_per_launch",  # for one worker, before Python has a chance to handle Ctrl-C
@@ -155,4 +160,36 @@ CURSOR = record(
     ("second_gap", np.int64, 12),
     "paused",  # only the first worker's is used
     ("last_gap", np.int64, 15),
+)
+
+# Windows over several axes; see ``boxes.py``.
+# ``tile`` is its results along the axis, and ``index`` the axis' stride in a flat index.
+AXIS = record("extent", "before", "window", "mode", "tile", "index")
+
+# One of the arrays. ``size`` is that of an element in its buffer.
+ARRAY = record("copy", "size", "buffer", ("strides", np.int64, MOST_LOOPS + 1))
+
+# An op's microkernels, its params, and the offset of its accumulators.
+BOX_OP = record("take", "join", "push", "params", "accumulators", "commutes")
+
+# ``target = first + second + third``, of which the last is negative if there is none.
+JOIN = record("target", "first", "second", "third", "count")
+
+# Its axes are those that only choose the tile; the stream; the rest of the plane; and the line.
+BOX = record(
+    *("rank", "stream", "inputs", "op_count", "join_count", "is_indexed"),
+    "steps",  # in each block
+    *("arrays", "ops", "joins"),  # addresses; the ops' outputs follow the inputs
+    "slot_bytes",  # from the buffer of one slot to the next; they start the scratch
+    # Lanes of accumulators: in a line of the plane, in one of results, and in all of those
+    *("pitch", "result_pitch", "results", "capacity"),
+    *("joined", "identity", "since", "ring"),  # where each starts; the plane is at 0
+    ("axes", AXIS, MOST_LOOPS + 1),
+)
+
+# One axis of bins, of which there are ``size``. ``edges`` is the address of the first position that
+# each of ``count`` can hold, and then of the last that any can. ``(x - edges[0]) * scale`` is
+# within ``margin`` of a position's bin, and so within a whole ``reach``.
+BINS = record(
+    "edges", "count", "size", "reach", "first_step", ("scale", np.float64), ("margin", np.float64)
 )

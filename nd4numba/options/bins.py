@@ -16,6 +16,7 @@ from nd4numba.dtypes import (
     FLOAT32,
     FLOAT64,
     INT64,
+    UINT64,
     DType,
     is_float,
     is_time,
@@ -48,7 +49,8 @@ def numpy_edges(caller: str, values: Any, bins: Any, span: Any) -> Array:
     try:
         return _without_overflow(values.astype(wider, copy=False), bins, span)
     except (TypeError, ValueError) as error:
-        advice = "; pass range=, or skipna=True" if "autodetected" in str(error) else ""
+        advice = "; pass range=" + ", or skipna=True" * (caller == "histogram")
+        advice = advice if "autodetected" in str(error) else ""
         raise type(error)(f"{caller}: bins={bins!r}, range={span!r}: {error}{advice}") from None
 
 
@@ -96,6 +98,13 @@ def over_range(caller: str, span: Any, data: DType, bins: int) -> Array:
     ):
         return edges.astype(dtype, copy=False)
     return numpy_edges(caller, np.empty(0, data), bins, span)
+
+
+def widths(edges: Any) -> Any:
+    """Of the bins, as float64. Those of integers and dates do not wrap."""
+    if edges.dtype.kind in "iumM":
+        return np.diff(edges.astype(INT64).view(UINT64)).astype(FLOAT64)
+    return np.diff(edges.astype(FLOAT64))
 
 
 def as_elements(edges: Array, dtype: DType, covers: bool) -> Array:

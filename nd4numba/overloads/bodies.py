@@ -25,6 +25,7 @@ from nd4numba.kernels.njit.loader import Routine
 from nd4numba.kernels.njit.records import BAD_AXIS, BAD_SHAPES, LAYOUT, REPEATED_AXIS, needs_of
 from nd4numba.kernels.njit.traversal import scratch_bytes
 from nd4numba.kernels.order.keys import key_type
+from nd4numba.kernels.order.statistics import nunique
 from nd4numba.kernels.plans import routines
 from nd4numba.kernels.simd.formats import kernel_type
 
@@ -177,7 +178,8 @@ def order_statistic(
 ) -> Any:  # fmt: skip
     """``run(x, q, axes, params)``. ``whole`` is the ``q`` of the largest element."""
     size, outputs, is_float32 = dtypes[0].itemsize, len(dtypes), dtypes[0] == FLOAT32
-    advice = "convert x to floats to get NaN" if is_integer(dtypes[0]) else None
+    needs_an_element = is_integer(dtypes[0]) and statistic is not nunique
+    advice = "convert x to floats to get NaN" if needs_an_element else None
     describe, shape_at = _preparer(shapes, 0, size, advice), _shape_at(shapes.result_rank)
     order_slices = linked(routines.traversal_address, "order_slices")
     request = linked(routines.request_address, statistic, data, skipna, fields)

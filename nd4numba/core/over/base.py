@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -25,12 +25,25 @@ if TYPE_CHECKING:
 Finder = Callable[[Sequence[Array], Any], Array]  # from a step's inputs, and what it goes by
 
 
+class Sources(NamedTuple):
+    positions: Array  # along the axis, of the elements
+    wanted: slice  # of the results that those alone would give
+
+
+class Result(NamedTuple):
+    """One of those of a trip."""
+
+    call: Call
+    declared: DType
+    working: DType  # what it will be rounded to, as far as the arithmetic cares
+
+
 class Chunking(enum.Enum):
     """What a chunk of a lazy result needs of the input."""
 
     MERGE = enum.auto()  # partial results of the chunks along the reduced axes
     BY_GROUP = enum.auto()  # the same, of only those chunks that hold its groups
-    HALO = enum.auto()  # its own chunk, and the ``reach`` of its neighbours
+    HALO = enum.auto()  # the ``sources`` of its own chunk, which may lie in its neighbours
     CARRY = enum.auto()  # its own chunk, and the accumulators of those before it
     PAIRS = enum.auto()  # the whole series of its rows, and of its columns
     TOTAL = enum.auto()  # its own chunk, and the accumulators of its whole slices
@@ -41,6 +54,7 @@ class Over:
     labels, are given to each run, as what it goes ``by``."""
 
     chunking: ClassVar[Chunking]
+    noun: ClassVar[str] = "slice"  # what errors call the elements of one result
     shares_a_trip: ClassVar[bool] = True  # several reducers can read the input together
     rereads_results: ClassVar[bool] = False  # so an index must not be written in a narrow dtype
     can_rank: ClassVar[bool] = False  # each result has an element of its own, to rank among others
@@ -49,7 +63,6 @@ class Over:
     axis: int | Shape | None
     fill: Number | None = None  # for results that have too few elements
     keepdims: bool = True
-    reach: tuple[int, int] = (0, 0)  # how many elements before its own a result needs, and after
 
     @property
     def is_whole_array(self) -> bool:
@@ -91,6 +104,14 @@ class Over:
 
     # Plans
 
+    def sources(self, axis: int, aligned: Aligned, start: int, end: int) -> Sources:
+        """For a ``HALO``: what the results of a chunk need, along one of the reduced axes."""
+        raise NotImplementedError
+
+    def of_chunk(self) -> Over:
+        """The same way of choosing, among a chunk's :meth:`sources`."""
+        return self
+
     def is_trivial(self, shape: Shape, axes: Shape) -> bool:
         """Whether each result comes of one element alone."""
         return False
@@ -102,6 +123,10 @@ class Over:
     def plan(self, call: Call, trip: Trip, declared: DType, working: DType) -> Step:
         """For ``call`` and any that share its trip. The dtypes are of its first result."""
         raise NotImplementedError
+
+    def plan_together(self, lead: Call, trip: Trip, results: Sequence[Result]) -> Step:
+        """For a way of choosing that must know more of each result than its array."""
+        return self.plan(lead, trip, results[0].declared, results[0].working)
 
     def finder(self, op: Bound, inputs: Inputs, axes: Shape) -> Finder:
         """A function that runs a reducer whose results are bools."""
@@ -188,3 +213,20 @@ def frozen_axis(caller: str, axis: Any) -> int | Shape | None:
         return None if axis is NO_VALUE else axis
     given = axis if isinstance(axis, tuple | list | range) else (axis,)
     return tuple([axis_number(caller, one) for one in given])
+
+
+def one_for_each(caller: str, name: str, value: Any, count: int) -> Sequence[Any]:
+    """An option that is one value for all of ``count`` axes, or has one for each."""
+    if not isinstance(value, tuple | list):
+        return [value] * count
+    if len(value) != count:
+        raise ValueError(
+            f"{caller}: {name}={value!r} must be one value, or {count}: one for each axis"
+        )
+    return value
+
+
+def by_axis(axes: Sequence[int], values: Sequence[Any], rank: int, otherwise: Any) -> list[Any]:
+    """The value for every axis, from those for some ``axes`` that are known to be in range."""
+    given = {axis % rank: value for axis, value in zip(axes, values, strict=True)}
+    return [given.get(axis, otherwise) for axis in range(rank)]

@@ -32,7 +32,7 @@ BYTES_EACH = 24  # of what indexes a group, besides its results
 class Groups(Over):
     """A run goes ``by`` a ``Grouping``. The groups take the place of the first reduced axis."""
 
-    chunking, rereads_results = Chunking.BY_GROUP, True
+    chunking, rereads_results, noun = Chunking.BY_GROUP, True, "group"
 
     axis: int | Shape | None
     labels_shape: Shape

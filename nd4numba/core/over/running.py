@@ -17,7 +17,7 @@ from nd4numba.kernels.reductions.series import OpensWithGap
 from nd4numba.options.base import Number
 from nd4numba.shape import Shape, axis_number, known_size
 
-from .base import Chunking, EachElement, Finder, frozen_axis
+from .base import Chunking, EachElement, Finder, Result, frozen_axis
 from .windows import Windows, fill_of
 
 if TYPE_CHECKING:
@@ -124,7 +124,8 @@ class Expanding(Running):
         length = trip.inputs.shape[axis]
         if call.spec.is_order_statistic:
             reach = (0, length) if self.reverse else (length, 0)
-            return Windows(axis, least, reach, self.fill).plan(call, trip, declared, working)
+            results = [Result(call, declared, working)] * len(trip.results)
+            return Windows(axis, least, self.fill, reach).plan_together(call, trip, results)
         (op,) = trip.ops
         has_gaps = op.specialization.masked or op.specialization.skipna
         if self.place or least > 1 or (least and has_gaps):

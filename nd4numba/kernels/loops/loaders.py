@@ -58,9 +58,11 @@ class Block:
         plan: Value,
         cursor: Value,
         labels: DType | None = None,
+        output: Value | int = OUTPUT,
     ) -> None:
+        """``output`` is the slot in which this op's really is."""
         self.specialization, self.plan = specialization, Record(PLAN, plan)
-        position = Record(CURSOR, cursor)
+        position = self.cursor = Record(CURSOR, cursor)
         self.batch, self.reduce, self.inner = (
             position.element("block", dimension) for dimension in (BATCH, REDUCE, INNER)
         )
@@ -74,9 +76,9 @@ class Block:
         self.fetched = dict(self.dtypes)  # ahead of their use
         if specialization.mode in (Mode.SCAN, Mode.MAP) and specialization.output is not None:
             self.fetched[OUTPUT] = specialization.output
-        used = [*self.dtypes, OUTPUT, INDEX]
-        self.strides = {slot: self.plan.element("slots", slot) for slot in used}
-        self.places = {slot: position.element("places", slot) for slot in used}
+        used = {**{slot: slot for slot in self.dtypes}, OUTPUT: output, INDEX: INDEX}
+        self.strides = {slot: self.plan.element("slots", real) for slot, real in used.items()}
+        self.places = {slot: position.element("places", real) for slot, real in used.items()}
         self.lanes = self.inner * self.plan.split
         self.used_lanes = (constant(1) << smaller(self.lanes, LANES)) - 1  # a bit for each
 
@@ -95,6 +97,11 @@ class Block:
     def address(self, slot: int, entry: Value, row: Value | int, lane: Value | int) -> Value:
         s = self.strides[slot]
         return self.places[slot].data + entry * s.batch + row * s.reduce + lane * s.inner
+
+    def place_of(self, slot: int, entry: Value) -> Value:
+        """Where a slice starts, of an operand that is none of the op's own."""
+        step = self.plan.element("slots", slot).batch
+        return self.cursor.element("places", slot).data + entry * step
 
     def addresses(self, entry: Value, row: Value | int, lane: Value | int) -> BySlot:
         return {slot: self.address(slot, entry, row, lane) for slot in self.dtypes}

@@ -9,7 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from ..records import CURSOR, FIRST_BLOCK, LANES, MATRIX, PAIRS
+from ..records import FIRST_BLOCK, LANES, MATRIX, PAIRS
 from ..reducer import Specialization
 from ..simd.control import Record, function, loop, when
 from ..simd.maths import difference
@@ -30,7 +30,7 @@ def write_matrix(specialization: Specialization, module: ir.Module) -> None:
         block, options = Block(specialization, plan, cursor), Record(MATRIX, params)
         with when(flags & FIRST_BLOCK != 0):
             sums_at(address, options).clear()
-        _centre(arithmetic, block, Record(CURSOR, cursor), options)
+        _centre(arithmetic, block, options)
         add_block(block, arithmetic, sums_at(address, options))
     with function(module, "combine", 9) as (a, b, _, first, _, _, _, _, params):
         with when(first == 0):  # the call for the first lanes does all
@@ -45,7 +45,7 @@ def write_matrix(specialization: Specialization, module: ir.Module) -> None:
                 )
 
 
-def _centre(arithmetic: Any, block: Block, cursor: Record, options: Record) -> None:
+def _centre(arithmetic: Any, block: Block, options: Record) -> None:
     """Turn the staged elements into their planes, with zeros where a patch overruns the block."""
     source, zero = Record(PAIRS, block.plan.pairs), constant(0)
 
@@ -60,7 +60,7 @@ def _centre(arithmetic: Any, block: Block, cursor: Record, options: Record) -> N
 
     def centre_of(side: int, number: Value, lanes: int) -> list[Value]:
         """In two parts."""
-        address = cursor.element("places", CENTRES + side).data + 8 * number
+        address = block.place_of(CENTRES + side, zero) + 8 * number
         parts = load(address, block.dtypes[side], lanes), load(address + options.lows, F64, lanes)
         return [part.splat() for part in parts]
 

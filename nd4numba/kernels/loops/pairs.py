@@ -15,16 +15,13 @@ from llvmlite import ir
 from ..compiler import llvm
 from ..records import FIRST_BLOCK, LANES, LAST_BLOCK, PAIRS
 from ..reducer import Row, Specialization, add_term
-from ..simd.control import Fields, Record, Variable, function, loop, narrowed, stack, when
+from ..simd.control import Fields, Record, Variable, function, invoke, loop, narrowed, stack, when
 from ..simd.maths import settle, two_sum
 from ..simd.vector import (
     BOOL,
     F64,
-    I64,
     Value,
-    builders,
     constant,
-    llvm_type,
     load,
     prefetch,
     smaller,
@@ -166,7 +163,6 @@ def _add_up(
 
 def _finalize(block: Block, reducer: Any, sums: Sums, source: Record, params: Value) -> None:
     """A pair whose plain sums cannot be trusted gets a second look, from the reducer itself."""
-    line = ir.FunctionType(ir.VoidType(), [llvm_type(I64)] * 7).as_pointer()
     before = source.length - block.reduce  # rows, in the tile's earlier blocks
     x = block.places[0].source - before * source.x_step
     y = block.places[1].source - before * source.y_step
@@ -184,5 +180,4 @@ def _finalize(block: Block, reducer: Any, sums: Sums, source: Record, params: Va
                             *(y + (lane + one) * source.y_slice, source.y_step),
                             *(source.length, params, target + 8 * one),
                         )
-                        callee = builders[-1].inttoptr(source.line.raw, line)
-                        builders[-1].call(callee, [word.raw for word in words])
+                        invoke(source.line, *words)

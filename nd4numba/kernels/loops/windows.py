@@ -12,16 +12,15 @@ import functools
 import numpy as np
 from llvmlite import ir
 
-from ..records import CURSOR
 from ..reducer import OneRow, Specialization, blank_row
-from ..simd.control import Record, Variable, Variables, function, loop, narrowed, when
+from ..simd.control import Variable, Variables, function, loop, narrowed, when
 from ..simd.vector import F64, I32, Value, constant, where
 from .counting import Filler
 from .loaders import Block
 from .microkernels import Accumulators, Kernel, code_for, with_loop_params
 
 # They follow the reducer's own. ``kept`` is the window, or 0 if no row ever leaves it.
-PARAMS = ("window", "kept", "rows", "first_index", *Filler.PARAMS)
+PARAMS = ("window", "kept", "rows", "first_index", "output_slot", *Filler.PARAMS)
 SPARE_SLOTS = 3  # of a bundle: its running start, an identity, and one for rows that are not kept
 
 
@@ -35,15 +34,15 @@ def window_kernel(specialization: Specialization, lanes: int) -> Kernel:
 def write_window(specialization: Specialization, lanes: int, module: ir.Module) -> dict[str, str]:
     """A bundle has 16 ``lanes``, or for a very long window just one."""
     with function(module, "process", 6) as (plan, cursor, bundles, params, _, _), narrowed(lanes):
-        block = Block(specialization, plan, cursor)
         reducer, options = with_loop_params(specialization, params, PARAMS)
+        block = Block(specialization, plan, cursor, output=options.output_slot)
         window, kept, filler = options.window, options.kept, Filler(reducer, options)
         gapped = specialization._replace(masked=True)  # rows past the end do not count
         blank = OneRow(gapped, blank_row(specialization, valid=False))
         identity = reducer.init(blank).map(Value.splat)
         fields = {name: value.dtype for name, value in vars(identity).items()}
         size = lanes * sum(dtype.itemsize for dtype in fields.values())
-        top = Record(CURSOR, cursor).element("loops", block.plan.kept_loops).position
+        top = block.cursor.element("loops", block.plan.kept_loops).position
         start, step, zero = top % window, where(kept > 0, size, constant(0)), constant(0)
 
         def slot(address: Value) -> Accumulators:

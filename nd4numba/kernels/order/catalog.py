@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from . import counting, gathering, passes, ranking, tallies, top, weighted
 from .records import MOST_WINDOWS, RANKED, SPREAD
 from .sliding import SLIDERS
+from .sliding import window_by_window as each_window
 from .statistics import mode, nunique, sigma_clipped_stats
 
 _SELECTING = ("partition", "sort_few")
@@ -24,6 +25,7 @@ class OrderKernel(NamedTuple):
     fixed_bytes: int = 0  # or the size of an accumulator that holds no keys
     writes_blocks: bool = False  # ``process`` writes a result for each element
     map: str | None = None  # or this microkernel does, in a second round
+    own: OrderKernel | None = None  # that ``process`` calls for each window
     spares: int = 1  # how many times a slice's keys fit in the spare part of the scratch
 
     @property
@@ -67,6 +69,10 @@ def sliding_tallies(rows: int) -> OrderKernel:
     return OrderKernel(
         tallies.slide_tallies, None, None, parts, 1, rows, True, writes_blocks=True, spares=8
     )
+
+
+def window_by_window(own: OrderKernel) -> OrderKernel:
+    return own._replace(process=each_window, finalize=None, writes_blocks=True, own=own)
 
 
 def ranks(length: int, in_lanes: bool) -> OrderKernel:

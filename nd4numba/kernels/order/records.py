@@ -43,7 +43,7 @@ REQUEST = record(
     "network",  # the address of the sorting network's pairs
     "pairs",
     # Offsets in a worker's scratch, which starts with a TILE
-    *("cuts", "spare", "keys", "positions", "results"),
+    *("cuts", "spare", "keys", "positions", "ends", "results"),
     "words",  # of 8 bytes, in each slice's results
     # Which elements count: those whose keys, after an exclusive or with ``flip``, are in a range
     *("low", "high", "flip"),
@@ -74,6 +74,9 @@ REQUEST = record(
     # Moving windows: their length, the rows that the inputs have, and those with no result
     *("window", "rows", "skipped"),
     *("tallied", "after"),  # what ``tallies.py`` finds, and how far a window reaches past its own
+    *("bounds", "back", "ahead", "centred"),  # by time: that microkernel, and its arguments
+    # For a statistic that cannot slide: its own kernel, and which word of its results is wanted
+    *("own_process", "own_finalize", "word"),
     "runs",  # the address of an index of labels. The tile loop looks for it in the last word.
 )
 

@@ -20,6 +20,7 @@ from .gathering import compact_positions, keys_after, row_at, run_of
 from .ranking import DENSE, ORDINAL, rank_of
 from .records import INTEGER, PADDING, TALLY
 from .selection import read, write
+from .sliding import bounds_at, find_bounds
 from .statistics import Results, put_element, put_fill, put_nothing
 
 RANK, MODE, NUNIQUE = range(3)
@@ -95,21 +96,22 @@ def slide_tallies(
         leaves = 0 if is_short else _planted(request, keys, count, payload, scratch)
         entered = left = own = nans = distinct = 0
         out = run_of(plan, cursor, OUTPUT, entry)
-        for step in range(rows):
-            if entered < count and read(request, positions + entered * size) == step:
+        bounds = find_bounds(plan, cursor, request, entry, scratch)
+        for step in range(request.skipped, rows):
+            first, end = bounds_at(request, bounds, step)
+            while entered < count and read(request, positions + entered * size) < end:
                 nans += spoils & (read(request, keys + entered * size) == request.missing)
                 distinct += 0 if is_short else _change(request, tree, leaves, places[entered], 1)
                 entered += 1
-            if left < entered and read(request, positions + left * size) == step - request.window:
+            while left < entered and read(request, positions + left * size) < first:
                 nans -= spoils & (read(request, keys + left * size) == request.missing)
                 distinct += 0 if is_short else _change(request, tree, leaves, places[left], -1)
                 left += 1
+            while own < entered and read(request, positions + own * size) <= step - request.after:
+                own += 1
             has_own = (
-                own < entered and read(request, positions + own * size) == step - request.after
+                own > 0 and read(request, positions + (own - 1) * size) == step - request.after
             )
-            own += has_own
-            if step < request.skipped:
-                continue
             results = Results(
                 pointer(out + 8 * step, np.float64), pointer(out + 8 * step, np.int64)
             )

@@ -335,19 +335,34 @@ def any_negative(inputs: Inputs, skipna: bool = False) -> bool:
     )
 
 
+def has_scale(op: Bound) -> bool:
+    """For its float64 elements."""
+    reducer = op.specialization.arithmetic(op.specialization, ())
+    is_scaled = isinstance(reducer, Scaled) and bool(reducer.scaled_operands())
+    return is_scaled and F64 in op.specialization.inputs
+
+
 def moderation(op: Bound, inputs: Inputs) -> Callable[[Sequence[Array]], bool] | None:
     """For an op that scales its operands: a function from a step's arrays to whether none needs it.
 
     Where elements come one by one, a gap or a zero has a scale of its own, and scales that differ
     make ``combine`` slow. So it pays to look first.
     """
-    reducer = op.specialization.arithmetic(op.specialization, ())
-    is_scaled = isinstance(reducer, Scaled) and reducer.scaled_operands()
-    if not (is_scaled and F64 in op.specialization.inputs):
+    if not has_scale(op):
         return None
-    extreme, floats = bind(SomeExtreme, [F64]), enumerate(inputs.data[:2])
+    extreme, floats = (
+        bind(SomeExtreme, [F64]),
+        enumerate(inputs.data[: len(op.specialization.inputs)]),
+    )
     looks = [(n, whole(extreme, Inputs(x.shape, (x,)))) for n, x in floats if x.dtype.kind == "f"]
     return lambda arrays: not any(look(arrays[number]) for number, look in looks)
+
+
+def moderation_of_all(
+    ops: Sequence[Bound], inputs: Inputs
+) -> Callable[[Sequence[Array]], bool] | None:
+    """The same for any of some ops. Each would look at the same arrays."""
+    return next(filter(None, (moderation(op, inputs) for op in ops)), None)
 
 
 def transform(op: Bound, data: Sequence[Array], out: Array) -> None:

@@ -48,10 +48,15 @@ class Grouping:
 
     def __init__(self, labels: Array, size: int, first: int = 0) -> None:
         """A Dask task has only some of the groups, and the user knows its 0 as ``first``."""
-        self.labels, self.size, self.first = labels, size, first
+        self._labels, self.shape, self.size, self.first = labels, labels.shape, size, first
+        self.counted: Array | None = None  # each group's labels, if ``groups.sizes`` has been asked
         self._pieces: tuple[Array, Array] | None = None
         self._index: Index | None = None
         self._run_length = 0.0
+
+    @property
+    def labels(self) -> Array:
+        return self._labels
 
     @classmethod
     def of_runs(cls, sizes: Array) -> Grouping:

@@ -20,16 +20,18 @@ from nd4numba.shape import Dim, Shape, broadcast_strides, ceil_div, reduced_shap
 
 from ..conditions import Test
 from ..loops import maps, scatter
+from ..loops.bins import prelude_address
 from ..loops.microkernels import Kernel
 from ..loops.microkernels import kernel as kernel_for
-from ..records import BATCH, INNER, LABELS, LANES, REDUCE
+from ..records import BATCH, EXTRA, INNER, LABELS, LANES, REDUCE
 from ..reducer import Mode, Specialization
 from ..reductions import counts
 from ..runtime import memo, threads
 from ..runtime.launch import Array
-from ..simd.vector import I64, U8, DType
+from ..simd.vector import I32, I64, U8, DType
 from . import engine, schedule
 from .access import AccessPattern
+from .binning import Binning, seen_type
 from .engine import Bound, Inputs, Step, Trip, group_result
 from .grouping import FEW, WORTH_GATHERING, Grouping
 from .job import Job, promised_bytes
@@ -45,11 +47,13 @@ _MOST_HEARD = 1 << 21  # groups, that are started and finished in a fraction of 
 _MOST_SCATTERED = 1 << 27  # groups, since a place among their buffers is an int32
 
 
-def _is_scattered(grouping: Grouping, slices: int) -> bool:
+def _can_scatter(grouping: Grouping, slices: int) -> bool:
     """With enough slices to fill the lanes, even one row is worth gathering."""
-    if slices >= LANES or grouping.labels.size <= FEW or grouping.size >= _MOST_SCATTERED:
-        return False
-    return grouping.run_length() * slices < WORTH_GATHERING
+    return slices < LANES and math.prod(grouping.shape) > FEW and grouping.size < _MOST_SCATTERED
+
+
+def _is_scattered(grouping: Grouping, slices: int) -> bool:
+    return _can_scatter(grouping, slices) and grouping.run_length() * slices < WORTH_GATHERING
 
 
 def can_gather(inputs: Inputs, axes: Shape) -> bool:
@@ -87,6 +91,12 @@ def reducers(trip: Trip) -> Step:
     slices = math.prod(reduced_shape(trip.inputs.shape, trip.axes, False))
 
     def facts(_: Any, grouping: Grouping) -> tuple[Any, ...]:
+        if (
+            isinstance(grouping, Binning)
+            and not grouping.needs_labels
+            and _can_scatter(grouping, slices)
+        ):
+            return _binned, *((one.strides, one.dtype) for one in grouping.positions)
         labels = grouping.labels
         if _is_scattered(grouping, slices):
             return _scattered, grouping.run_length() > 3, labels.strides, labels.dtype
@@ -99,18 +109,21 @@ def sizes(grouping: Grouping) -> Array:
     """How many labels each group has."""
     if grouping.is_quick_to_index():
         return grouping.sizes()
-    shape, counted = grouping.labels.shape, np.empty(grouping.size, I64)
+    if grouping.counted is not None:
+        return grouping.counted
+    shape, counted = grouping.shape, np.empty(grouping.size, I64)
     count = engine.bind(counts.Count, [U8], formula=Test.always)
     results = [counted.reshape(-1, *[1] * (len(shape) - 1))]
     trip = Trip(Inputs(shape, (np.zeros((), U8),)), tuple(range(len(shape))), results, [count])
     if grouping.size:
         reducers(trip)(trip.arrays(), grouping)
+    grouping.counted = counted
     return counted
 
 
 def present(grouping: Grouping) -> Array:
     """The groups that have a label."""
-    if grouping.size <= 4 * grouping.labels.size:
+    if grouping.size <= 4 * math.prod(grouping.shape):
         return np.flatnonzero(sizes(grouping))
     labels = grouping.pieces()[0] if grouping.is_quick_to_index() else grouping.labels
     labels = threads.aside(labels.size, np.sort, labels, None)
@@ -145,13 +158,41 @@ def in_place(op: Bound, inputs: Inputs, axes: Shape, others: Sequence[Operand], 
     return _job(_scattered_job, [op], inputs, axes, others, size, False)
 
 
-def _scattered(trip: Trip, has_runs: bool, strides: Shape, dtype: DType) -> Step:
+def _along_reduced(trip: Trip, strides: Shape, dtype: DType) -> Array:
+    """The layout of an array that has these strides along the reduced axes."""
     steps, shape = dict(zip(trip.axes, strides, strict=True)), trip.inputs.shape
-    layout = as_strided(np.empty(0, dtype), shape, [steps.get(a, 0) for a in range(len(shape))])
-    job = scattered_job(trip._replace(inputs=trip.inputs._replace(labels=layout)), has_runs)
+    return as_strided(np.empty(0, dtype), shape, [steps.get(a, 0) for a in range(len(shape))])
+
+
+def _runner(job: Job, trip: Trip) -> Any:
+    return job.run_aside if trip.results[0].shape[trip.axes[0]] > _MOST_HEARD else job.run
+
+
+def _scattered(trip: Trip, has_runs: bool, strides: Shape, dtype: DType) -> Step:
+    inputs = trip.inputs._replace(labels=_along_reduced(trip, strides, dtype))
+    run = _runner(scattered_job(trip._replace(inputs=inputs), has_runs), trip)
     params, place = engine.pack(trip.ops), trip.inputs.labels_place
-    run = job.run_aside if trip.results[0].shape[trip.axes[0]] > _MOST_HEARD else job.run
     return lambda arrays, by: run(params, (*arrays[:place], by.labels, *arrays[place:]))
+
+
+def _binned(trip: Trip, *layouts: tuple[Shape, DType]) -> Step:
+    """The positions follow the inputs, and the address of their bins follows the params."""
+    shape, (results, size), count = trip.inputs.shape, _results(trip), len(trip.inputs.arrays())
+    positions = [
+        engine.streamed(_along_reduced(trip, strides, dtype), shape, slot, seen_type(dtype))
+        for slot, (strides, dtype) in enumerate(layouts, EXTRA)
+    ]
+    job = _job(
+        _scattered_job, trip.ops, trip.inputs, trip.axes, [*positions, *results], size, False
+    )
+    run, template = _runner(job, trip), engine.pack(trip.ops).view(I64)
+
+    def step(arrays: tuple[Array, ...], by: Binning) -> None:
+        params = np.append(template, by.bins.ctypes.data).view(U8)
+        held = {"held": by} if run == job.run_aside else {}
+        run(params, (*arrays[:count], *by.positions, *arrays[count:]), **held)
+
+    return step
 
 
 def _gathered(trip: Trip, typical: int, is_broken: bool) -> Step:
@@ -215,6 +256,14 @@ class _ScatteredPlan(Plan):
 
 
 class _ScatteredTables(RowTables):
+    def _describe_plan(self, record: Any, stages: list[int]) -> None:
+        streamed, (entries, rows, _) = self.plan.work.streamed, (o.chunk for o in self.plan.block)
+        if seen := tuple(one.seen_as for one in streamed if (one.slot or 0) >= EXTRA):
+            record["slots"][LABELS] = (4 * rows, 4, 0, 0, 0, 0, 0, 0)
+            record["prelude"] = prelude_address(seen)
+            record["prelude_buffer"] = self._reserve(4 * rows * entries)
+        super()._describe_plan(record, stages)
+
     def _process(self, kernel: Kernel) -> int:
         specialization, labels = kernel.specialization, _labels_type(self.plan.work.streamed)
         made = kernel_for(maps.reducing(specialization) if specialization.map else specialization)
@@ -222,7 +271,7 @@ class _ScatteredTables(RowTables):
 
 
 def _labels_type(operands: Sequence[Operand]) -> DType:
-    return next(one.seen_as for one in operands if one.slot == LABELS)
+    return next((one.seen_as for one in operands if one.slot == LABELS), I32)
 
 
 def _with_group_buffers(kernel: Kernel, depth: int, has_runs: bool) -> Kernel:

@@ -12,6 +12,7 @@ import numpy as np
 from nd4numba.shape import Shape, round_up
 
 from ..compiler import llvm
+from ..loops.bounds import ROOM
 from ..loops.copying import Copy, copy_kernel
 from ..loops.microkernels import Kernel
 from ..order import keys, lanes, microkernels, ranking, records, selection, sorting
@@ -73,6 +74,9 @@ def addresses(
     parts["combine"] = compiled(kernel.combine, records.COMBINE)
     parts["finalize"] = compiled(kernel.finalize, records.FINALIZE)
     parts |= {"map": compiled(kernel.map)} if kernel.map else {}
+    if kernel.own:
+        parts["own_process"] = compiled(kernel.own.process, records.PROCESS)
+        parts["own_finalize"] = compiled(kernel.own.finalize, records.FINALIZE)
     if "sort_many" in parts:
         parts |= {"sort": compiled(selection.sort_keys, records.SORT), "many": sorting.many(key)}
     if kernel.is_ranking:
@@ -176,6 +180,8 @@ def remembered_job(*arguments: Any) -> OrderJob:
 
 def _cost(kernel: OrderKernel) -> int:
     """How many times as long as usual an element may take, which says how often to pause."""
+    if kernel.own:
+        return 64 * kernel.length
     if kernel.writes_blocks or kernel.words > 1 << 18:  # so many bins miss the cache
         return 64
     return 8 * (1 + kernel.words // kernel.length) if kernel.length else 1
@@ -207,6 +213,7 @@ def _scratch(kernel: OrderKernel, key_size: int) -> dict[str, int]:
         "spare": max(kernel.spares * (most * key_size + PADDING), run),
         "keys": _row_bytes(kernel, key_size) if is_copied else run,
         "positions": max(run, most * key_size * is_copied),
+        "ends": 8 * (kernel.length + ROOM) * kernel.writes_blocks,
         "results": 0,
     }
     offsets, start = {}, round_up(TILE.itemsize, 64)

@@ -313,4 +313,5 @@ class RowTables(Tables):
         return [1 if is_broadcast[BATCH] else NO_LIMIT, NO_LIMIT, 1]
 
     def _buffer_strides(self, counts: list[int], size: int) -> list[int]:
-        return [odd_lines(round_up(counts[REDUCE], LANES) * size), size, 0]
+        """Kernels may read and write a little way past each run."""
+        return [odd_lines((round_up(counts[REDUCE], LANES) + 2 * LANES) * size), size, 0]

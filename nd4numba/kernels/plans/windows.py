@@ -7,7 +7,8 @@ first window, so a long series fills the lanes and the threads as many short one
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +17,12 @@ from numpy.lib.stride_tricks import as_strided
 from nd4numba.shape import Dim, Shape, ceil_div
 
 from ..loops import windows
-from ..records import AFTER_BLOCK, BATCH, INNER, LANES, OUTPUT, REDUCE
+from ..loops.counting import MOST_COUNTED, Filler
+from ..records import AFTER_BLOCK, BATCH, EXTRA, INNER, LANES, OUTPUT, REDUCE, TIMES
 from ..reducer import Mode, Specialization
 from ..runtime import memo
 from ..runtime.launch import Array
-from ..simd.formats import kernel_type
-from ..simd.vector import DType
+from ..simd.vector import F64, I64, U64, DType
 from . import engine, schedule
 from .access import AccessPattern
 from .engine import Bound, Inputs, Step, Trip
@@ -35,40 +36,94 @@ _ENOUGH_SLICES = 1024
 _STAGED_BYTES = 16 << 10
 _MOST_BYTES = 64 << 20  # of a bundle's slots, beyond which each slice is taken on its own
 _TILE_BYTES = 192 << 10
+_MOST_OPS = 8
+
+
+class Span(NamedTuple):
+    """The length of a window by time, as ``loops/bounds.py`` takes it."""
+
+    clock: DType
+    back: float
+    ahead: float
+    is_centred: bool
+    place: int  # of the times among the inputs' ``data``
+
+    def words(self) -> tuple[int, ...]:
+        kind = F64 if self.clock == F64 else U64
+        return *np.array([self.back, self.ahead], kind).view(I64).tolist(), self.is_centred
 
 
 class Window(NamedTuple):
     axis: int
-    before: int  # how many elements of a window come before its own
+    before: int  # how many elements of a window come before its own; by time, at the most
     after: int
-    min_count: int
-    # The result where fewer count: its real and imaginary parts, as NumPy scalars of eight bytes.
-    fill: tuple[Any, Any]
+    span: Span | None = None
 
     @property
     def length(self) -> int:
         return self.before + 1 + self.after
 
 
+def windowed(op: Bound, output: DType, min_count: int, fill: tuple[Any, Any]) -> Bound:
+    """A reducer, to write the dtype ``output``. The ``fill`` is the result where fewer elements
+    count: its real and imaginary parts, as NumPy scalars of eight bytes."""
+    params = (*op.params, np.int64(min(min_count, MOST_COUNTED)), *fill)
+    return op._replace(params=params).specialized(mode=Mode.WINDOW, output=output, counted=True)
+
+
+def with_params(op: Bound, *numbers: int) -> Bound:
+    """A loop's own, which go before those that :func:`windowed` has added."""
+    added = len(Filler.PARAMS)
+    params = (*op.params[:-added], *map(np.int64, numbers), *op.params[-added:])
+    return op._replace(params=params).specialized(params=tuple(value.dtype for value in params))
+
+
+def sharing_a_trip(trip: Trip, moderate: bool) -> Iterator[tuple[list[Bound], dict[int, Array]]]:
+    """Its ops, as many at a time as the cache has room for, with their results by number."""
+    for first in range(0, len(trip.ops), _MOST_OPS):
+        numbers = range(first, min(first + _MOST_OPS, len(trip.ops)))
+        ops = [trip.ops[number] for number in numbers]
+        are_scaled = (moderate and engine.has_scale(op) for op in ops)
+        ops = [op.specialized(moderate=flag) for op, flag in zip(ops, are_scaled, strict=True)]
+        yield ops, {number: trip.results[number] for number in numbers}
+
+
+def _output_slot(number: int) -> int:
+    return EXTRA + number - 1 if number else OUTPUT
+
+
 class Piece(NamedTuple):
     """Equal segments. In its arrays the window's axis is last, after one for the segments."""
 
     inputs: Inputs  # its shape has the job's rows, of which the arrays may lack the last
-    out: Array  # lacks the first
+    outs: dict[int, Array]  # lack the first; by their numbers among the trip's results
     first_index: int
+    span: Span | None
 
     @property
     def rows(self) -> int:
         return self.inputs.data[0].shape[-1]
 
-    def arrays(self) -> tuple[Array, ...]:
-        return (*self.inputs.arrays(), self.out)
+    @property
+    def skipped(self) -> int:
+        """The rows that have no result."""
+        return self.inputs.shape[-1] - next(iter(self.outs.values())).shape[-1]
 
-    def operands(self, seen: tuple[DType, ...], written: DType) -> tuple[Operand, ...]:
-        shape, each = self.inputs.shape, self.out.shape[-1]
+    def arrays(self) -> tuple[Array, ...]:
+        return (*self.inputs.arrays(), *self.outs.values())
+
+    def operands(self, seen: Sequence[DType], written: Sequence[Any]) -> tuple[Operand, ...]:
+        """The dtypes that are ``seen`` leave out any times."""
+        shape, slots, seen = self.inputs.shape, list(range(len(seen))), list(seen)
+        if self.span:
+            seen.insert(self.span.place, self.span.clock)
+            slots.insert(self.span.place, TIMES)
         read = [one._replace(rows=(0, self.rows)) for one in self.inputs.operands(seen)]
-        output = engine.streamed(self.out, shape, OUTPUT, written)
-        return (*read, output._replace(stage=AFTER_BLOCK, rows=(shape[-1] - each, shape[-1])))
+        read[: len(slots)] = (one._replace(slot=n) for one, n in zip(read, slots, strict=False))
+        for number, (out, dtype) in enumerate(zip(self.outs.values(), written, strict=True)):
+            output = engine.streamed(out, shape, _output_slot(number), dtype)
+            read.append(output._replace(stage=AFTER_BLOCK, rows=(self.skipped, shape[-1])))
+        return tuple(read)
 
     @property
     def ragged(self) -> Ragged:
@@ -76,14 +131,25 @@ class Piece(NamedTuple):
 
     @property
     def numbering(self) -> Numbering:
-        return Numbering((*[0] * (self.out.ndim - 2), self.out.shape[-1], 1))
+        shape = self.inputs.shape
+        return Numbering((*[0] * (len(shape) - 2), shape[-1] - self.skipped, 1))
+
+    def with_params(self, ops: Sequence[Bound], *numbers: int) -> list[Bound]:
+        return [with_params(op, *numbers, _output_slot(n)) for n, op in enumerate(ops)]
+
+    def launching(self, job: Job, trip: Trip, ops: Sequence[Bound]) -> Step:
+        """The step takes all of the trip's arrays."""
+        count = len(trip.inputs.arrays())
+        pick = operator.itemgetter(*range(count), *(count + number for number in self.outs))
+        step = engine.launching(job.within(pick(trip.arrays()), self.arrays()), ops)
+        return step if len(ops) == len(trip.ops) else lambda arrays, by: step(pick(arrays), by)
 
 
-def pieces(inputs: Inputs, out: Array, window: Window, each: int) -> Iterator[Piece]:
+def pieces(inputs: Inputs, outs: dict[int, Array], window: Window, each: int) -> Iterator[Piece]:
     """Cut the axis into segments of about ``each`` results, and what is left at its two ends."""
     inputs = inputs.viewed(lambda array: np.moveaxis(array, window.axis, -1))
-    out, (_, before, after, _, _) = np.moveaxis(out, window.axis, -1), window
-    length = out.shape[-1]
+    outs = {number: np.moveaxis(out, window.axis, -1) for number, out in outs.items()}
+    length, before, after = inputs.shape[-1], window.before, window.after
     count = (length - before - after) // each
     spans = [(0, length, 1)]
     if count > 1:
@@ -104,27 +170,24 @@ def pieces(inputs: Inputs, out: Array, window: Window, each: int) -> Iterator[Pi
         if each:
             segmented = inputs.viewed(lambda array, ends=(start, end): segments(array, *ends))  # type: ignore[misc]
             segmented = segmented._replace(shape=(*segmented.shape[:-1], end - start))
-            yield Piece(segmented, segments(out, first, first + each), start)
+            written = {n: segments(out, first, first + each) for n, out in outs.items()}
+            yield Piece(segmented, written, start, window.span)
 
 
-def reducer(trip: Trip, window: Window, output: DType) -> Step:
-    """The kernel writes the dtype ``output``. The step takes where indices count from, or None."""
-    (op,) = trip.ops
-    specialization = op.specialization._replace(
-        mode=Mode.WINDOW, output=kernel_type(output), counted=True
-    )
-    is_moderate, is_indexed = engine.moderation(op, trip.inputs), specialization.arithmetic.indexed
+def reducers(trip: Trip, window: Window) -> Step:
+    """Its ops are :func:`windowed`."""
+    is_moderate = engine.moderation_of_all(trip.ops, trip.inputs)
 
-    def facts(arrays: tuple[Array, ...], start: int | None) -> tuple[bool, int]:
-        return bool(is_moderate and is_moderate(arrays)), start if start and is_indexed else 0
+    def plan(trip: Trip, moderate: bool) -> Step:
+        each, steps = _segment_length(trip, window), []
+        for ops, results in sharing_a_trip(trip, moderate):
+            cut = pieces(trip.inputs, results, window, each)
+            steps += [_step(ops, trip, piece, window) for piece in cut]
+        return engine.in_turn(steps)
 
-    def plan(trip: Trip, known: tuple[bool, int]) -> Step:
-        moderated = Bound(specialization._replace(moderate=known[0]), op.params)
-        cut = pieces(trip.inputs, trip.results[0], window, _segment_length(trip, window))
-        return engine.in_turn([_step(moderated, trip, piece, window, known[1]) for piece in cut])
-
-    depends = is_moderate or is_indexed
-    return engine.by_facts(trip, facts, plan) if depends else plan(trip, (False, 0))
+    if is_moderate is None:
+        return plan(trip, False)
+    return engine.by_facts(trip, lambda arrays, _: is_moderate(arrays), plan)
 
 
 def _segment_length(trip: Trip, window: Window) -> int:
@@ -138,35 +201,31 @@ def _segment_length(trip: Trip, window: Window) -> int:
     return max(1, (length - window.length) // count) if count > 1 else length
 
 
-def _step(op: Bound, trip: Trip, piece: Piece, window: Window, start: int) -> Step:
+def _step(ops: Sequence[Bound], trip: Trip, piece: Piece, window: Window) -> Step:
     kept = window.length if window.length < piece.inputs.shape[-1] else 0
-    numbers = window.length, kept, piece.rows, start + piece.first_index, window.min_count
-    params = (*op.params, *map(np.int64, numbers), *window.fill)
-    specialization = op.specialization._replace(params=tuple(value.dtype for value in params))
-    assert specialization.output is not None
-    operands = piece.operands(specialization.inputs, specialization.output)
-    key = (_job, piece.inputs.shape, specialization, operands, piece.numbering, kept)
-    job = memo.recall(key) or memo.remember(key, _job(*key[1:]))
-    return engine.launching(job.within(trip.arrays(), piece.arrays()), [op._replace(params=params)])
+    ops = piece.with_params(ops, window.length, kept, piece.rows, piece.first_index)
+    specializations = tuple(op.specialization for op in ops)
+    operands = piece.operands(specializations[0].inputs, [one.output for one in specializations])
+    key = (_job, piece.inputs.shape, specializations, operands, piece.numbering, kept)
+    return piece.launching(memo.recall(key) or memo.remember(key, _job(*key[1:])), trip, ops)
 
 
 def _job(
-    shape: Shape,
-    specialization: Specialization,
-    operands: tuple[Operand, ...],
-    numbering: Numbering,
-    kept: int,
-) -> Job:
-    kernel = windows.window_kernel(specialization, LANES)
-    is_narrow = LANES * kernel.accumulator_size * kept > _MOST_BYTES and all(
-        d.kind != "c" for d in specialization.inputs
-    )
-    kernel = windows.window_kernel(specialization, 1) if is_narrow else kernel
-    size = kernel.accumulator_size * (kept + windows.SPARE_SLOTS)
-    size = ceil_div(size, LANES) if is_narrow else size
-    kernel = kernel._replace(fields={"slots": np.dtype((np.void, size))})
+    shape: Shape, specializations: Sequence[Specialization], operands: tuple[Operand, ...],
+    numbering: Numbering, kept: int,
+) -> Job:  # fmt: skip
+    kernels = [windows.window_kernel(one, LANES) for one in specializations]
+    is_narrow = LANES * kept * sum(kernel.accumulator_size for kernel in kernels) > _MOST_BYTES
+    if is_narrow := is_narrow and all(dtype.kind != "c" for dtype in specializations[0].inputs):
+        kernels = [windows.window_kernel(one, 1) for one in specializations]
+    for number, kernel in enumerate(kernels):
+        size = ceil_div(
+            kernel.accumulator_size * (kept + windows.SPARE_SLOTS), LANES if is_narrow else 1
+        )
+        kernels[number] = kernel._replace(fields={"slots": np.dtype((np.void, size))})
+    size = sum(kernel.accumulator_size for kernel in kernels)
     axes, ragged = (len(shape) - 1,), Ragged(shape[-1])
-    work = Work(shape, axes, [kernel], operands, cost=4, ragged=ragged, numbering=numbering)
+    work = Work(shape, axes, kernels, operands, cost=4, ragged=ragged, numbering=numbering)
     offsets, others, (along,) = work.fused(work.lead, flip=False, sort=False)
     unit = Dim(1, (0,) * len(work.operands))
     across = unit if is_narrow else fastest(others or [unit], LANES)

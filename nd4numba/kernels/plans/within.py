@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,10 +69,11 @@ def _batches(edges: Array, reach: tuple[int, int], slices: int) -> Iterator[tupl
 
 
 def within_groups(
-    trip: Trip, reach: tuple[int, int], plan: Callable[[Trip], Step], fill: Any, is_indexed: bool
-) -> Step:
-    """``plan`` takes a trip with no labels. If it finds indices it must write float64, with NaN
-    for none. The ``fill`` is a scalar of the results' dtype."""
+    trip: Trip, reach: tuple[int, int], plan: Callable[[Trip], Step], fills: Sequence[Any],
+    are_indices: Sequence[bool],
+) -> Step:  # fmt: skip
+    """``plan`` takes a trip with no labels. Where it finds indices it must write float64, with NaN
+    for none. Each of the ``fills`` is a scalar of its result's dtype."""
     shape, (axis,), view = trip.inputs.shape, trip.axes, trip.viewer()
     assert trip.inputs.labels is not None
     strides = np.broadcast_to(trip.inputs.labels, shape).strides
@@ -96,15 +97,16 @@ def within_groups(
         copies = inputs.viewed(lambda array: array[index])
         where = is_element if copies.where is None else is_element & copies.where
         extra = results[0].shape[: -len(shape)]
-        outs = [np.empty((*extra, *copies.shape), F64 if is_indexed else r.dtype) for r in results]
+        dtypes = (F64 if flag else r.dtype for r, flag in zip(results, are_indices, strict=True))
+        outs = [np.empty((*extra, *copies.shape), dtype) for dtype in dtypes]
         part = Trip(copies._replace(where=where), (len(copies.shape) - 1,), outs, ops)
         key = tuple(n for array in part.arrays() for n in (*array.shape, *array.strides))
         if fault := (plans.get(key) or plans.setdefault(key, plan(part)))(part.arrays(), None):
             return fault
         is_own = (numbers >= own_first) & (numbers < own_end)
-        for result, out in zip(results, outs, strict=True):
+        for result, out, fill, is_index in zip(results, outs, fills, are_indices, strict=True):
             values = out[..., is_own]
-            if is_indexed:
+            if is_index:
                 starts = np.broadcast_to(first, is_own.shape)[is_own]
                 chosen = order[starts + np.nan_to_num(values).astype(np.int64)] % shape[axis]
                 values = np.where(np.isnan(values), fill, chosen)
@@ -117,7 +119,7 @@ def within_groups(
         assert inputs.labels is not None
         labels = inputs.labels[(0,) * (len(shape) - len(grid))].reshape(-1, shape[axis])
         order, edges = _sorted(labels)
-        for result in results if len(order) < labels.size else ():
+        for result, fill in zip(results, fills, strict=True) if len(order) < labels.size else ():
             result[places(np.flatnonzero(labels < 0))] = fill
         if len(plans) > 64:
             plans.clear()

@@ -166,6 +166,12 @@ def loop(start: ValueLike, stop: ValueLike, step: ValueLike = 1) -> Iterator[Val
         index.set(index + step)
 
 
+def invoke(address: Value, *arguments: Value) -> None:
+    """Call another microkernel."""
+    kind = ir.FunctionType(ir.VoidType(), [llvm_type(I64)] * len(arguments)).as_pointer()
+    builders[-1].call(builders[-1].inttoptr(address.raw, kind), [word.raw for word in arguments])
+
+
 def patch(value: Value, lanes: Value, name: str, *arguments: Value) -> Value:
     """Replace some lanes of a float64 vector by the C library's answer. For rare cases only."""
     result = Variable(value)
