@@ -152,8 +152,6 @@ def sweep(plan: Record, cursor: Record, memory: int, params: int, flags: int, sc
                 op = record_at(box.ops + number * _OP_BYTES, BOX_OP)
                 fields = memory + op.accumulators
                 call(op.take, box, fields, op.params, scratch, line * box.pitch, start, end, later)
-                if step == line == 0:
-                    call(op.take, box, fields, op.params, scratch, box.identity, 0, 0, later)
         for number in range(box.op_count):
             _push(box, addresses, number, step, places, cursor, copier, memory, scratch)
 
@@ -188,27 +186,13 @@ def _push(
     for line in range(box.results // box.result_pitch):
         in_plane, is_inside = _enter_line(box, places, line, False)
         at, buffer = line * box.result_pitch, scratch + out.buffer
-        since = box.since + at if step % window else box.identity
-        before = box.identity if is_last or step < window else slot - box.results + at
+        before = -1 if is_last or step < window else slot - box.results + at
         new, target = box.joined + in_plane * box.pitch, buffer if has_results else 0
-        call(
-            op.push,
-            box,
-            fields,
-            op.params,
-            new,
-            since,
-            box.since + at,
-            before,
-            slot + at,
-            target,
-            window,
-        )
+        is_first = step % window == 0
+        call(op.push, box, fields, op.params, new, at, is_first, before, slot + at, target, window)
         if has_results and is_inside:
             target = _address(box, addresses, box.inputs + number, places.source)
             target += places.first[last] * out.strides[last]
             _copy(cursor, copier, out, (buffer, target), (out.size, out.strides[last]), count)
-    if is_last:  # each slot becomes all from its step to the end; the long side goes first
-        own, later = box.ring + box.results, box.ring
-        first, second = (later, own) if op.commutes else (own, later)
-        call(op.join, box, fields, op.params, own, first, second, -1, (window - 2) * box.results)
+    if is_last:  # each slot becomes all from its step to the end
+        call(op.turn, box, fields, op.params, window)

@@ -170,7 +170,7 @@ AXIS = record("extent", "before", "window", "mode", "tile", "index")
 ARRAY = record("copy", "size", "buffer", ("strides", np.int64, MOST_LOOPS + 1))
 
 # An op's microkernels, its params, and the offset of its accumulators.
-BOX_OP = record("take", "join", "push", "params", "accumulators", "commutes")
+BOX_OP = record("take", "join", "push", "turn", "params", "accumulators")
 
 # ``target = first + second + third``, of which the last is negative if there is none.
 JOIN = record("target", "first", "second", "third", "count")
@@ -183,7 +183,7 @@ BOX = record(
     "slot_bytes",  # from the buffer of one slot to the next; they start the scratch
     # Lanes of accumulators: in a line of the plane, in one of results, and in all of those
     *("pitch", "result_pitch", "results", "capacity"),
-    *("joined", "identity", "since", "ring"),  # where each starts; the plane is at 0
+    *("joined", "ring"),  # where each starts; the plane is at 0
     ("axes", AXIS, MOST_LOOPS + 1),
 )
 

@@ -362,6 +362,7 @@ class Reducer(Arithmetic, ABC):
     """
 
     sees_gaps: ClassVar[bool] = False  # an element that does not count still takes up its place
+    counted: ClassVar[bool] = False  # the field ``count`` is the number of its elements
     # A field that is negative if nothing before the part could change its accumulator.
     forgets: ClassVar[str | None] = None
     # Fields that ``combine`` needs only of its right side, so that a scan need not keep them.
@@ -394,6 +395,11 @@ class Reducer(Arithmetic, ABC):
     @abstractmethod
     def finalize(self, accumulator: Fields) -> Value:
         """The result, before it is rounded to the output's dtype."""
+
+    def compensated(self, accumulator: Fields) -> Sequence[str]:
+        """The fields that have another, such as ``sum_low``, only for the rounding errors of a long
+        chain of additions. A tree of them can do without."""
+        return ()
 
     def single(self, rows: Rows) -> Fields:
         """``init`` for one row. A reducer may know a quicker way to it."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from nd4numba.kernels.boxes import MODES, SHORT
+from nd4numba.kernels.loops.counting import MOST_COUNTED
 from nd4numba.kernels.plans import boxes, order_boxes
 from nd4numba.kernels.plans.boxes import Side
 from nd4numba.kernels.plans.engine import Step, Trip
@@ -19,9 +20,7 @@ from .base import Sources, by_axis, one_for_each
 from .windows import Moving, fill_of, least_of, reach_of
 
 if TYPE_CHECKING:
-    from ..call import Aligned
-
-_MOST_ELEMENTS = (1 << 30) - 1  # of a window with a mode, which may be larger than the array
+    from ..call import Aligned, Call
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,13 +47,16 @@ class Boxes(Moving):
                 )
             before, after = reach_of(caller, length, is_centred)
             sides.append(Side(before, before + 1 + after, MODES.index(name)))
-        if math.prod(side.window for side in sides if side.mode != SHORT) > _MOST_ELEMENTS:
-            raise ValueError(
-                f"{caller}: with a mode, a window may have at most {_MOST_ELEMENTS:,} elements, "
-                f"and window={window} has more"
-            )
         least = least_of(caller, min_count, math.prod(side.window for side in sides))
         return cls(axes, least, fill_of(caller, fill), tuple(sides))
+
+    def check(self, call: Call, aligned: Aligned) -> None:
+        super().check(call, aligned)
+        if (size := math.prod(side.window for side in self.along(aligned.shape))) > MOST_COUNTED:
+            raise ValueError(
+                f"{call.caller}: a window may have at most {MOST_COUNTED:,} elements, and this "
+                f"has {size:,}"
+            )
 
     def along(self, shape: Shape) -> list[Side]:
         """One for every axis. A short window reaches no further than the array does."""

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..reducer import Reducer, Row, Rows
 from ..simd.control import Fields, Variable
-from ..simd.vector import I32, Value, complex_of, constant, smaller, where, widths
+from ..simd.maths import settle
+from ..simd.vector import F64, I32, Value, complex_of, constant, smaller, where, widths
 
 MOST_COUNTED = (1 << 30) - 1  # a count stops here, so that the sum of two fits an int32
 
@@ -39,6 +40,19 @@ class Counted(Reducer):
     def combine(self, a: Fields, b: Fields) -> Fields:
         both = self.inner.combine(a.replace(counted=None), b.replace(counted=None))
         return both.replace(counted=smaller(a.counted + b.counted, MOST_COUNTED))
+
+    def packed(self, accumulator: Fields, is_tree: bool = False) -> Fields:
+        """With as few fields as will do, to be held in memory. The rounding errors of a tree are
+        dropped, and others are added in. It must have no more than ``MOST_COUNTED`` elements."""
+        fields = vars(accumulator.replace(count=None) if self.inner.counted else accumulator).copy()
+        for name in self.inner.compensated(accumulator):
+            low = fields.pop(f"{name}_low")
+            fields[name] = fields[name] if is_tree else settle(fields[name], low)
+        return Fields(**fields)
+
+    def unpacked(self, packed: Fields, identity: Fields) -> Fields:
+        count = {"count": packed.counted.to(F64)} if self.inner.counted else {}
+        return Fields(**vars(identity) | vars(packed) | count)
 
     def finalize(self, accumulator: Fields) -> Value:
         return self.inner.finalize(accumulator.replace(counted=None))

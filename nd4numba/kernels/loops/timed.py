@@ -16,7 +16,7 @@ import numpy as np
 from llvmlite import ir
 
 from ..records import INDEX, LANES, TIMES
-from ..reducer import OneRow, Reducer, Specialization, blank_row
+from ..reducer import OneRow, Specialization, blank_row
 from ..simd.control import Fields, Variable, Variables, chosen, function, invoke, loop, repeat, when
 from ..simd.vector import (
     F64,
@@ -34,7 +34,7 @@ from ..simd.vector import (
     where,
 )
 from .bounds import ROOM
-from .counting import Filler
+from .counting import Counted, Filler
 from .loaders import Block
 from .microkernels import Accumulators, Kernel, code_for, with_loop_params
 
@@ -99,23 +99,27 @@ class _Rounds:
 
 
 def _run(
-    reducer: Reducer, identity: Fields, own: Fields, cuts: Value, carry: Fields, backwards: bool
+    reducer: Counted, identity: Fields, own: Fields, cuts: Value, carry: Fields, backwards: bool
 ) -> tuple[Fields, Fields]:
-    """The running results in one vector, which start afresh in each lane that has a cut; and what
-    to carry to the next vector."""
+    """The packed running results in one vector, which start afresh in each lane that has a cut; and
+    what to carry to the next vector."""
     is_turned = backwards and not reducer.commutes  # or else the long side goes first
 
     def joined(before: Fields, own: Fields) -> Fields:
-        before = chosen(cuts < 0, identity, before)
         return reducer.combine(*((own, before) if is_turned else (before, own)))
 
+    nothing, own = reducer.packed(identity, True), reducer.packed(own, True)
     for bit in range(LANES.bit_length() - 1):
         sources = (lane + (1 << bit) * (1 if backwards else -1) for lane in range(LANES))
         picks = [lane if 0 <= lane < LANES else LANES for lane in sources]
-        own = joined(own.map(lambda x, none, picks=picks: shuffle(x, none, picks), identity), own)
-        cuts = cuts | shuffle(cuts, cuts.like(0), picks)
-    own = joined(carry, own)
-    return own, own.map(lambda x: shuffle(x, None, [0 if backwards else LANES - 1] * LANES))
+        before = own.map(lambda x, none, picks=picks: shuffle(x, none, picks), nothing)
+        sides = (
+            reducer.unpacked(one, identity) for one in (chosen(cuts < 0, nothing, before), own)
+        )
+        own, cuts = reducer.packed(joined(*sides), True), cuts | shuffle(cuts, cuts.like(0), picks)
+    own = joined(chosen(cuts < 0, identity, carry), reducer.unpacked(own, identity))
+    carried = own.map(lambda x: shuffle(x, None, [0 if backwards else LANES - 1] * LANES))
+    return reducer.packed(own), carried
 
 
 def write_timed(specialization: Specialization, module: ir.Module) -> dict[str, str]:
@@ -124,10 +128,10 @@ def write_timed(specialization: Specialization, module: ir.Module) -> dict[str, 
         block = Block(specialization, plan, cursor, output=options.output_slot)
         gapped, rounds = specialization._replace(masked=True), _Rounds(address, block.reduce)
         identity = reducer.init(OneRow(gapped, blank_row(specialization, False))).map(Value.splat)
-        fields = {name: value.dtype for name, value in vars(identity).items()}
+        fields = {name: value.dtype for name, value in vars(reducer.packed(identity)).items()}
         start, capacity = address + index_bytes(block.reduce), capacity_for(options.room)
         memory = Accumulators(start, capacity, fields)
-        memory.store(constant(0), identity)
+        memory.store(constant(0), reducer.packed(identity, True))
         ends, starts = (memory.starting_at(LANES + options.room * n) for n in range(2))
 
         def run_over(entry: Value, first: Value, end: Value, to: Accumulators, back: bool) -> None:
@@ -165,7 +169,7 @@ def write_timed(specialization: Specialization, module: ir.Module) -> dict[str, 
 
 
 def _whole(
-    reducer: Reducer, identity: Fields, memory: Accumulators, rounds: _Rounds, options: Fields,
+    reducer: Counted, identity: Fields, memory: Accumulators, rounds: _Rounds, options: Fields,
     number: Value, ends_origin: Value, starts_origin: Value,
 ) -> Fields:  # fmt: skip
     """The accumulators of a vector of windows. Each origin is the row that would lie at the start
@@ -181,11 +185,12 @@ def _whole(
         pairs = memory.fields.items()
         return Fields(**{n: gather(memory.starts[n], lanes * d.itemsize, d) for n, d in pairs})
 
-    after = Variables(identity)
+    after = Variables(nothing := reducer.packed(identity, True))
     with when(options.centred != 0):
         after.set(gathered(end - 1, starts_origin, end > middle))
     with when(options.centred == 0):  # each window ends at its own row
         after.set(
-            chosen(end > middle, memory.load(options.first + number - starts_origin), identity)
+            chosen(end > middle, memory.load(options.first + number - starts_origin), nothing)
         )
-    return reducer.combine(gathered(start, ends_origin, start < middle), after.get())
+    sides = gathered(start, ends_origin, start < middle), after.get()
+    return reducer.combine(*(reducer.unpacked(side, identity) for side in sides))

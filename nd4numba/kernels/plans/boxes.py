@@ -149,7 +149,7 @@ class _Sweep:
         order, stream = _order(shape, (*read[0].strides, 0), windows, commutes)
         codes = [box_code(op.specialization) for op in ops]
         extents, spans = (tuple(one[axis] for axis in order) for one in (shape, windows))
-        tiles = _tiles(extents, spans, stream, sum(code.facts for code in codes))
+        tiles = _tiles(extents, spans, stream, sum(code.facts[0] for code in codes))
 
         self.box = np.zeros(1, BOX)
         indices = (*flat_strides(inputs.shape, trip.axes), 0)
@@ -172,11 +172,12 @@ class _Sweep:
                 number, copy, written.itemsize, buffer, broadcast_strides(out, out.ndim), order
             )
         self.params, self.ops, size = [pack([op]) for op in ops], np.zeros(len(ops), BOX_OP), 0
-        for number, (op, code) in enumerate(zip(ops, codes, strict=True)):
-            parts = (code.addresses[name] for name in ("take", "join", "push"))
-            commuting = op.specialization.arithmetic.commutes
-            self.ops[number] = (*parts, self.params[number].ctypes.data, size, commuting)
-            size += round_up(fields["capacity"] * code.facts, 64)
+        for number, code in enumerate(codes):
+            parts = (code.addresses[name] for name in ("take", "join", "push", "turn"))
+            self.ops[number] = (*parts, self.params[number].ctypes.data, size)
+            size += (
+                fields["capacity"] * code.facts[0] + fields["results"] * code.facts[1] + 63 & -64
+            )
 
         plane = math.prod(
             tile + span - 1
@@ -208,15 +209,9 @@ class _Sweep:
         sides = sorted(zip(axes[1:], windows[1:], apart, strict=True), reverse=True)
         joins = list(_joins([side[1:] for side in sides if side[1] > 1], lanes, spare))
         self.joins = np.array(joins, JOIN)
-        since = 2 * spare + pitch
-        end = since + results * (1 + windows[0])
         fields = {"pitch": pitch, "result_pitch": result_pitch, "results": results}
-        fields |= {"joined": joins[-1][0] if joins else 0, "identity": 2 * spare, "since": since}
-        return fields | {
-            "ring": since + results,
-            "capacity": end | LANES,
-            "slot_bytes": odd_lines(16 * pitch),
-        }
+        fields |= {"joined": joins[-1][0] if joins else 0, "slot_bytes": odd_lines(16 * pitch)}
+        return fields | {"ring": 2 * spare, "capacity": 2 * spare + results * windows[0] | LANES}
 
     def _describe(
         self, number: int, copy: int, size: int, buffer: int, strides: Shape, order: Sequence[int]

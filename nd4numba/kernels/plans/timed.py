@@ -12,6 +12,7 @@ from nd4numba.shape import Dim, Shape, ceil_div, round_up
 
 from ..loops import timed
 from ..loops.bounds import bounds_address
+from ..loops.counting import MOST_COUNTED
 from ..records import BATCH, INNER, LANES, REDUCE
 from ..reducer import Specialization
 from ..runtime import memo
@@ -63,6 +64,8 @@ def by_reach(trip: Trip, window: Window, plan: Callable[[Trip, Window, bool], St
         inputs = view(arrays).inputs
         times = np.broadcast_to(inputs.data[span.place], inputs.shape)
         most = most_reached(times, window.axis, max(span.back, span.ahead))
+        if 2 * most >= MOST_COUNTED:  # the bounds are int32, and so is a packed count
+            raise ValueError(f"a window by time may not reach over {MOST_COUNTED // 4:,} elements")
         return most, bool(is_moderate and is_moderate(arrays))
 
     def plan_for(trip: Trip, known: tuple[int, bool]) -> Step:

@@ -26,7 +26,6 @@ class Total(Scaled):
     """
 
     term_powers: ClassVar[Mapping[str, Powers]] = {}  # empty if no operand needs a scale
-    counted: ClassVar[bool] = False  # there is a ``count`` of the elements
     # For all pairs at once: the term that needs both arrays, and those of ``x`` and ``y`` alone.
     crossed: ClassVar[tuple[str, ...]] = ()
     uncrossed: ClassVar[tuple[str, ...]] = ()
@@ -64,6 +63,10 @@ class Total(Scaled):
             moderate(fields[name], 2 * RANGE) for name, p in self.term_powers.items() if 2 in p
         ]
         return squares[0] & squares[-1]
+
+    def compensated(self, accumulator: Fields) -> Sequence[str]:
+        """Integers must cancel exactly."""
+        return _compensated(accumulator) if all(d.kind == "f" for d in self.dtypes) else ()
 
     def group_totals(self, rows: Rows, scales: Scales) -> Fields:
         return rows.total(lambda row: self.terms(row, scales))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from ..reducer import Row, Rows, Term
 from ..simd.control import Fields
@@ -23,6 +23,11 @@ class Variance(Scaled):
     of squares about the mean. The shift starts as one of the elements, so constant data gives
     exact zeros, and a large offset (or a 64-bit integer) is subtracted before anything is rounded.
     """
+
+    counted = True
+
+    def compensated(self, accumulator: Fields) -> Sequence[str]:
+        return ["m2"] * self.precise
 
     @property
     def one_pass(self) -> bool:
