@@ -53,8 +53,10 @@ print(
     "Reductions also take `axis`, `keepdims`, `out` and `where`. [Functions](functions.md) explains"
 )
 print("the keywords, and `aggregate`, `moments` and `minmax`.")
-print("[`group_reduce`](groups.md), [`rolling`](windows.md), [`running`](series.md) and")
+print("[`group_reduce`](groups.md), [`rolling`](windows.md), [`running`](series.md),")
+print("[`block_reduce`](blocks.md), [`bin_reduce`](blocks.md#bins) and")
 print("[`Accumulator`](streams.md) take these by name, and [`ewm`](series.md) some of them.")
+print("There are also [`histogram2d` and `histogramdd`](blocks.md#bins).")
 print("`amax` and `amin` are other names for `max` and `min`.\n")
 row("Function", "Result", "Further keywords", "Class")
 row(*["---"] * 4)

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import nd4numba as nd
 
-WINDOW = (2, 3)  # the axes of one window
+WINDOW = (2, 3)  # the axes of one window, in NumPy's view
 
 
 def sample():
@@ -64,21 +64,26 @@ def main():
     if not 2 <= side < min(heights.shape):
         parser.error(f"--window must be from 2 to {min(heights.shape) - 1}")
 
+    def ours(x, op):
+        """A window that reaches past the edge of the map is NaN, so cut those off."""
+        return nd.rolling(x, (side, side), op)[side - 1 :, side - 1 :]
+
     windows = sliding_window_view(heights, (side, side))
     print(f"{windows.size:,} elements in {side} x {side} windows over {heights.shape} cells")
     print(f"{'':14}{'nd4numba':>22}   {'NumPy':>22}")
-    variance = race("roughness", lambda: nd.var(windows, WINDOW), lambda: windows.var(WINDOW))
-    gaps = race("gaps", lambda: nd.anynan(windows, WINDOW), lambda: np.isnan(windows).any(WINDOW))
+    variance = race("roughness", lambda: ours(heights, "var"), lambda: windows.var(WINDOW))
+    gaps = race("gaps", lambda: ours(heights, "anynan"), lambda: np.isnan(windows).any(WINDOW))
 
     # How evenly steepness is spread over a window: the entropy of p = slope / sum(slope), which
     # is entropy(slope) / total + log(total), so no window needs a normalised copy.
-    slopes = sliding_window_view(np.hypot(*np.gradient(heights.astype("float32"))), (side, side))
+    slope = np.hypot(*np.gradient(heights.astype("float32")))
+    slopes = sliding_window_view(slope, (side, side))
     raw = race(
         "entropy",
-        lambda: nd.entropy(slopes, WINDOW),
+        lambda: ours(slope, "entropy"),
         lambda: -(slopes * np.log(np.where(slopes > 0, slopes, 1))).sum(WINDOW),
     )
-    total = nd.sum(slopes, WINDOW)
+    total = ours(slope, "sum")
     with np.errstate(divide="ignore", invalid="ignore"):
         entropy = raw / total + np.log(total)
 

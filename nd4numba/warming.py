@@ -30,6 +30,7 @@ from .dtypes import (
     is_time,
     promote,
 )
+from .functions.bins import bin_reduce, histogram2d
 from .functions.grouped import group_reduce
 from .functions.named import is_reduction
 from .functions.registry import FUNCTIONS
@@ -54,6 +55,9 @@ Step = Callable[[], object]
 
 # Each of these takes several more kernels by group and by window, so the rest must be asked for.
 _USUALLY_GROUPED = ("count", "sum", "mean", "var", "std", "min", "max", "median")
+_USUAL_WITH_NEIGHBOURS = ("mean", "nanmean", "max", "median")
+_BY_NAME = ("group_reduce", "rolling", "block_reduce", "bin_reduce")  # these take any op
+_HISTOGRAMS = ("histogram2d", "histogramdd")
 _ROWS = 5000  # too many for any of the ways that are only for few elements or labels
 _SERIES = 1 << 17  # so long that it is cut into segments, whose totals take further kernels
 _STEPS_PER_PROCESS = 40  # fewer would not repay starting it
@@ -216,6 +220,28 @@ def _grouped_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
             yield functools.partial(rolling, wide, window, name, 0, **options)
 
 
+def _neighbour_steps(name: str, dtype: DType, everything: bool) -> Iterator[Step]:
+    """By time, over two axes, and by bin."""
+    taken, x = FUNCTIONS[name].parameters, np.ones((_ROWS, 4), dtype)
+    options: dict[str, Any] = {"q": 0.5} if "q" in taken else {}
+    for masked in (False, True)[: 1 + everything]:
+        data: Any = np.ma.MaskedArray(x, np.eye(*x.shape, dtype=bool)) if masked else x
+        data = (data, data) if "y" in taken else data
+        for times in (np.arange(len(x), dtype=kind) for kind in (INT64, FLOAT64)):
+            yield functools.partial(rolling, data, 3, name, 0, times=times, **options)
+        yield functools.partial(rolling, data, (2, 2), name, min_count=1, **options)
+        fill, positions = None if is_time(dtype) else x.flat[0], np.ones(x.shape)
+        for by in (positions, (positions, positions)):
+            yield functools.partial(bin_reduce, data, by, name, fill=fill, **options)
+
+
+def _histogram_steps(dtype: DType) -> Iterator[Step]:
+    """Of many points, and of so few that they are labelled first."""
+    for x in np.ones(_SERIES, dtype), np.ones(2, dtype):
+        for weights in (None, x):
+            yield functools.partial(histogram2d, x, x, weights=weights)
+
+
 def _series(name: str, dtype: DType) -> Iterator[tuple[Any, int]]:
     """The function's operands and their length: some that are cut up, and some too short."""
     for x in np.ones(_SERIES, dtype), np.ones(TINY, dtype):
@@ -295,8 +321,9 @@ def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
     known["amin"] += known["min"]
     known["moments"] += [*known["mean"], *known["var"]]
     known |= {"minmax": [*known["min"], *known["max"]], "aggregate": []}
-    known |= {"group_reduce": [], "rolling": [], "Accumulator": [], "njit": []}
-    known |= {"running": [], "ewm": []}
+    known |= {
+        name: [] for name in (*_BY_NAME, *_HISTOGRAMS, "Accumulator", "njit", "running", "ewm")
+    }
     if unknown := [name for name in ops if name not in known]:
         raise ValueError(
             f"warmup: no op is named {', '.join(map(repr, unknown))}; "
@@ -314,11 +341,12 @@ def _chosen(ops: Sequence[str] | None) -> tuple[list[str], list[type[Op]]]:
 
 def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -> list[Step]:
     functions, classes = _chosen(ops)
-    grouped = functions
-    if {"group_reduce", "rolling"} & set(ops or ()):
-        grouped = list(FUNCTIONS)
+    grouped = with_neighbours = functions
+    if set(_BY_NAME) & set(ops or ()):
+        grouped = with_neighbours = list(FUNCTIONS)
     elif ops is None and not everything:
         grouped = [prefix + name for name in _USUALLY_GROUPED for prefix in ("", "nan")]
+        with_neighbours = list(_USUAL_WITH_NEIGHBOURS)
     along = (functions or list(FUNCTIONS)) if "running" in (ops or ()) else []
     decaying = list(DECAYING) if "ewm" in (ops or ()) else [] if ops else ["mean", "std"]
     chosen = [element_dtype("warmup", name) for name in dtypes]
@@ -334,12 +362,16 @@ def _steps(ops: Sequence[str] | None, dtypes: Sequence[str], everything: bool) -
         for name in filter(is_reduction, FUNCTIONS):
             if name in grouped and _takes(name, x.dtype):
                 steps += _grouped_steps(name, x.dtype, everything)
+            if name in with_neighbours and _takes(name, x.dtype):
+                steps += _neighbour_steps(name, x.dtype, everything)
             if name in along and _takes(name, x.dtype):
                 steps += _running_steps(name, x.dtype)
             if name in decaying and x.dtype in DTYPES:
                 steps += _decaying_steps(name, x.dtype)
             if name in jitted and _takes(name, x.dtype) and _numba_has(x.dtype):
                 steps += _njit_steps(name, x.dtype)
+        if set(_HISTOGRAMS) & set(_HISTOGRAMS if ops is None else ops) and x.dtype in DTYPES:
+            steps += _histogram_steps(x.dtype)
         for cls in classes if x.dtype in DTYPES else ():  # the others use the functions' kernels
             steps += _class_steps(cls, x, everything)
             steps += _class_steps(cls, x[:2], False) if issubclass(cls, Reduction) else ()

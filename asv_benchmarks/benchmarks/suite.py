@@ -13,7 +13,7 @@ from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.ops import REGISTRY
 from nd4numba.warming import examples
 
-from . import custom, maps, njit, series
+from . import custom, maps, neighbours, njit, series
 from .calls import SMALL_CALLS, TRIVIAL_OPS, small_call, trivial
 from .chunked import CHUNKED
 from .extremes import EXTREMES
@@ -166,6 +166,45 @@ class Matrices(Timed):
     def prepare(self, name, case):
         x = maps.series(case, 20 << 20)
         return lambda: getattr(nd, name)(x, skipna=True)
+
+
+class WindowsByTime(Timed):
+    params = (neighbours.BY_TIME, list(neighbours.SPANS.values()))
+    param_names = ("op", "span")
+
+    def prepare(self, op, span):
+        return neighbours.by_time(*neighbours.ticks(50 << 20), op, span)
+
+    def peakmem_call(self, *params):
+        self.call()
+
+
+class Squares(Timed):
+    params = (neighbours.SQUARES, ["float32", "float64"])
+    param_names = ("op and side", "dtype")
+
+    def prepare(self, case, dtype):
+        return neighbours.in_squares(neighbours.image(20 << 20, dtype), *case)
+
+    def peakmem_call(self, *params):
+        self.call()
+
+
+class Blocks(Timed):
+    params = (neighbours.BLOCKS, ["float32", "float64"])
+    param_names = ("op and side", "dtype")
+
+    def prepare(self, case, dtype):
+        x, (op, side) = neighbours.image(50 << 20, dtype), case
+        return lambda: nd.block_reduce(x, side, op)
+
+
+class Bins(Timed):
+    params = (["histogram2d", "binned mean"],)
+    param_names = ("case",)
+
+    def prepare(self, case):
+        return neighbours.by_bin(*neighbours.points(50 << 20))[case]
 
 
 class Streams(Timed):

@@ -14,7 +14,19 @@ import torch
 import nd4numba as nd
 
 from ..benchmarks.layouts import LAYOUTS, OPS, data, memory
-from . import axes, custom, grouped, labelled, maps, njit, order, registry, report, series
+from . import (
+    axes,
+    custom,
+    grouped,
+    labelled,
+    maps,
+    neighbours,
+    njit,
+    order,
+    registry,
+    report,
+    series,
+)
 from .contest import run
 from .timing import REST_AFTER_BLAS, ROUNDS, turn
 
@@ -125,6 +137,7 @@ def main():
             (run(contest, 3) for contest in maps.against_the_slice(size)),
             (run(contest, 3, REST_AFTER_BLAS) for contest in maps.matrices(size)),
         ),
+        "neighbours": lambda: (run(contest, 3) for contest in neighbours.contests(size)),
         "custom": lambda: map(run, custom.against_prange(size)),
         "slices": lambda: map(run, njit.one_slice(njit.LONG)),
         "short": lambda: map(run, njit.one_slice(njit.SHORT)),

@@ -54,6 +54,7 @@ SECTIONS = {
     "series": Section("What depends on order", 2.5, 0.9, part="series"),
     "scans": Section("Scans, against a copy", part="series"),
     "maps": Section("Each element against its slice, and matrices", 4, 0.8, part="maps"),
+    "neighbours": Section("Windows, blocks and bins", 4, 1, part="neighbours"),
     "custom": Section("Users' reductions, against a prange loop", 2.5, 1, part="custom"),
     "pairs": Section("2,000 x 2,000 pairs of 384 elements", part="pairs"),
     "xarray": Section("Steps on a climate cube, against xarray", 5, 1.5, part="xarray"),

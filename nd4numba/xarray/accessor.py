@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -263,41 +264,35 @@ class Rolling:
             dims = [dim for dim in self._windows if dim in applied.x.dims]
             if not dims:
                 return [applied.x.variable]
-            slide = self._along_one if len(dims) == 1 else self._along_several
-            return [one.transpose(*applied.x.dims, ...) for one in slide(operation, applied, dims)]
+            slid = self._slid(operation, applied, dims)
+            return [one.transpose(*applied.x.dims, ...) for one in slid]
 
         def theirs(names: list[Hashable]) -> Any:
             return {n: owner[n] for n in names if self._windows.keys().isdisjoint(owner[n].dims)}
 
         return assemble(owner, operation, reduce, (), {}, theirs)
 
-    def _min_periods(self, applied: Applied) -> int:
-        return internals.min_periods_of(self._theirs, applied.x.name)
-
-    def _along_one(
+    def _slid(
         self, operation: Operation, applied: Applied, dims: list[Hashable]
     ) -> list[xr.Variable]:
-        (dim,), (axis,) = dims, applied.axes(dims)
-        window, center = self._windows[dim], self._centers[dim]
-        keywords = {"axis": axis, "min_count": self._min_periods(applied), "center": center}
-        results = applied.through(nd4numba.rolling, window, **keywords)
-        variables = [xr.Variable((*operation.extra_dims, *applied.x.dims), one) for one in results]
-        if not operation.gives_indices:
-            return variables
-        starts = np.arange(applied.x.sizes[dim]) - (window // 2 if center else window - 1)
-        return [variables[0] - xr.Variable((dim,), starts)]
+        x = applied.x
+        along = [(self._windows[dim], x.get_axis_num(dim), self._centers[dim]) for dim in dims]
+        window, axis, center = along[0] if len(dims) == 1 else zip(*along, strict=True)
+        least = internals.min_periods_of(self._theirs, x.name)
+        results = applied.through(
+            nd4numba.rolling, window, axis=axis, min_count=least, center=center
+        )
+        variables = [xr.Variable((*operation.extra_dims, *x.dims), one) for one in results]
+        return [self._in_window(variables[0], dims)] if operation.gives_indices else variables
 
-    def _along_several(
-        self, operation: Operation, applied: Applied, dims: list[Hashable]
-    ) -> list[xr.Variable]:
-        """xarray pads the array, and gives a view of its windows."""
-        if len(applied.arrays) > 1 or {"weights", "where", "mean"} & applied.options.keys():
-            raise ValueError(f"{operation.name}: windows over {dims} take no second array")
-        windows, inner = {dim: self._windows[dim] for dim in dims}, {d: f"_in_{d}" for d in dims}
-        x = applied.x.astype(np.float32) if applied.x.dtype == bool else applied.x  # to hold NaN
-        view = x.rolling(windows, center=self._centers).construct(inner)
-        spread, names = operation.applied(view), tuple(inner.values())
-        if operation.gives_indices:
-            spread.options.setdefault("fill", -1)
-        enough = Accessor(view).reduce("count", names).variable >= self._min_periods(applied)
-        return [result.where(enough) for result in _over(operation, spread, names)]
+    def _in_window(self, index: xr.Variable, dims: list[Hashable]) -> xr.Variable:
+        """From an index that is flat within those dimensions of the array."""
+        own: Any = 0
+        for dim in dims:
+            window, extent = self._windows[dim], index.sizes[dim]
+            after = index.dims[index.get_axis_num(dim) + 1 :]
+            stride = math.prod(index.sizes[one] for one in after if one in dims)
+            starts = np.arange(extent) - (window // 2 if self._centers[dim] else window - 1)
+            place = index // stride % extent if len(dims) > 1 else index
+            own = own * window + (place - xr.Variable((dim,), starts))
+        return own

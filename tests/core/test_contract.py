@@ -64,6 +64,22 @@ def window(x, op, **keywords):
     return nd.rolling(x, len(x), op, 0, min_count=0, **keywords)
 
 
+def timed(x, op, **keywords):
+    return nd.rolling(x, np.inf, op, 0, times=np.arange(len(x)), min_count=0, **keywords)
+
+
+def box(x, op, **keywords):
+    return nd.rolling(x, (len(x),), op, (0,), min_count=0, **keywords)
+
+
+def block(x, op, **keywords):
+    return nd.block_reduce(x, 1000, op, 0, **keywords)
+
+
+def one_bin(x, op, **keywords):
+    return nd.bin_reduce(x, np.zeros(len(x)), op, [0, 1], axis=0, **keywords)[0]
+
+
 def labelled(run):
     """Any element might be in no group, so an ``out`` of indices needs a fill."""
 
@@ -108,6 +124,10 @@ ROUTES = [
     Route("aggregate", aggregate, None, 50),
     Route("group", group, lambda rows: 1),
     Route("window", window, lambda rows: rows),
+    Route("timed window", timed, lambda rows: rows),
+    Route("box window", box, lambda rows: rows),
+    Route("block", block, lambda rows: 1),
+    Route("bin", one_bin, lambda rows: 1),
     Route("varying group", varying_group, lambda rows: 1),
     Route("labelled window", labelled(window), lambda rows: rows),
     Route("running", running, lambda rows: rows),
@@ -116,6 +136,8 @@ ROUTES = [
     Route("lazy", lazily(plain), None),
     Route("lazy group", lazily(group), lambda rows: 1),
     Route("lazy window", lazily(window), lambda rows: rows),
+    Route("lazy timed window", lazily(timed), lambda rows: rows),
+    Route("lazy block", lazily(block), lambda rows: 1),
     Route("lazy running", lazily(running), lambda rows: rows),
 ]
 WITH_OUT = [route for route in ROUTES if not route.is_lazy and route.name != "stream"]
@@ -173,7 +195,7 @@ def test_a_slice_that_where_empties(route):
             route(X.astype(int), "quantile", q=0.5, method="lower", where=where)
 
 
-@over([route for route in ROUTES if not route.is_window])
+@over([route for route in ROUTES if not route.is_window and "block" not in route.name])
 def test_an_axis_of_no_length(route):
     assert route(X[:0], "sum").tolist() == [0, 0, 0]
     assert np.isnan(route(X[:0], "var")).all()

@@ -86,6 +86,10 @@ def test_after_the_warm_up_nothing_compiles(tmp_path):
                     nd.group_reduce(x, np.arange(len(x)) % 3, op, 0)
                     nd.group_reduce(x, np.arange(x.size).reshape(x.shape) % 3, op)
                     nd.rolling(x, 3, op), nd.rolling(x, 60, op, 0)
+                for op in ("nanmean", "max", "median"):
+                    nd.rolling(x, 60, op, 0, times=np.arange(len(x))), nd.block_reduce(x, 3, op)
+                    nd.rolling(x, (3,) * x.ndim, op, mode="wrap"), nd.bin_reduce(x, x, op)
+                nd.histogram2d(x, x)
                 nd.ewm(x, ["nanmean", "std"], 0, span=5), nd.ewm(x, "nanstd", alpha=0.1)
                 nd.aggregate(x, ["mean", "std", "max", "argmin", "anynan"], 0, skipna=True)
                 nd.scalar_eps(x, np.ones(x.shape[1:]), axis=0)

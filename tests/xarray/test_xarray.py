@@ -173,6 +173,18 @@ def test_indices():
     for dim in got:
         xr.testing.assert_equal(got[dim], expected[dim])
     check(cube.fillna(0), "rolling(time=4, center=True).argmax()")
+    square = xr.DataArray([[0, 9, 1], [7, 2, 3]], dims=("a", "b"))
+    got = square.nd.rolling(b=2, a=2, min_periods=1).argmax()
+    assert got.values.tolist() == [[3, 3, 1], [3, 2, 0]]  # flat in the window, with b outermost
+
+
+@pytest.mark.parametrize("dtype", ["?", "u2", "i8", "M8[ns]"])
+def test_the_edge_of_a_window_over_two_dimensions_is_not_data(dtype):
+    x = xr.DataArray(np.full((2, 2), 0 if dtype == "?" else 2**53 + 1).astype(dtype))
+    rolling = x.nd.rolling(dim_0=2, dim_1=2, min_periods=1)
+    assert rolling.count(skipna=False).values.tolist() == [[1, 2], [2, 4]]
+    assert (rolling.max(**({} if dtype == "M8[ns]" else {"fill": 0})) == x).all()
+    assert dtype != "?" or not rolling.any().any()
 
 
 @pytest.mark.parametrize("owner", OWNERS)

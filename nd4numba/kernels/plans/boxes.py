@@ -29,8 +29,8 @@ from .tables import Tables, odd_lines
 from .windows import sharing_a_trip, with_params
 from .work import Operand, Work
 
-_LINE = 512  # results along it, if the cache has room
-_RING_BYTES = 512 << 10
+_LINE = 1024  # results along it, if the cache has room
+_RING_BYTES = 1 << 20
 _TASKS = 32
 _BLOCK = 1 << 16  # elements
 

@@ -117,7 +117,7 @@ def _job(
     others = [dim for dim in others if dim is not across]
     tasks = ceil_div(min(schedule.wanted_tasks(work), 16), math.prod(dim.extent for dim in others))
     # Slices that share cache lines, or that share their times, go together.
-    most = _STAGED_BYTES // (8 * along.extent)
+    most = _STAGED_BYTES // (8 * max(along.extent, 2 * LANES))
     most = max(most, LANES if across.distance(work.lead) < along.distance(work.lead) else 1)
     batch = min(most, ceil_div(across.extent, tasks))
     block = Loop(across, batch, BATCH), Loop(along, along.extent, REDUCE), Loop(unit, 1, INNER)
