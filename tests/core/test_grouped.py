@@ -171,7 +171,7 @@ X = np.arange(6.0).reshape(3, 2)
         (lambda: nd.rolling(X, 0, "sum"), ValueError, "window must be 1 or more"),
         (lambda: nd.rolling(X, 2.0, "sum"), TypeError, "window must be an integer"),
         (lambda: nd.rolling(X, 2, "sum", min_count=3), ValueError, "min_count=3 is more"),
-        (lambda: nd.rolling(X, 2, "sum", (0, 1)), TypeError, "axis must be an integer"),
+        (lambda: nd.rolling(X, 2, "sum", 0.5), TypeError, "axis must be an integer"),
         (lambda: nd.rolling(X, 2, "quantile"), TypeError, "pass q="),
         (lambda: nd.rolling(3.0, 2, "sum"), ValueError, "scalar"),
         (lambda: nd.Accumulator("median"), ValueError, "needs all of its data"),

@@ -104,7 +104,7 @@ def check_boxes(case, lazy):
                 1 + np.arange(case.shape[axis]), (window - 1 - after, after), PADS[mode]
             )
             picks.append([n - 1 for n in padded[place : place + window] if n])
-        if case.is_index:  # a tie goes to the first in the array
+        if "arg" in case.name and not lazy:  # a tie goes to the first in the array, not the window
             picks = list(map(sorted, picks))
         check_one(case, at(got, axes, places), axes, flat(case, axes, picks), least)
 

@@ -87,9 +87,10 @@ def test_astropy_s_masked_out_gets_the_mask():
 def test_packed_netcdf_data_is_unpacked():
     values = np.ma.MaskedArray([90000.0, 0, 90002.5], MASK)
     variable = netcdf(values, "i2", scale_factor=0.5, add_offset=90000.0)
-    assert nd.max(variable) == nd.max(da.from_array(variable, 2)).compute() == 90002.5
-    assert nd.mean(da.from_array(variable, 2)).compute() == 90001.25
-    assert nd.cumsum(da.from_array(variable, 2)).compute().tolist() == [90000, None, 180002.5]
+    lazy = da.from_array(variable, 2, lock=True)  # netCDF is not thread-safe
+    assert nd.max(variable) == nd.max(lazy).compute() == 90002.5
+    assert nd.mean(lazy).compute() == 90001.25
+    assert nd.cumsum(lazy).compute().tolist() == [90000, None, 180002.5]
 
 
 @pytest.mark.parametrize(

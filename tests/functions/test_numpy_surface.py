@@ -39,7 +39,9 @@ def test_positional_arguments_are_in_numpy_s_order(name):
     assert by_position(getattr(nd, name))[1 : 1 + len(theirs)] == theirs
 
 
-@pytest.mark.parametrize("name", sorted(set(NAMES) - {"linspace", "histogram"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(NAMES) - {"linspace", "histogram", "histogram2d", "histogramdd"})
+)
 def test_no_value_means_not_given(name):
     parameters = inspect.signature(getattr(np, name)).parameters.values()
     absent = {p.name: np._NoValue for p in parameters if p.default is np._NoValue}

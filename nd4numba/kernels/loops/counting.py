@@ -20,7 +20,9 @@ class Counted(Reducer):
     def __init__(self, inner: Reducer) -> None:
         super().__init__(inner.specialization, inner.params)
         self.inner = inner
-        vars(self).update(right_fields=inner.right_fields, indexed=inner.indexed)
+        vars(self).update(
+            right_fields=inner.right_fields, indexed=inner.indexed, commutes=inner.commutes
+        )
 
     @property
     def depth(self) -> int:

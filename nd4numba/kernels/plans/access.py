@@ -20,6 +20,8 @@ from ..loops.loaders import Contiguous, Gathered, Loader, Streams, TransposedFou
 from ..records import LANES, STREAM_LANES, STREAMS
 from .work import Work
 
+_PAGE = 4096
+
 
 class AccessPattern(NamedTuple):
     reduce: Dim
@@ -140,6 +142,8 @@ def _cost(work: Work, length: int, nearest: Dim, pattern: AccessPattern) -> floa
     wide = LANES if work.fetches_in_order else 8
     if nearest is not reduce and nearest is not inner and nearest.extent >= wide:
         cost += 2  # cache lines would be fetched more than once
+    if split == 1 and reduce is nearest and inner.distance(work.lead) > _PAGE:
+        cost += 0.3  # each lane would start a run of memory of its own
     if work.memory_bound and reduce is nearest and work.widest >= 4:
         if interleaved and cost < 1.2:
             cost -= 0.15  # memory is the limit, and four streams raise it

@@ -216,7 +216,8 @@ def _cut(
     if split == 1 and not across and not work.keeps_order:
         # A transposed block shares the first cache with its source, accumulators and results.
         # Memory is fetched only while a microkernel runs, so smaller blocks keep it busier.
-        cache //= 4 if work.large else 2
+        # But a slice of many blocks reads a short run of memory in each, and is best left wide.
+        cache //= 1 if length > 2 * reduce.extent else 4 if work.large else 2
     elif pattern.interleaved and work.memory_bound:
         cache //= 4
     # An element-wise op's scalar is staged once for a long row, and takes no room.
