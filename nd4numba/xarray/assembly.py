@@ -7,12 +7,12 @@ from typing import Any
 
 import xarray as xr
 
+from . import internals
+from .methods import SHARED_KEYWORDS
 from .operation import Applied, Operation
 
 Dims = tuple[Hashable, ...]
 Reduce = Callable[[Applied], list[xr.Variable]]
-
-_SHARED_KEYWORDS = {"skipna", "keep_attrs", "keepdims", "min_count", "ddof", "q", "method"}
 
 
 def dims_of(name: str, dim: Any, known: Iterable[Hashable]) -> Dims:
@@ -51,8 +51,12 @@ def assemble(
 
     def labelled(x: xr.DataArray) -> list[xr.DataArray]:
         applied, attrs = operation.applied(x), x.attrs if operation.keeps_attrs else None
+        results = reduce(applied)
+        if (keeps_coords or not dims) and all(one.dims == applied.x.dims for one in results):
+            variables = (xr.Variable(one.dims, one.data, attrs) for one in results)
+            return [internals.with_variable(applied.x, one) for one in variables]
         kept = coords_without(applied.x, () if keeps_coords else dims)
-        return [named(one.data, kept, one.dims, x.name, attrs) for one in reduce(applied)]
+        return [named(one.data, kept, one.dims, x.name, attrs) for one in results]
 
     if isinstance(owner, xr.DataArray):
         results: list[Any] = labelled(owner)
@@ -78,7 +82,7 @@ def assemble(
 
 def by_xarray(counterpart: Any, operation: Operation, **keywords: Any) -> Any:
     """What xarray makes of the same call, or nothing if it has no such reduction."""
-    is_shared = operation.given.keys() <= _SHARED_KEYWORDS
+    is_shared = operation.given.keys() <= SHARED_KEYWORDS
     if not (
         is_shared and hasattr(xr.Dataset, operation.name) and hasattr(counterpart, operation.name)
     ):

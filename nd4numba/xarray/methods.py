@@ -7,17 +7,25 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+import xarray as xr
+
 import nd4numba
-from nd4numba import spec
-from nd4numba.functions.named import entries_of, is_reduction
+from nd4numba.functions.named import is_reduction
 from nd4numba.parameters import described, meanings_of, with_parameters
+
+from .routing import left_to_xarray
 
 _Class = TypeVar("_Class", bound=type)
 _Parameter = inspect.Parameter
 
 REDUCTIONS = list(filter(is_reduction, nd4numba.__all__))
 
-_DROPPED = ("out", "overwrite_input", "returned")
+SCANS = ["cumsum", "cumprod", "nancumsum", "nancumprod", "cummax", "cummin"]
+MAPS = ["demean", "zscore", "detrend", "softmax", "log_softmax", "rank"]
+
+_DROPPED = ("out", "overwrite_input", "returned", "labels")
+# The keywords that xarray's methods have too.
+SHARED_KEYWORDS = {"dim", "skipna", "keep_attrs", "keepdims", "min_count", "ddof", "q", "method"}
 _MEANINGS = {
     "dim": "The dimension to reduce, or several. By default they are all reduced, or those that "
     "the groups lie along; ``...`` is always all of them.",
@@ -48,7 +56,7 @@ def _signature(name: str, has_dim: bool) -> inspect.Signature:
         parameters["skipna"] = parameters["skipna"].replace(
             default=parameters["skipna"].default or None
         )
-    counts = has_dim and entries_of(name)[0][1].source in (spec.SUM, spec.PROD)
+    counts = has_dim and is_reduction(name)
     added = ["min_count"] if counts else []
     needed = ["self", *(key for key, one in parameters.items() if one.default is one.empty)]
     keywords = {k: one.default for k, one in parameters.items() if k not in (*needed, *_DROPPED)}
@@ -65,13 +73,23 @@ def _signature(name: str, has_dim: bool) -> inspect.Signature:
 @functools.cache
 def _method(name: str, has_dim: bool, runner: str) -> Callable[..., Any]:
     function, signature = getattr(nd4numba, name), _signature(name, has_dim)
+    is_shared = hasattr(xr.Dataset, name)
 
     def method(*arguments: Any, **keywords: Any) -> Any:
+        self, *others = arguments
         try:
             given = signature.bind(*arguments, **keywords).arguments
         except TypeError as error:
-            raise TypeError(f"{name}: {error}") from None
-        return getattr(given.pop("self"), runner)(name, **given)
+            if not (is_shared and hasattr(self._as_xarray(), name)):
+                raise TypeError(f"{name}: {error}") from None
+            reason: Any = str(error)
+        else:
+            del given["self"]
+            reason = is_shared and given.keys() <= SHARED_KEYWORDS and self._why_not(name, given)
+        if reason and hasattr(self._as_xarray(), name):
+            left_to_xarray(name, reason)
+            return self._by_xarray(name, *others, **keywords)
+        return getattr(self, runner)(name, **given)
 
     summary = function.__doc__.partition("\n\nParameters\n")[0]
     meanings = {**(meanings_of(function) or {}), **_MEANINGS, "x": _FITTED_ON}

@@ -30,9 +30,80 @@ _LEAVE_ALONE = (
 )
 
 
+_SKIP_ANY_GAP = ("count", "mean", "first", "last")  # the others skip only those of floats
+
+
+def is_plain(data: Any) -> bool:
+    """Not an array of Pint's, sparse's or pandas', whose type a result must keep."""
+    return type(getattr(data, "_meta", data)) in (np.ndarray, np.memmap)
+
+
+def is_our_op(op: Any) -> bool:
+    try:
+        return bool(by_name("reduce", [op]))
+    except TypeError:
+        return False
+
+
+def why_not_of(owner: Any, name: str) -> str | None:
+    """Why an array is xarray's to reduce. A dataset decides for each of its variables."""
+    if isinstance(owner, xr.Dataset):
+        return None
+    is_taken = is_plain(owner.data) and Operation(name, owner, {}).takes(owner.dtype)
+    return None if is_taken else "we have no kernel for its data"
+
+
+def times_along(x: xr.DataArray, dim: Hashable, may_fall: bool = False) -> Any:
+    """The coordinate, as ``times=`` takes it. If it ``may_fall``, only its spacing matters."""
+    if dim not in x.indexes:
+        raise ValueError(f"the dimension {dim!r} has no coordinate to give its times")
+    index = x.indexes[dim]
+    times = index.asi8.view("m8[us]") if isinstance(index, xr.CFTimeIndex) else index.values
+    if times.dtype.kind not in "iufmM":
+        return None if may_fall else times
+    return times[0] - times if may_fall and times.size and times[0] > times[-1] else times
+
+
+def _as_numbers(x: Any) -> Any:
+    """Dates and durations are nanoseconds, since 1970, as in xarray's ``polyfit``."""
+    if not isinstance(x, xr.DataArray) or x.dtype.kind not in "mMO":
+        return x
+    if x.dtype.kind == "O":
+        return x.copy(data=1e3 * xr.CFTimeIndex(x.values.ravel()).asi8.reshape(x.shape))
+    since = x.variable - np.datetime64(0, "s") if x.dtype.kind == "M" else x.variable
+    return x.copy(data=(since / np.timedelta64(1, "s")).data * 1e9)
+
+
+def _with_enough(value: Any, count: Any, least: int, fill: Any) -> Any:
+    dims = [f"axis_{axis}" for axis in range(value.ndim)]
+    is_enough = xr.Variable(dims[value.ndim - count.ndim :], count >= least)
+    return xr.Variable(dims, value).where(is_enough, *(() if fill is None else (fill,))).data
+
+
+def reduced(
+    name: str, data: Any, axis: Any, skipna: bool | None = None, min_count: int = 0, **options: Any
+) -> Any:
+    """One of our functions of a bare array, with xarray's defaults."""
+    if skipna is None:
+        skipna = name not in ("any", "all") and _skips(name, [data.dtype])
+    if not (min_count and skipna):
+        return getattr(nd4numba, name)(data, axis=axis, skipna=skipna, **options)
+    value, count = nd4numba.aggregate(data, [name, "count"], axis, skipna=True).values()
+    return _with_enough(value, count, min_count, None)
+
+
+def _skips(name: str, dtypes: list[Any]) -> bool:
+    return name in _SKIP_ANY_GAP or any(dtype.kind in "fcV" for dtype in dtypes)
+
+
 class Operation:
-    def __init__(self, op: Any, owner: Any, options: Mapping[str, Any]) -> None:
-        """The ``owner`` is the array or dataset that is being reduced."""
+    def __init__(
+        self, op: Any, owner: Any, options: Mapping[str, Any], is_grouped: bool = False,
+        skips_times: bool = False, fill_value: Any = None,
+    ) -> None:  # fmt: skip
+        """The ``owner`` is the array or dataset that is being reduced. As in xarray, a group's
+        ``min_count`` holds even if nothing is skipped, and a window skips NaT too."""
+        self.is_grouped, self._skips_times, self.fill_value = is_grouped, skips_times, fill_value
         ((self.name, self.op),) = by_name("reduce", [op]).items()
         self.options = {key: value for key, value in options.items() if value is not None}
         if "maxiters" in options:  # for which None is no default
@@ -48,6 +119,8 @@ class Operation:
             raise ValueError(f"{self.name}: q must be a number or a flat list of them")
         for key in set(_OPERANDS) & self.options.keys():
             self.options[key] = self._checked(key, self.options[key], owner)
+        if self.name == "linear_fit" and "x" in self.options:
+            self.options["x"] = _as_numbers(self.options["x"])
         self.entries = [entry for _, entry in entries_of(self.op)]
 
     def _checked(self, key: str, value: Any, owner: Any) -> Any:
@@ -74,6 +147,10 @@ class Operation:
         return tuple(name for name, q in self.extra_coords.items() if q.ndim)
 
     @property
+    def has_operands(self) -> bool:
+        return not self.options.keys().isdisjoint(_OPERANDS)
+
+    @property
     def gives_indices(self) -> bool:
         return self._spec.reducer.indexed
 
@@ -90,10 +167,11 @@ class Operation:
         return is_number and bool(self._spec.reducer_for(dtype, dtype, False))
 
     def _skips(self, dtypes: list[Any]) -> bool:
-        """Checks look at NaN, and of dates only a mean and a count skip NaT."""
+        """Checks look at NaN."""
         if self._spec.result_type(FLOAT64) == BOOL:
             return False
-        return self.name in ("count", "mean") or any(dtype.kind in "fcV" for dtype in dtypes)
+        has_times = any(dtype.kind in "mM" for dtype in dtypes)
+        return (self._skips_times and has_times) or _skips(self.name, dtypes)
 
     def applied(self, x: xr.DataArray) -> Applied:
         """With its operands lined up beside one variable, which gains any dimension of theirs."""
@@ -108,7 +186,8 @@ class Operation:
                 other = other.transpose(*(dim for dim in x.dims if dim in other.dims))
             options[key] = other
         second = [options.pop(key) for key in _SECOND if key in options]
-        arrays = [*second, x] if self.name == "linear_fit" else [x, *second]
+        first = x if self.has_operands else x.data  # with labels, if others are lined up by them
+        arrays = [*second, x] if self.name == "linear_fit" else [first, *second]
         if "skipna" in self.entries[0].parameters and not self.entries[0].skipna:
             dtypes = [array.dtype for array in arrays if hasattr(array, "dtype")]
             options.setdefault("skipna", self._skips(dtypes))
@@ -124,7 +203,11 @@ class Applied:
         self.x, self.arrays, self.options = x, arrays, options
         self.operation, self.op = operation, operation.op
         skips = options.get("skipna") or operation.entries[0].skipna
-        self.min_count = operation.min_count if skips else 0
+        self.min_count = operation.min_count if skips or operation.is_grouped else 0
+
+    @property
+    def _data(self) -> Any:
+        return self.arrays[0] if len(self.arrays) == 1 else tuple(self.arrays)
 
     def expanded(self, sizes: Mapping[Any, int]) -> Applied:
         return self.operation.applied(self.x.expand_dims(dict(sizes)))
@@ -135,25 +218,28 @@ class Applied:
     def plainly(self, axes: Any) -> list[Any]:
         if self.min_count:
             return self._counted(
-                lambda ops, **options: nd4numba.aggregate(self.x, ops, axes, **options)
+                lambda ops, **options: nd4numba.aggregate(self._data, ops, axes, **options)
             )
         function = getattr(nd4numba, self.op) if isinstance(self.op, str) else self.op
         return _listed(function(*self.arrays, axis=axes, **self.options))
 
     def through(self, function: Callable[..., Any], second: Any, **keywords: Any) -> list[Any]:
         """By ``group_reduce`` or ``rolling``, whose ``second`` argument is given."""
-        x = self.arrays[0] if len(self.arrays) == 1 else tuple(self.arrays)
         if self.min_count:
             return self._counted(
-                lambda ops, **options: function(x, second, ops, **keywords, **options)
+                lambda ops, **options: function(self._data, second, ops, **keywords, **options)
             )
-        return _listed(function(x, second, self.op, **keywords, **self.options))
+        return _listed(function(self._data, second, self.op, **keywords, **self.options))
+
+    def running(self, function: Callable[..., Any], axis: int) -> list[Any]:
+        """By ``running`` or ``ewm``."""
+        least = {"min_count": self.operation.min_count} if self.operation.min_count else {}
+        return _listed(function(self._data, self.op, axis, **least, **self.options))
 
     def _counted(self, run: Callable[..., Any]) -> list[Any]:
-        results = run([self.op, "count"], **{**self.options, "skipna": True})
-        dims: list[Hashable] = [f"axis_{axis}" for axis in range(results["count"].ndim)]
-        value, count = (xr.Variable(dims, one) for one in results.values())
-        return [value.where(count >= self.min_count).data]
+        results = list(run([self.op, "count"], **self.options).values())
+        least, fill = self.min_count, self.operation.fill_value
+        return [_with_enough(value, results[-1], least, fill) for value in _listed(results[0])]
 
 
 def _listed(result: Any) -> list[Any]:

@@ -183,7 +183,7 @@ def test_the_edge_of_a_window_over_two_dimensions_is_not_data(dtype):
     x = xr.DataArray(np.full((2, 2), 0 if dtype == "?" else 2**53 + 1).astype(dtype))
     rolling = x.nd.rolling(dim_0=2, dim_1=2, min_periods=1)
     assert rolling.count(skipna=False).values.tolist() == [[1, 2], [2, 4]]
-    assert (rolling.max(**({} if dtype == "M8[ns]" else {"fill": 0})) == x).all()
+    assert rolling.max().equals(x if dtype == "M8[ns]" else x.astype(float))
     assert dtype != "?" or not rolling.any().any()
 
 
@@ -273,11 +273,11 @@ def test_every_reduction_is_a_method_that_skips_nan(name):
     [
         ("mean('tiem')", r"mean: there is no dimension 'tiem' among \('lat', 'time', 'lon'\)"),
         ("idxmax()", "idxmax: name one dimension that has a coordinate"),
-        ("groupby('crew').max('depth')", "no dimension 'depth'"),
-        ("groupby('region').max('lat')", "the groups also lie along 'lon'"),
+        ("groupby('crew').ptp('depth')", "no dimension 'depth'"),
+        ("groupby('region').ptp('lat')", "the groups also lie along 'lon'"),
         ("mean('lat', weights=cube.lat[1:])", "weights has other coordinates along 'lat'"),
         ("mean('lat', weights=cube.lat.rename(lat='y'))", "weights has the dimension 'y'"),
-        ("weighted(cube.region).sum('lat')", "weights have missing values"),
+        ("mean('lat', weights=cube.region)", "weights have missing values"),
     ],
 )
 def test_errors_name_what_is_wrong(call, words):
@@ -285,9 +285,9 @@ def test_errors_name_what_is_wrong(call, words):
         eval(f"cube.nd.{call}", {"cube": make_cube()})
 
 
-def test_strings_alone_are_refused():
-    with pytest.raises(TypeError, match="max"):
-        make_cube().crew.nd.max()
+def test_strings_are_refused_where_xarray_has_no_method():
+    with pytest.raises(TypeError, match="ptp"):
+        make_cube().crew.nd.ptp()
 
 
 @pytest.mark.parametrize(
