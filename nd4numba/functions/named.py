@@ -69,7 +69,9 @@ def calls_of(caller: str, op: Reduction, over: Over, keywords: Mapping[str, Any]
         source, prefix = entry.source, caller if caller == name else f"{caller} ({name})"
         assert isinstance(source, Spec)
         taken = {key: value for key, value in keywords.items() if key in entry.parameters}
-        skipna, is_weighted = entry.skipna or taken.get("skipna"), taken.get("weights") is not None
+        # ``rank`` has no such keyword of its own, but in a window a NaN would spoil it.
+        skipna = entry.skipna or (keywords if source.maps else taken).get("skipna")
+        is_weighted = taken.get("weights") is not None
         options = source.options.among(prefix, taken)
         calls.append(
             describe(source, prefix, options, over, taken.get("dtype"), skipna, is_weighted)
