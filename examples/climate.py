@@ -1,4 +1,4 @@
-"""The climatology, anomalies, hot days and trend of daily temperatures, through xarray."""
+"""The climatology, anomalies, hot days and trend of daily temperatures, and dry spells of rain."""
 
 import argparse
 
@@ -31,6 +31,14 @@ def made_up(years, degrees):
     return kelvins.where(is_seen & (kelvins.copy(data=rng.random(kelvins.shape, "float32")) > 0.05))
 
 
+def made_up_rain(cube):
+    """Millimetres a day. It rains least often at 25 degrees north and south."""
+    rng = np.random.default_rng(1)
+    chance = 0.5 - 0.42 * np.exp(-(((abs(cube.lat) - 25) / 12) ** 2))
+    draws = cube.copy(data=rng.random(cube.shape, "float32"))
+    return (40 * (chance - draws)).clip(0).astype("float32").transpose(*cube.dims)
+
+
 def read(path, name):
     """The variable of that name, or else the first that has time, lat and lon. It stays lazy."""
     data = xr.open_dataset(path, chunks="auto")
@@ -45,17 +53,23 @@ def fractional_year(time):
     return time.dt.year + (time.dt.dayofyear - 0.5) / time.dt.days_in_year
 
 
+def dry_spells(rain):
+    """The most days in a row with under a millimetre, in an average year."""
+    return (rain < 1).nd.resample(time="YS").longest_run().nd.mean("time")
+
+
 def analyse(cube):
     area = np.cos(np.radians(cube.lat))
     climatology = cube.nd.groupby("time.dayofyear").mean()
     anomalies = cube.groupby("time.dayofyear") - climatology
-    threshold = anomalies.nd.quantile(0.9, "time")
-    is_hot = (anomalies > threshold).astype("float32").where(anomalies.notnull())
+    # A day is hot if it is above the 90th percentile of the five days around it, over all years.
+    threshold = cube.nd.groupby("time.dayofyear", window=5).quantile(0.9).drop_vars("quantile")
+    is_hot = (cube.groupby("time.dayofyear") > threshold).astype("float32").where(cube.notnull())
     # Each day is compared with the same day of other years, so only the year tells them apart.
     slope, _ = anomalies.nd.linear_fit(cube.time.dt.year, "time")
     return {
         "mean": climatology.nd.mean("dayofyear"),
-        "threshold": threshold,
+        "threshold": (threshold - climatology).nd.mean("dayofyear"),
         "trend": 10 * slope,
         "series": anomalies.nd.mean(("lat", "lon"), weights=area),
         "hot": 100 * is_hot.nd.resample(time="YS").mean(..., weights=area),
@@ -66,7 +80,7 @@ def plot(results, output):
     figure, panels = plt.subplots(2, 3, figsize=(15, 7), layout="constrained")
     titles = {
         "mean": "Mean of the climatology",
-        "threshold": "A hot day: the 90th percentile of the anomalies",
+        "threshold": "A hot day: how far the 90th percentile is above the mean",
         "trend": "Trend of the anomalies, per decade",
     }
     for axes, (name, title) in zip(panels[0], titles.items(), strict=True):
@@ -81,8 +95,14 @@ def plot(results, output):
     left.legend()
     middle.bar(hot.time.dt.year, hot)
     middle.set(title="Share of days that are hot, in %", xlabel="year")
-    right.plot(results["trend"].lat, results["trend"].nd.median("lon"))
-    right.set(title="Median trend at each latitude, per decade", xlabel="latitude")
+    if "dry" in results:
+        results["dry"].plot(ax=right, x="lon", y="lat", cbar_kwargs={"label": ""})
+        right.set(
+            title="Longest dry spell of a year, in days", xlabel="longitude", ylabel="latitude"
+        )
+    else:
+        right.plot(results["trend"].lat, results["trend"].nd.median("lon"))
+        right.set(title="Median trend at each latitude, per decade", xlabel="latitude")
     figure.savefig(output, dpi=80)
 
 
@@ -92,6 +112,7 @@ def main():
     parser.add_argument(
         "--variable", help="in the file (default: the first over time, lat and lon)"
     )
+    parser.add_argument("--rain", help="a variable in the file, of millimetres a day")
     parser.add_argument(
         "--years", type=int, default=20, help="of the cube that is made up otherwise"
     )
@@ -102,15 +123,18 @@ def main():
         cube = (
             read(given.file, given.variable) if given.file else made_up(given.years, given.degrees)
         )
+        rain = (given.rain and read(given.file, given.rain)) if given.file else made_up_rain(cube)
     except (OSError, ValueError) as error:
         parser.error(f"cannot read {given.file}: {str(error).splitlines()[0]}")
 
-    (results,) = dask.compute(analyse(cube))
+    (results,) = dask.compute(analyse(cube) | ({} if rain is None else {"dry": dry_spells(rain)}))
     area = np.cos(np.radians(cube.lat))
     print(f"Area-weighted mean: {results['mean'].nd.mean(weights=area):.2f}")
     print(f"Trend per decade: {results['trend'].nd.mean(weights=area):.2f}")
     print(f"Hot days, in %: {results['hot'].nd.mean():.1f}")
     print(f"Cells never seen: {results['mean'].size - results['mean'].nd.count():d}")
+    if "dry" in results:
+        print(f"Longest dry spell of a year, in days: {results['dry'].nd.mean(weights=area):.1f}")
     plot(results, given.output)
     print(f"Saved {given.output}.")
 

@@ -51,13 +51,16 @@ def test_climate(tmp_path):
     mean, trend, share = map(float, re.findall(r": (-?[\d.]+)", printed)[:3])
     assert mean == pytest.approx(250 + 50 * np.pi / 4, abs=0.3)
     assert trend == pytest.approx(0.2 + 0.6 / 3, abs=0.15)  # sin² has a mean of 1/3 over a sphere
-    assert share == pytest.approx(10, abs=0.5)
+    assert share == pytest.approx(10, abs=2)  # each percentile is of only 20 days
 
     time = xr.date_range("2000", periods=720, calendar="360_day")
     coords = {"time": time, "latitude": [0.0, 60], "longitude": [0, 90]}
     cube = xr.DataArray(np.ones((720, 2, 2)) * [[10], [40]], coords)
-    xr.Dataset({"tas": cube, "crs": 0}).to_netcdf(tmp_path / "mine.nc")
-    assert "mean: 20.00" in example(tmp_path, "climate", "mine.nc")
+    xr.Dataset({"tas": cube, "crs": 0, "pr": cube.where(cube.time.dt.day > 7, 0)}).to_netcdf(
+        tmp_path / "mine.nc"
+    )
+    printed = example(tmp_path, "climate", "mine.nc", "--rain", "pr")
+    assert "mean: 20.00" in printed and "in days: 7.0" in printed
     assert "cannot read" in example(tmp_path, "climate", "climate.png", status=2)
 
 
@@ -68,6 +71,10 @@ def test_drawdowns(tmp_path):
     (tmp_path / "mine.csv").write_text("\n".join(["day,gold,note", *rows[::-1]]))
     assert re.search(r"gold +3\.0x +75\.0% +2\n", example(tmp_path, "drawdowns", "mine.csv"))
     assert "cannot read" in example(tmp_path, "drawdowns", "drawdowns.png", status=2)
+
+
+def test_prices(tmp_path):
+    assert example(tmp_path, "prices", "--stocks", "30").count("agree") == 6
 
 
 def test_images(tmp_path):

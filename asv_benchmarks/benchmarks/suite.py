@@ -13,7 +13,7 @@ from nd4numba.functions.registry import FUNCTIONS
 from nd4numba.ops import REGISTRY
 from nd4numba.warming import examples
 
-from . import custom, maps, neighbours, njit, series
+from . import custom, frames, maps, neighbours, njit, series
 from .calls import SMALL_CALLS, TRIVIAL_OPS, small_call, trivial
 from .chunked import CHUNKED
 from .extremes import EXTREMES
@@ -205,6 +205,16 @@ class Bins(Timed):
 
     def prepare(self, case):
         return neighbours.by_bin(*neighbours.points(50 << 20))[case]
+
+
+class Frames(Timed):
+    params = (list(frames.CASES),)
+    param_names = ("step",)
+
+    def prepare(self, name):
+        make, step = frames.CASES[name]
+        frame = make()
+        return lambda: step(frame.nd)
 
 
 class Streams(Timed):

@@ -1,4 +1,5 @@
-"""The steps of a climate analysis, with ``.nd`` and with xarray and all of its accelerators."""
+"""The steps of a climate analysis, against xarray and all of its accelerators; and pandas'
+calls."""
 
 import functools
 
@@ -6,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 import nd4numba.xarray
-from nd4numba.xarray import routing
 
+from ..benchmarks import frames
 from ..benchmarks.layouts import data
 from .contest import Contest
 
@@ -51,27 +52,36 @@ def _cube():
     return cube, np.cos(np.radians(cube.lat))
 
 
-def _contests(cube, area):
-    """Each is run with the seams in place, which are switched off for xarray's turn."""
+def _contests(cube, area, repeats):
+    def plainly(step):
+        return [step(cube, area) for _ in range(repeats)][-1]
 
-    def by_xarray(step):
-        with routing.only_here(False):
-            return step(cube, area)
+    def when_enabled(step):
+        with nd4numba.xarray.enable():
+            return plainly(step)
 
-    with nd4numba.xarray.enable():
-        for name, step in (STEPS | FURTHER_STEPS).items():
-            ours = functools.partial(step, cube, area)
-            yield Contest((name,), ours, [("xarray", functools.partial(by_xarray, step))])
+    for name, step in (STEPS | FURTHER_STEPS).items():
+        peers = [("xarray", functools.partial(plainly, step))]
+        yield Contest((name,), functools.partial(when_enabled, step), peers)
 
 
 def enabled():
-    return _contests(*_cube())
+    return _contests(*_cube(), 1)
 
 
 def small():
-    """A hundred elements, in ten months."""
+    """Ten months at ten places. Each turn is of fifty calls."""
     cube, area = _cube()
-    return _contests(cube[:305:31, :10, :1].copy(), area[:10])
+    return _contests(cube[:305:31, :10, :1].copy(), area[:10], 50)
+
+
+def in_pandas():
+    made = functools.cache(lambda make: make())
+    for name, (make, step) in frames.CASES.items():
+        frame = made(make)
+        yield Contest(
+            (name,), functools.partial(step, frame.nd), [("pandas", functools.partial(step, frame))]
+        )
 
 
 def climate():

@@ -57,8 +57,7 @@ class Accessor(Proxy):
             result = result.T if name in IN_ORDER and result is not None else result
         else:
             return None
-        is_labelled = isinstance(result, pd.Series | pd.DataFrame)
-        return result.__finalize__(data) if is_labelled else result
+        return result.__finalize__(data) if isinstance(result, pd.Series | pd.DataFrame) else result
 
     def agg(self, func: Any = None, *arguments: Any, **keywords: Any) -> Any:
         """pandas' own, with its ``arguments`` and ``keywords``. ``func`` is ours if it names a

@@ -21,6 +21,16 @@ def _two_groups(frame: Any) -> Any:
     return frame.groupby(np.arange(len(frame)) % 2)
 
 
+def _with_level(index: Any, q: tuple[float, ...]) -> Any:
+    """A row for each quantile of each group. No level is sorted."""
+    if not isinstance(index, pd.MultiIndex):
+        codes, level = index.factorize()
+        index = pd.MultiIndex([level], [codes], names=[index.name])
+    own, level = pd.Index(q, float).factorize()
+    codes = [*(one.repeat(len(q)) for one in index.codes), np.tile(own, len(index))]
+    return pd.MultiIndex([*index.levels, level], codes, names=[*index.names, None])
+
+
 class GroupBy(OfColumns):
     """Every method of pandas' groups, on our kernels where we have them."""
 
@@ -105,9 +115,7 @@ class GroupBy(OfColumns):
             )
 
         if isinstance(q, tuple):
-            rows = index.repeat(len(q))
-            levels = [rows.get_level_values(level) for level in range(rows.nlevels)]
-            index = pd.MultiIndex.from_arrays([*levels, np.tile(np.array(q, float), size)])
+            index = _with_level(index, q)
         return self._by_blocks(name, given, data, index, ours)
 
     def transform(self, func: Any, *arguments: Any, **keywords: Any) -> Any:

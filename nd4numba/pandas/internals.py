@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+import nd4numba
+
 MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 
@@ -21,9 +23,11 @@ class Block(NamedTuple):
 
     @property
     def values(self) -> Any:
-        """A view with a column for each, which may be masked; or None if we have no such dtype."""
+        """A view with a column for each, which may be masked; or None if we have no such dtype, or
+        there is NaN as well as a mask."""
         if isinstance(held := self.held, MASKED):
-            return np.ma.MaskedArray(held._data[:, None], held._mask[:, None])
+            values = np.ma.MaskedArray(held._data[:, None], held._mask[:, None])
+            return None if values.dtype.kind == "f" and nd4numba.anynan(values) else values
         if isinstance(held, pd.arrays.DatetimeArray | pd.arrays.TimedeltaArray):
             return held._ndarray.T
         return (

@@ -28,7 +28,7 @@ def _given(method: Any, arguments: Any, keywords: Any) -> dict[str, Any] | None:
     except TypeError:
         return None
     given.update(given.pop("kwargs", {}))
-    if np.ndim(given.get("q")) == 1 and not hasattr(given["q"], "name"):
+    if np.ndim(given.get("q", 0)) == 1 and not hasattr(given["q"], "name"):
         given["q"] = tuple(given["q"])
     if not all(
         _is_plain(value) or (key, type(value)) == ("q", tuple) for key, value in given.items()
@@ -117,7 +117,11 @@ class OfColumns(Proxy):
         ):
             return self._theirs.agg(func, *arguments, **keywords)
         results = [
-            getattr(self if data.ndim == 1 else self._wrapped(internals.of_column(self._theirs, key)), name)() for key, name in parts.values()
+            getattr(
+                self if data.ndim == 1 else self._wrapped(internals.of_column(self._theirs, key)),
+                name,
+            )()
+            for key, name in parts.values()
         ]
         return pd.concat(results, axis=1, keys=list(parts), sort=False)
 
@@ -135,7 +139,7 @@ class OfColumns(Proxy):
         if _is_names(func):
             func = dict.fromkeys(data.columns, func)
         if func is None and all(type(one) is tuple and len(one) == 2 for one in named.values()):
-            parts = named
+            parts: dict[Any, Any] = named
         elif isinstance(func, dict) and all(isinstance(one, str) for one in func.values()):
             parts = {key: (key, name) for key, name in func.items()}
         elif isinstance(func, dict):

@@ -28,6 +28,10 @@ def _decaying(frame: Any) -> Any:
     return frame.ewm(1)
 
 
+def _in_utc(times: Any) -> Any:
+    return times.to_numpy(times.dtype.base)
+
+
 def _finite(values: Any) -> Any:
     """To pandas' windows an infinity is a gap."""
     has_any = values.dtype.kind == "f" and nd4numba.anyinf(values)
@@ -85,7 +89,7 @@ class Window(OfColumns):
             is_plain = name == "mean" and len(decay) == 1 and theirs.adjust and not theirs.ignore_na
             if not (is_plain and times.is_monotonic_increasing):
                 return None
-            decay["times"] = times.values
+            decay["times"] = _in_utc(times)
         if name == "sum" and not theirs.adjust:
             return None
         options = {"adjust": theirs.adjust, "ignore_na": theirs.ignore_na, **decay, **given}
@@ -117,7 +121,7 @@ class Window(OfColumns):
             return None
         if (nanoseconds := to_offset(window).nanos) <= 0 or not times.is_monotonic_increasing:
             return None
-        own = {"window": np.timedelta64(nanoseconds, "ns"), "times": times.values}
+        own = {"window": np.timedelta64(nanoseconds, "ns"), "times": _in_utc(times)}
         return own | {"min_count": least, "center": theirs.center}
 
     def _slide(self, name: str, given: dict[str, Any], times: Any) -> Any:

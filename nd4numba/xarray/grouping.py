@@ -175,14 +175,16 @@ class Grouped:
             return [self._shaped(one, fill_value) for one in results]
 
         def theirs(names: list[Hashable]) -> Any:
-            if all(set(groups.dims).isdisjoint(owner[name].dims) for name in names):
-                is_dropped = operation.name not in ("min", "max", "first", "last")
-                repeated = (
-                    {} if is_dropped else {n: groups.repeat(owner[n].variable) for n in names}
-                )
-                return {name: xr.DataArray(self._shaped(one)) for name, one in repeated.items()}
-            along = {} if operation.name in ("first", "last") else {"dim": dim}
-            return by_xarray(self._of_only(names), operation, **along)
+            if set(groups.dims) <= set(
+                (some := owner.drop_vars(owner.data_vars.keys() - set(names))).dims
+            ):
+                along = {} if operation.name in ("first", "last") else {"dim": dim}
+                return by_xarray(self._of_only(names), operation, **along)
+            same = by_xarray(some, operation, dim=set(dims) & set(some.dims))
+            return {
+                name: xr.DataArray(self._shaped(groups.repeat(one.variable)), attrs=one.attrs)
+                for name, one in same.items()
+            }
 
         return assemble(owner, operation, reduce, dims, groups.coords, theirs)
 

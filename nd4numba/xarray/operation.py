@@ -58,6 +58,7 @@ def times_along(x: xr.DataArray, dim: Hashable, may_fall: bool = False) -> Any:
     if dim not in x.indexes:
         raise ValueError(f"the dimension {dim!r} has no coordinate to give its times")
     index = x.indexes[dim]
+    index = index.tz_convert(None) if getattr(index, "tz", None) else index
     times = index.asi8.view("m8[us]") if isinstance(index, xr.CFTimeIndex) else index.values
     if times.dtype.kind not in "iufmM":
         return None if may_fall else times

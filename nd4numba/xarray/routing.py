@@ -187,9 +187,9 @@ class Proxy:
         return self._theirs
 
     def _by_xarray(self, name: str, /, *arguments: Any, **keywords: Any) -> Any:
-        method = getattr(self._as_xarray(), name)
-        with only_here(True):
-            return method(*arguments, **keywords)
+        theirs = self._as_xarray()
+        with only_here(True):  # before the method is looked up, since it may be a seam
+            return getattr(theirs, name)(*arguments, **keywords)
 
     def _why_not(self, name: str, given: dict[str, Any]) -> str | None:
         """Why xarray should take a call that both of us have a method for."""

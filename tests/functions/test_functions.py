@@ -128,13 +128,15 @@ def test_a_repeated_call_tells_its_options_apart():
 
 def test_help_describes_every_parameter():
     import nd4numba.onnx
+    import nd4numba.pandas
     import nd4numba.tensorflow
     import nd4numba.xarray
 
     modules = [nd, nd.math, nd.ops, nd.samediff, nd4numba.onnx, nd4numba.tensorflow]
     public = [getattr(module, name) for module in modules for name in module.__all__]
-    for name in nd4numba.xarray.__all__:
-        public += [f for k, f in vars(getattr(nd4numba.xarray, name)).items() if k[0] != "_"]
+    for module in (nd4numba.xarray, nd4numba.pandas):
+        for name in module.__all__:
+            public += [f for k, f in vars(getattr(module, name)).items() if k[0] != "_"]
     for function in [*filter(inspect.isfunction, public), nd.Accumulator, nd.sum_of(abs)]:
         for name in inspect.signature(function).parameters.keys() - {"self"}:
             assert re.search(rf"(?m)^{name}\n    \S|``{name}``", function.__doc__), (function, name)

@@ -1,7 +1,8 @@
 """Run the tests that ship with xarray, with ``enable()`` on: ``python xarray_yardstick.py``.
 
-``--cases N`` runs at most so many cases of each test. Other arguments go to pytest. It fails if a
-test that is not listed here does. This file is also the plugin that pytest loads.
+``--cases N`` runs at most so many cases of each test, and ``--quick`` one of some. Other arguments
+go to pytest. It fails if a test that is not listed here does. This file is also the plugin that
+pytest loads.
 """
 
 import os
@@ -60,6 +61,11 @@ def pytest_collection_modifyitems(config, items):
 def main(arguments):
     folder = Path(xarray.__file__).parent / "tests"
     files = [folder / f"test_{name}.py" for name in WHOLE_FILES + REDUCING]
+    if arguments == ["--quick"]:
+        files, arguments = (
+            files[: len(WHOLE_FILES)],
+            ["--cases", "1", "-k", "not dask and not chunk"],
+        )
     paths = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     settings = {"PYTHONPATH": os.pathsep.join(paths)}
     options = ["-q", "-p", Path(__file__).stem, "-p", "no:cacheprovider", "--disable-warnings"]
