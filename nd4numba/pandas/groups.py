@@ -31,6 +31,14 @@ def _with_level(index: Any, q: tuple[float, ...]) -> Any:
     return pd.MultiIndex([*index.levels, level], codes, names=[*index.names, None])
 
 
+def _at_an_end(name: str, ends: Any, values: Any) -> Result | None:
+    """The first or last row of each period, which is the answer unless it has a gap."""
+    starts = np.append(0, ends[:-1])
+    rows = values[np.clip(starts if name == "first" else ends - 1, 0, len(values) - 1)]
+    has_gaps = np.ma.is_masked(rows) or (rows != rows).any()
+    return None if has_gaps else Result(rows, (starts == ends)[:, None])
+
+
 class GroupBy(OfColumns):
     """Every method of pandas' groups, on our kernels where we have them."""
 
@@ -106,7 +114,11 @@ class GroupBy(OfColumns):
             return nd4numba.group_reduce(values, labels, ops, 0, size=size, fill=fill, **options)
 
         def ours(values: Any) -> Result | None:
-            result = methods.reduced(name, given, run, values)
+            ends = (
+                internals.ends_of(self._theirs) if name in ("first", "last") and not given else None
+            )
+            result = None if ends is None else _at_an_end(name, ends, values)
+            result = result or methods.reduced(name, given, run, values)
             if result is None or not isinstance(q, tuple):
                 return result
             is_missing = np.broadcast_to(result.is_missing, result.values.shape)

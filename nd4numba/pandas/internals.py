@@ -59,6 +59,13 @@ def groups_of(grouped: Any) -> tuple[Any, Any]:
     return grouped._grouper.ids, grouped._grouper.result_index
 
 
+def ends_of(grouped: Any) -> Any:
+    """Where each group's rows end, if the groups are periods and every row has one; or None."""
+    ends = getattr(grouped._grouper, "bins", None)
+    is_whole = ends is not None and len(ends) == len(grouped._grouper.result_index)
+    return ends if is_whole else None
+
+
 def has_plain_groups(grouped: Any) -> bool:
     """Not periods that may be upsampled, nor rows that were sorted to be binned."""
     if isinstance(grouped, pd.api.typing.Resampler):

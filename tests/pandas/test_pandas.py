@@ -129,7 +129,7 @@ def test_groups(keys, call, worked):
 
 
 @pytest.mark.parametrize(
-    "call", [*REDUCTIONS[:11], "last()", "agg({'price': 'max', 'size': ['sum']})"]
+    "call", [*REDUCTIONS[:11], "first()", "last()", "agg({'price': 'max', 'size': ['sum']})"]
 )
 def test_periods(call, worked):
     check(trades(len(call))[NUMBERS], f"resample('5h').{call}")

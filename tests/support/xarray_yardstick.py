@@ -26,6 +26,8 @@ KNOWN = {
     "test_default_flox_method": MOCK,
     "test_reduce_use_bottleneck[bottleneck]": MOCK,
     "test_reduce_keepdims": DIGIT,
+    "test_reduce_keepdims_dask": DIGIT,
+    "test_groupby_cumsum": "in older releases it wants a dataset's coordinates to be lost",
     "test_weighted_var_no_nan[weights0-0.24]": DIGIT,
     "test_weighted_std_no_nan[weights0-0.4898979485566356]": DIGIT,
     "test_interpolate_dask_raises_for_invalid_chunk_dim": CHUNKS,
