@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.internals import create_dataframe_from_blocks
 
-from .internals import Block, blocks_of
+from .internals import NULLABLE, Block, blocks_of
 
 _SAMPLE_ROWS = 4
 
@@ -57,29 +57,21 @@ def _narrowed(values: Any, is_missing: Any, dtype: Any) -> Any:
     return narrow if ((narrow == values) | is_missing).all() else values
 
 
-def _held(result: Result, dtype: Any, places: Any) -> list[Block]:
-    values, is_missing = (
-        np.ma.getdata(result.values),
-        np.ma.getmask(result.values) | result.is_missing,
-    )
-    if isinstance(dtype, np.dtype) or dtype.kind == "M":
-        if np.any(is_missing):
-            values = values if values.dtype.kind in "fmM" else values.astype(float)
-            values = np.where(
-                is_missing,
-                np.array("nan" if values.dtype.kind == "f" else "NaT", values.dtype),
-                values,
-            )
-        if isinstance(dtype, np.dtype):
-            return [Block(_narrowed(values, False, dtype).T, places)]
-        return [Block(pd.array(values[:, 0]).tz_localize("UTC").tz_convert(dtype.tz), places)]
-    is_missing = is_missing | (values != values)
-    values = _narrowed(values, is_missing, dtype.numpy_dtype)
-    arrays = pd.arrays
-    kind = {"f": arrays.FloatingArray, "b": arrays.BooleanArray}.get(
-        values.dtype.kind, arrays.IntegerArray
-    )
-    return [Block(kind(values[:, 0], is_missing[:, 0]), places)]
+def _held(result: Result, dtype: Any) -> Any:
+    """As pandas holds a block of that dtype, or of a wider one if that would lose something."""
+    values = np.ma.getdata(result.values)
+    is_missing = np.ma.getmask(result.values) | result.is_missing
+    if not isinstance(dtype, np.dtype | pd.DatetimeTZDtype):
+        is_missing = is_missing | (values != values)
+        values = _narrowed(values, is_missing, dtype.numpy_dtype)
+        return NULLABLE[values.dtype.kind](values[:, 0], is_missing[:, 0])
+    if np.any(is_missing):
+        values = values if values.dtype.kind in "fmM" else values.astype(float)
+        gap = np.array("nan" if values.dtype.kind == "f" else "NaT", values.dtype)
+        values = np.where(is_missing, gap, values)
+    if isinstance(dtype, np.dtype):
+        return _narrowed(values, False, dtype).T
+    return pd.array(values[:, 0]).tz_localize("UTC").tz_convert(dtype.tz)
 
 
 def by_blocks(
@@ -98,7 +90,7 @@ def by_blocks(
         dtype = None if values is None else result_dtype(method, prepare, block.held.dtype)
         is_usual = dtype is not None and dtype.kind in "biufmM"
         if is_usual and (result := ours(values)) is not None:
-            done += _held(result, dtype, block.places)
+            done.append(Block(_held(result, dtype), block.places))
         elif theirs is None:
             return None
         else:

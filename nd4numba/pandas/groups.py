@@ -16,6 +16,8 @@ from .blocks import Method, Result, by_blocks
 from .methods import IN_ORDER, REDUCTIONS
 from .proxy import OfColumns
 
+_CHOOSING = ("min", "max", "first", "last", "quantile")  # these need a fill for an empty group
+
 
 def _two_groups(frame: Any) -> Any:
     return frame.groupby(np.arange(len(frame)) % 2)
@@ -63,12 +65,10 @@ class GroupBy(OfColumns):
 
     def _taken(self, given: dict[str, Any]) -> Any:
         """The series or frame, if it can be ours."""
-        data = self._data()
-        if type(data) not in (pd.Series, pd.DataFrame) or not isinstance(
-            given.get("numeric_only", False), bool
-        ):
+        data, numeric_only = self._data(), given.pop("numeric_only", False)
+        if type(data) not in (pd.Series, pd.DataFrame) or not isinstance(numeric_only, bool):
             return None
-        if given.pop("numeric_only", False) and data.ndim == 2:
+        if numeric_only and data.ndim == 2:
             data = internals.numeric_columns(data)
         is_taken = not data.empty and internals.has_plain_groups(self._theirs)
         return data if is_taken and len(internals.groups_of(self._theirs)[1]) else None
@@ -88,35 +88,24 @@ class GroupBy(OfColumns):
             return self._by_blocks(name, given, data, data.index, ours)
         if self._theirs.as_index:
             return self._reduced(name, given, data)
-        result = (
-            None
-            if isinstance(given.get("q"), tuple) or data.ndim == 1
-            else self._reduced(name, given, data)
-        )
+        if isinstance(given.get("q"), tuple) or data.ndim == 1:
+            return None
+        result = self._reduced(name, given, data)
         return None if result is None else internals.with_keys_as_columns(self._theirs, result)
 
     def _reduced(self, name: str, given: dict[str, Any], data: Any) -> Any:
         labels, index = internals.groups_of(self._theirs)
-        size, q, identity = len(index), given.get("q"), REDUCTIONS[name].identity
-        if (
-            given.get("interpolation") == "nearest" or q == ()
-        ):  # pandas' groups break its ties upwards
+        size, q = len(index), given.get("q")
+        if given.get("interpolation") == "nearest" or q == ():  # pandas has another rule for ties
             return None
+        ends = internals.ends_of(self._theirs) if name in ("first", "last") and not given else None
 
         def run(values: Any, ops: list[str], **options: Any) -> Any:
-            is_chosen = identity is None and name in ("min", "max", "first", "last", "quantile")
-            fill = (
-                {"f": math.nan, "m": None, "M": None}.get(values.dtype.kind, 0)
-                if is_chosen
-                else None
-            )
-            fill = 0 if fill is not None and len(ops) > 1 else fill
-            return nd4numba.group_reduce(values, labels, ops, 0, size=size, fill=fill, **options)
+            if name in _CHOOSING and values.dtype.kind not in "mM":
+                options["fill"] = 0 if "count" in ops else math.nan  # a count says which are empty
+            return nd4numba.group_reduce(values, labels, ops, 0, size=size, **options)
 
         def ours(values: Any) -> Result | None:
-            ends = (
-                internals.ends_of(self._theirs) if name in ("first", "last") and not given else None
-            )
             result = None if ends is None else _at_an_end(name, ends, values)
             result = result or methods.reduced(name, given, run, values)
             if result is None or not isinstance(q, tuple):
@@ -136,14 +125,10 @@ class GroupBy(OfColumns):
         if self._has(func) and func in IN_ORDER:
             return getattr(self, func)(*arguments, **keywords)
         is_plain = self._has(func) and not (arguments or keywords)
-        if (
-            is_plain
-            and getattr(self._theirs, "observed", True)
-            and (data := self._taken({})) is not None
-        ):
-            labels, reduced = internals.groups_of(self._theirs)[0], self._reduced(func, {}, data)
-            if reduced is not None and not isinstance(self._theirs, pd.api.typing.Resampler):
-                rows = reduced.reset_index(drop=True)
-                spread = rows.take(labels) if nd4numba.min(labels) >= 0 else rows.reindex(labels)
-                return spread.set_axis(data.index)
+        is_plain &= not isinstance(self._theirs, pd.api.typing.Resampler) and self._theirs.observed
+        data = self._taken({}) if is_plain else None
+        if data is not None and (reduced := self._reduced(func, {}, data)) is not None:
+            labels, rows = internals.groups_of(self._theirs)[0], reduced.reset_index(drop=True)
+            spread = rows.take(labels) if nd4numba.min(labels) >= 0 else rows.reindex(labels)
+            return spread.set_axis(data.index)
         return self._theirs.transform(func, *arguments, **keywords)

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.arrays import BooleanArray, FloatingArray, IntegerArray
 
 import nd4numba
 
-MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+NULLABLE = {"b": BooleanArray, "i": IntegerArray, "u": IntegerArray, "f": FloatingArray}
 
 
 class Block(NamedTuple):
@@ -25,7 +26,7 @@ class Block(NamedTuple):
     def values(self) -> Any:
         """A view with a column for each, which may be masked; or None if we have no such dtype, or
         there is NaN as well as a mask."""
-        if isinstance(held := self.held, MASKED):
+        if isinstance(held := self.held, BooleanArray | IntegerArray | FloatingArray):
             values = np.ma.MaskedArray(held._data[:, None], held._mask[:, None])
             return None if values.dtype.kind == "f" and nd4numba.anynan(values) else values
         if isinstance(held, pd.arrays.DatetimeArray | pd.arrays.TimedeltaArray):

@@ -99,6 +99,8 @@ def in_order(name: str, given: dict[str, Any], labels: Any, values: Any) -> Resu
     if labels is not None and nd4numba.min(labels) < 0:
         is_apart = labels[:, None] < 0
     if name in ("ffill", "bfill"):
+        if kind == "b" and is_apart is not False:  # pandas makes objects of them
+            return None
         function = getattr(nd4numba, name)
         return Result(function(values, 0, limit=given.get("limit"), labels=labels), is_apart)
     if name == "rank":

@@ -176,7 +176,8 @@ class Weighted(Proxy):
     def __init__(self, accessor: Accessor, weights: xr.DataArray) -> None:
         self._accessor, self._weights = accessor, weights
 
-    def _as_xarray(self) -> Any:
+    @functools.cached_property
+    def _theirs(self) -> Any:
         return self._accessor._owner.weighted(self._weights)
 
     def _why_not(self, name: str, given: dict[str, Any]) -> str | None:

@@ -50,8 +50,9 @@ class GroupBy(Proxy, internals.AnyGroupBy):  # type: ignore[misc]
         def of_only(names: list[Hashable]) -> Any:
             return group(owner.drop_vars(owner.data_vars.keys() - set(names) - keys))
 
+        super().__init__(group(_hollow(owner, keys)))
         self._owner, self._group = owner, group
-        self._grouped = Grouped(owner, group(_hollow(owner, keys)), of_only, window)
+        self._grouped = Grouped(owner, self._theirs, of_only, window)
 
     def _as_xarray(self) -> Any:
         if self._grouped.window is not None:

@@ -175,9 +175,8 @@ class Grouped:
             return [self._shaped(one, fill_value) for one in results]
 
         def theirs(names: list[Hashable]) -> Any:
-            if set(groups.dims) <= set(
-                (some := owner.drop_vars(owner.data_vars.keys() - set(names))).dims
-            ):
+            some = owner.drop_vars(owner.data_vars.keys() - set(names))
+            if set(groups.dims) <= set(some.dims):
                 along = {} if operation.name in ("first", "last") else {"dim": dim}
                 return by_xarray(self._of_only(names), operation, **along)
             same = by_xarray(some, operation, dim=set(dims) & set(some.dims))

@@ -80,13 +80,13 @@ def _method(name: str, has_dim: bool, runner: str) -> Callable[..., Any]:
         try:
             given = signature.bind(*arguments, **keywords).arguments
         except TypeError as error:
-            if not (is_shared and hasattr(self._as_xarray(), name)):
+            if not (is_shared and hasattr(self._theirs, name)):
                 raise TypeError(f"{name}: {error}") from None
             reason: Any = str(error)
         else:
             del given["self"]
             reason = is_shared and given.keys() <= SHARED_KEYWORDS and self._why_not(name, given)
-        if reason and hasattr(self._as_xarray(), name):
+        if reason and hasattr(self._theirs, name):
             left_to_xarray(name, reason)
             return self._by_xarray(name, *others, **keywords)
         return getattr(self, runner)(name, **given)

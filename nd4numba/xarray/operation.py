@@ -28,8 +28,6 @@ _LEAVE_ALONE = (
     spec.CUMSUM,
     spec.CUMPROD,
 )
-
-
 _SKIP_ANY_GAP = ("count", "mean", "first", "last")  # the others skip only those of floats
 
 
@@ -203,8 +201,8 @@ class Applied:
     ) -> None:
         self.x, self.arrays, self.options = x, arrays, options
         self.operation, self.op = operation, operation.op
-        skips = options.get("skipna") or operation.entries[0].skipna
-        self.min_count = operation.min_count if skips or operation.is_grouped else 0
+        self._skips = bool(options.get("skipna") or operation.entries[0].skipna)
+        self.min_count = operation.min_count if self._skips or operation.is_grouped else 0
 
     @property
     def _data(self) -> Any:
@@ -238,7 +236,7 @@ class Applied:
         return _listed(function(self._data, self.op, axis, **least, **self.options))
 
     def _counted(self, run: Callable[..., Any]) -> list[Any]:
-        results = list(run([self.op, "count"], **self.options).values())
+        results = list(run([self.op, "count"], **{**self.options, "skipna": self._skips}).values())
         least, fill = self.min_count, self.operation.fill_value
         return [_with_enough(value, results[-1], least, fill) for value in _listed(results[0])]
 

@@ -184,6 +184,7 @@ class Proxy:
         self._theirs = theirs
 
     def _as_xarray(self) -> Any:
+        """The object to compute with, where ``_theirs`` only describes it."""
         return self._theirs
 
     def _by_xarray(self, name: str, /, *arguments: Any, **keywords: Any) -> Any:
@@ -203,8 +204,8 @@ class Proxy:
         return functools.update_wrapper(functools.partial(self._by_xarray, name), member)
 
     def __dir__(self) -> list[str]:
-        theirs = (name for name in dir(self._as_xarray()) if not name.startswith("_"))
+        theirs = (name for name in dir(self._theirs) if not name.startswith("_"))
         return sorted({*super().__dir__(), *theirs})
 
     def __repr__(self) -> str:
-        return f"nd4numba's methods of {self._as_xarray()!r}"
+        return f"nd4numba's methods of {self._theirs!r}"

@@ -28,7 +28,12 @@ _NUMBERS, _FLOATS = "?bBhHiIlLqQefdFD", "efd"  # as ``dtype.char`` has them
 _DECAYING = {"cov": "covariance", "corr": "correlation"}
 
 
+def _keeps(keep_attrs: bool | None) -> bool:
+    return bool(xr.get_options()["keep_attrs"] if keep_attrs is None else keep_attrs)
+
+
 def _need_kernel(name: str, data: Any, floats_only: bool = False) -> None:
+    """For the function of that ``name``. A median stands for any that takes only real numbers."""
     need(is_plain(data), "its data is not an array of NumPy's or Dask's")
     need(data.ndim and data.size > 0, "it is a scalar, or empty")
     char = data.dtype.char
@@ -113,15 +118,14 @@ def quantile(
     dims, q = _need_dims(dim, self.dims), np.asarray(q, float)
     data = reduced(name, self.data, self.get_axis_num(dims), skipna, q=q, method=method)
     left = ("quantile",) * q.ndim + tuple(one for one in self.dims if one not in dims)
-    keeps = xr.get_options()["keep_attrs"] if keep_attrs is None else keep_attrs
-    return xr.Variable(left, data, self.attrs if keeps else None)
+    return xr.Variable(left, data, self.attrs if _keeps(keep_attrs) else None)
 
 
 @seam("Variable", ["rank"])
 def rank(_: Any, name: str, self: Any, dim: Any, pct: bool = False) -> Any:
     _need_kernel(name, self.data)
     ranks = nd4numba.rank(self.data, self.get_axis_num(dim), pct=pct)
-    return xr.Variable(self.dims, ranks, self.attrs)
+    return xr.Variable(self.dims, ranks, self.attrs if _keeps(None) else None)
 
 
 @seam("missing", ["push"])
@@ -154,7 +158,7 @@ def interpolate_na(
     times, axis = internals.interpolation_index(self, dim, use_coordinate), self.get_axis_num(dim)
     data = nd4numba.interpolate_na(self.data, axis, times=times, max_gap=max_gap)
     result = self.copy(deep=False, data=data)
-    if not (xr.get_options()["keep_attrs"] if keep_attrs is None else keep_attrs):
+    if not _keeps(keep_attrs):
         result.attrs = {}
     return result if limit is None else result.where(internals.within_limit(self, dim, limit))
 
@@ -262,9 +266,7 @@ def decaying(_: Any, name: str, self: Any, *arguments: Any, **keywords: Any) -> 
         x = data if len(data) > 1 else data[0]
         return nd4numba.ewm(x, _DECAYING.get(name, name), alpha=alpha, skipna=True)
 
-    keeps = given.get("keep_attrs")
-    keeps = bool(xr.get_options()["keep_attrs"] if keeps is None else keeps)
-    keeps |= name not in ("mean", "sum")
+    keeps = name not in ("mean", "sum") or _keeps(given.get("keep_attrs"))
     if len(owners) == 1 and isinstance(owner, xr.DataArray):
         options = {"alpha": alpha, "skipna": True, "keep_attrs": keeps}
         return steps.scan(owner, name, dim, options, "ewm")

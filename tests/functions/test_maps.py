@@ -44,6 +44,10 @@ def test_ranks_compare_exactly(x, expected):
     assert_array_equal(nd.running(np.asarray(x), "nanrank")[-1], expected[-1])
 
 
+def test_skipna_reaches_a_rank_in_a_window():
+    assert nd.rolling([1, np.nan, 2], 3, "rank", min_count=1, skipna=True)[-1] == 2
+
+
 def test_a_huge_slice_of_many_groups_is_untied_more_than_once():
     """Its labels and positions leave too few bits for two rounds to cover a key."""
     rng, count = np.random.default_rng(0), 2**21 + 9

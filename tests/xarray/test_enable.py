@@ -209,6 +209,8 @@ def test_gaps_in_durations_and_min_count_by_period():
         3,
         -1,
     ]
+    assert x.where(x > 1).nd.nansum(min_count=3).isnull()
+    assert "GroupBy" in repr(x.nd.groupby("g", window=3))
     months = make_cube().resample(time="MS")
     expected = months.mean().where(months.count() >= 3)
     assert_same(make_cube().nd.resample(time="MS").mean(min_count=3), expected)
