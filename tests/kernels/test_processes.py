@@ -75,6 +75,7 @@ def test_threads_outlast_interrupts(layer):
     code = """
         import signal
         x, interrupts = np.ones(3_000_000), 0
+        launch._MOST_DEBT = float("inf")  # or on a busy machine the threads would be given a rest
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         nd.sum(x)
         while interrupts < 300:
