@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 DType = np.dtype[Any]
+Duration = str | datetime.timedelta | np.timedelta64  # the ways to give a length of time
 
 BOOL, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i8", "u8", "f4", "f8"))
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import importlib
 import math
 from fractions import Fraction
@@ -12,7 +11,7 @@ import numpy as np
 
 from nd4numba import arrays
 from nd4numba.arrays import Array
-from nd4numba.dtypes import FLOAT64, INT64, UINT64, DType, is_time
+from nd4numba.dtypes import FLOAT64, INT64, UINT64, DType, Duration, is_time
 from nd4numba.kernels.plans import engine, segments
 from nd4numba.kernels.plans.engine import Inputs
 from nd4numba.kernels.reductions.series import Falls
@@ -94,7 +93,7 @@ class Times(NamedTuple):
 
 def number_of_steps(caller: str, name: str, value: Any) -> Fraction | None:
     """A length along an axis that has no dates. An infinite one is None."""
-    if isinstance(value, str | datetime.timedelta | np.timedelta64):
+    if isinstance(value, Duration):
         raise TypeError(
             f"{caller}: {name}={value!r} is a duration, so it needs times= of dates or durations"
         )

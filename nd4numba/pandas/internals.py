@@ -13,6 +13,8 @@ from pandas.arrays import BooleanArray, FloatingArray, IntegerArray
 
 import nd4numba
 
+from . import keys
+
 NULLABLE = {"b": BooleanArray, "i": IntegerArray, "u": IntegerArray, "f": FloatingArray}
 
 
@@ -57,7 +59,14 @@ def of_column(theirs: Any, key: Any) -> Any:
 
 def groups_of(grouped: Any) -> tuple[Any, Any]:
     """Each row's group, or -1; and the index of the groups."""
-    return grouped._grouper.ids, grouped._grouper.result_index
+    grouper = grouped._grouper
+    for one in () if hasattr(grouper, "bins") else grouper.groupings:
+        known = vars(one).setdefault("_cache", {})
+        if "_codes_and_uniques" not in known and one._uniques is None:
+            given = getattr(one.grouping_vector, "array", one.grouping_vector)
+            if keys.is_worth_sharing(given):
+                known["_codes_and_uniques"] = keys.factorize(given, one._sort, one._dropna)
+    return grouper.ids, grouper.result_index
 
 
 def ends_of(grouped: Any) -> Any:

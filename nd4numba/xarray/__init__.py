@@ -14,7 +14,8 @@ _xarray = require("xarray", "xarray")
 from . import seams as _seams  # noqa: F401 - which lists them for routing
 from .accessor import Accessor, Weighted
 from .groupby import GroupBy
-from .routing import Proxy, disable, enable
+from .proxy import Proxy
+from .routing import disable, enable
 from .windows import Coarsen, Rolling
 
 __all__ = ["Accessor", "Coarsen", "GroupBy", "Rolling", "Weighted", "disable", "enable"]

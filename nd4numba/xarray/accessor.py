@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import datetime
 import functools
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 import nd4numba
+from nd4numba.dtypes import Duration
 
 from . import steps
 from .assembly import coords_without, dims_of, named
 from .groupby import GroupBy
 from .methods import MAPS, REDUCTIONS, SCANS, described_as_search, with_methods
 from .operation import Operation, is_our_op, why_not_of
-from .routing import Proxy
+from .proxy import Proxy
 from .windows import Coarsen, Rolling
 
 
@@ -143,8 +142,7 @@ class Accessor(Proxy):
         """Moving windows. ``dim``, the ``arguments`` and the ``keywords`` are those of xarray's
         own, but a window along one dimension may be a length of time."""
         given = dict(dim) if isinstance(dim, Mapping) else keywords
-        kinds = str | datetime.timedelta | np.timedelta64
-        timed = [key for key, window in given.items() if isinstance(window, kinds)]
+        timed = [key for key, window in given.items() if isinstance(window, Duration)]
         duration = given[timed[0]] if timed else None
         given.update(dict.fromkeys(timed, 1))
         theirs = self._owner.rolling(dim if given is keywords else given, *arguments, **keywords)

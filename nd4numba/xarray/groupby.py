@@ -12,7 +12,7 @@ from . import internals
 from .grouping import Grouped
 from .methods import MAPS, REDUCTIONS, SCANS, described_as_search, with_methods
 from .operation import is_our_op, why_not_of
-from .routing import Proxy
+from .proxy import Proxy
 
 
 def _hollow(owner: Any, kept: set[Hashable]) -> Any:

@@ -26,11 +26,12 @@ def _has_flox() -> bool:
 
 
 class Groups:
-    def __init__(self, theirs: Any) -> None:
-        """``theirs`` is xarray's ``GroupBy``."""
+    def __init__(self, theirs: Any, kept: Dims = ()) -> None:
+        """``theirs`` is xarray's ``GroupBy``. Each place along the labels' ``kept`` dimensions has
+        groups of its own, as if those were groupers too."""
         codes = internals.codes_of(theirs).compute()
         self.dims: Dims = codes.dims
-        self.sizes: dict[Hashable, int] = {}
+        self.sizes: dict[Hashable, int] = {dim: codes.sizes[dim] for dim in kept}
         self.coords: dict[Hashable, Any] = {}
         self._replaced: dict[Hashable, Hashable] = {}
         for name, index, attrs, replaced in internals.groupers_of(theirs):
@@ -40,10 +41,16 @@ class Groups:
             if replaced is not None:
                 self._replaced[name] = replaced
 
+        total, self._kept = math.prod(self.sizes.values()), kept
+        if kept:
+            shape = [codes.sizes[dim] for dim in kept]
+            firsts = xr.Variable(
+                kept, np.arange(0, total, total // math.prod(shape)).reshape(shape)
+            )
+            codes = (codes + firsts).where(codes >= 0, -1)
+
         # An empty group is NaN whatever the op, so only the others are reduced.
-        counts = np.bincount(
-            codes.values[codes.values >= 0], minlength=math.prod(self.sizes.values())
-        )
+        counts = np.bincount(codes.values[codes.values >= 0], minlength=total)
         self._is_present = xr.Variable(_GROUP, counts > 0)
         self._places = np.maximum(np.cumsum(counts > 0) - 1, 0)
         self.labels = codes.copy(data=np.append(self._places, -1)[codes.values])
@@ -53,6 +60,7 @@ class Groups:
         """Of the groups that have members, along one dimension."""
         if lacking := [dim for dim in self.dims if dim not in applied.x.dims]:
             applied = applied.expanded({dim: self.labels.sizes[dim] for dim in lacking})
+        dims = (*dims, *self._kept)
         x, axes = applied.x, applied.axes(dims)
         labels = self.labels.set_dims({x.dims[axis]: x.shape[axis] for axis in axes}).values
         size = int(self._places[-1]) + 1
@@ -79,7 +87,7 @@ class Groups:
     def ordered(self, result: xr.Variable, original: Dims | None) -> xr.Variable:
         """In an array, a group's dimension stands where the ``original`` one did, and any new one
         comes last. In a dataset it comes first. Those of several groupers come last, except where
-        flox would have reduced an array along one dimension."""
+        flox would have reduced an array along one dimension. So do those that keep a dimension."""
         if len(self.sizes) > 1 and not (original and len(self.dims) == 1 and _has_flox()):
             return result.transpose(..., *self.sizes)
         if original is None:
@@ -132,21 +140,22 @@ class Grouped:
             dims = own if dim is None else set(dims_of(name, dim, owner.dims))
         except ValueError:
             return "it has no such dimension"
-        if not own <= dims:
-            return "it keeps a dimension of the groups"
+        if own.isdisjoint(dims):
+            return "it keeps the dimensions of the groups"
         if not (self.groups.is_any and all(owner.sizes.values())):
             return "it is empty"
         is_array = isinstance(owner, xr.DataArray)
         is_in_order = name.startswith("cum") or name in ("first", "last")
-        if is_in_order and not (is_array or all(own <= set(one.dims) for one in owner.values())):
+        is_everywhere = is_array or all(own <= set(one.dims) for one in owner.values())
+        if (is_in_order or not own <= dims) and not is_everywhere:
             return "a variable lacks the groups' dimension"
-        if name.startswith("cum") and (len(dims) > 1 or self.groups.labels.values.min() < 0):
+        if name.startswith("cum") and (len(dims | own) > 1 or self.groups.labels.values.min() < 0):
             return "it runs along several dimensions, or through elements of no group"
         return None
 
-    def _shaped(self, result: xr.Variable, fill: Any = None) -> xr.Variable:
+    def _shaped(self, groups: Groups, result: xr.Variable, fill: Any = None) -> xr.Variable:
         original = self.owner.dims if isinstance(self.owner, xr.DataArray) else None
-        return self.groups.ordered(self.groups.unfolded(result, fill), original)
+        return groups.ordered(groups.unfolded(result, fill), original)
 
     def reduce(
         self, op: Any, dim: Any = None, fill_value: Any = None, engine: Any = None, **options: Any
@@ -158,8 +167,11 @@ class Grouped:
         dims = groups.dims if dim is None else dims_of(operation.name, dim, owner.dims)
         if set(groups.dims).isdisjoint(dims):
             return steps.reduce(owner, op, dims, options)
-        if missing := [one for one in groups.dims if one not in dims]:
-            raise ValueError(f"{operation.name}: the groups also lie along {missing[0]!r}")
+        if kept := tuple(one for one in groups.dims if one not in dims):
+            variables = owner.values() if isinstance(owner, xr.Dataset) else ()
+            if operation.gives_indices or any(set(groups.dims) - set(x.dims) for x in variables):
+                raise ValueError(f"{operation.name}: the groups also lie along {kept[0]!r}")
+            groups = Groups(self._theirs, kept)
         if self.window is not None and operation.gives_indices:
             raise ValueError(f"{operation.name}: groups with a window have no index")
 
@@ -172,7 +184,7 @@ class Grouped:
                 windows = applied.x.rolling({groups.dims[0]: self.window}, center=True)
                 wide = operation.applied(windows.construct(_NEIGHBOUR))
                 results = groups.reduce(wide, (*dims, _NEIGHBOUR))
-            return [self._shaped(one, fill_value) for one in results]
+            return [self._shaped(groups, one, fill_value) for one in results]
 
         def theirs(names: list[Hashable]) -> Any:
             some = owner.drop_vars(owner.data_vars.keys() - set(names))
@@ -181,7 +193,9 @@ class Grouped:
                 return by_xarray(self._of_only(names), operation, **along)
             same = by_xarray(some, operation, dim=set(dims) & set(some.dims))
             return {
-                name: xr.DataArray(self._shaped(groups.repeat(one.variable)), attrs=one.attrs)
+                name: xr.DataArray(
+                    self._shaped(groups, groups.repeat(one.variable)), attrs=one.attrs
+                )
                 for name, one in same.items()
             }
 
@@ -205,7 +219,7 @@ class Grouped:
     def search(self, extreme: str, dim: Any, fill_value: Any, **options: Any) -> Any:
         def reduce(_: Operation, applied: Applied, dims: Dims, locate: Any) -> list[xr.Variable]:
             indices = self.groups.reduce(applied, dims)
-            return [self._shaped(locate(one), fill_value) for one in indices]
+            return [self._shaped(self.groups, locate(one), fill_value) for one in indices]
 
         dims, coords = self._alone(f"idx{extreme}", dim), self.groups.coords
         return steps.search(self.owner, extreme, dims, fill_value, options, reduce, coords)

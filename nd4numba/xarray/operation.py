@@ -36,6 +36,11 @@ def is_plain(data: Any) -> bool:
     return type(getattr(data, "_meta", data)) in (np.ndarray, np.memmap)
 
 
+def keeps_attrs(given: bool | None = None) -> bool:
+    """xarray's option is a bool, or else ``"default"``, which keeps them."""
+    return bool(xr.get_options()["keep_attrs"] if given is None else given)
+
+
 def is_our_op(op: Any) -> bool:
     try:
         return bool(by_name("reduce", [op]))
@@ -110,8 +115,7 @@ class Operation:
         self.given = dict(self.options)
         self.min_count = self.options.pop("min_count", 0)
         self.keepdims = self.options.pop("keepdims", False)
-        keeps = self.options.pop("keep_attrs", xr.get_options()["keep_attrs"])
-        self.keeps_attrs = keeps == "default" or bool(keeps)
+        self.keeps_attrs = keeps_attrs(self.options.pop("keep_attrs", None))
         if "q" in self.options:
             self.options["q"] = np.asarray(self.options["q"], FLOAT64)
         if np.ndim(self.options.get("q", 0)) > 1:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import functools
 import importlib.util
 import math
@@ -14,11 +13,12 @@ import pandas as pd
 import xarray as xr
 
 import nd4numba
+from nd4numba.dtypes import Duration
 
 from . import internals, steps
 from .assembly import dims_of
 from .grouping import Grouped
-from .operation import is_plain, reduced
+from .operation import is_plain, keeps_attrs, reduced
 from .routing import need, only_here, or_theirs, seam
 from .windows import Rolling
 
@@ -28,12 +28,8 @@ _NUMBERS, _FLOATS = "?bBhHiIlLqQefdFD", "efd"  # as ``dtype.char`` has them
 _DECAYING = {"cov": "covariance", "corr": "correlation"}
 
 
-def _keeps(keep_attrs: bool | None) -> bool:
-    return bool(xr.get_options()["keep_attrs"] if keep_attrs is None else keep_attrs)
-
-
-def _need_kernel(name: str, data: Any, floats_only: bool = False) -> None:
-    """For the function of that ``name``. A median stands for any that takes only real numbers."""
+def _need_kernel(name: str | None, data: Any, floats_only: bool = False) -> None:
+    """For the function of that ``name``, or with None for any that takes only real numbers."""
     need(is_plain(data), "its data is not an array of NumPy's or Dask's")
     need(data.ndim and data.size > 0, "it is a scalar, or empty")
     char = data.dtype.char
@@ -118,14 +114,14 @@ def quantile(
     dims, q = _need_dims(dim, self.dims), np.asarray(q, float)
     data = reduced(name, self.data, self.get_axis_num(dims), skipna, q=q, method=method)
     left = ("quantile",) * q.ndim + tuple(one for one in self.dims if one not in dims)
-    return xr.Variable(left, data, self.attrs if _keeps(keep_attrs) else None)
+    return xr.Variable(left, data, self.attrs if keeps_attrs(keep_attrs) else None)
 
 
 @seam("Variable", ["rank"])
 def rank(_: Any, name: str, self: Any, dim: Any, pct: bool = False) -> Any:
     _need_kernel(name, self.data)
     ranks = nd4numba.rank(self.data, self.get_axis_num(dim), pct=pct)
-    return xr.Variable(self.dims, ranks, self.attrs if _keeps(None) else None)
+    return xr.Variable(self.dims, ranks, self.attrs if keeps_attrs() else None)
 
 
 @seam("missing", ["push"])
@@ -149,7 +145,7 @@ def interpolate_na(
     if max_gap is not None:
         need(dim in self.indexes and use_coordinate is True, "max_gap has no index to go by")
         is_dated = isinstance(self.indexes[dim], pd.DatetimeIndex | xr.CFTimeIndex)
-        is_duration = isinstance(max_gap, str | datetime.timedelta | np.timedelta64)
+        is_duration = isinstance(max_gap, Duration)
         need(is_duration if is_dated else isinstance(max_gap, int | float), "its max_gap")
         max_gap = (
             pd.to_timedelta(max_gap, errors="coerce") / pd.Timedelta(1) if is_dated else max_gap
@@ -158,7 +154,7 @@ def interpolate_na(
     times, axis = internals.interpolation_index(self, dim, use_coordinate), self.get_axis_num(dim)
     data = nd4numba.interpolate_na(self.data, axis, times=times, max_gap=max_gap)
     result = self.copy(deep=False, data=data)
-    if not _keeps(keep_attrs):
+    if not keeps_attrs(keep_attrs):
         result.attrs = {}
     return result if limit is None else result.where(internals.within_limit(self, dim, limit))
 
@@ -211,7 +207,7 @@ def weighted(_: Any, name: str, self: Any, da: Any, dim: Any = None, skipna: Any
     need(isinstance(weights.data, np.ndarray), "its weights are not in memory")
     x, weights = xr.align(da, weights, join=_join(), copy=False)
     for one in (x, weights):
-        _need_kernel("median", one.data)
+        _need_kernel(None, one.data)
     least, most = map(float, nd4numba.minmax(weights.data))
     need(name == "sum" or 0 <= least <= most < math.inf, "some weights are negative or infinite")
     dtype = np.result_type(x.dtype, int if weights.dtype == bool else weights.dtype)
@@ -260,14 +256,14 @@ def decaying(_: Any, name: str, self: Any, *arguments: Any, **keywords: Any) -> 
     owners = [owner, *([given.get(key)] if name in _DECAYING else [])]
     need(all(isinstance(one, xr.DataArray | xr.Dataset) for one in owners), "its other array")
     for variable in (one for each in owners for one in _variables_of(each) if dim in one.dims):
-        _need_kernel("median", variable.data)
+        _need_kernel(None, variable.data)
 
     def kernel(*data: Any) -> Any:
         x = data if len(data) > 1 else data[0]
         return nd4numba.ewm(x, _DECAYING.get(name, name), alpha=alpha, skipna=True)
 
-    keeps = name not in ("mean", "sum") or _keeps(given.get("keep_attrs"))
-    if len(owners) == 1 and isinstance(owner, xr.DataArray):
+    keeps = name not in ("mean", "sum") or keeps_attrs(given.get("keep_attrs"))
+    if len(owners) == 1 and isinstance(owner, xr.DataArray):  # which is quicker on a small array
         options = {"alpha": alpha, "skipna": True, "keep_attrs": keeps}
         return steps.scan(owner, name, dim, options, "ewm")
     return xr.apply_ufunc(

@@ -3,15 +3,13 @@ the search for an extreme's coordinate."""
 
 from __future__ import annotations
 
-import datetime
 from collections.abc import Callable, Hashable
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 import nd4numba
-from nd4numba.dtypes import is_integer
+from nd4numba.dtypes import Duration, is_integer
 
 from .assembly import Dims, assemble, by_xarray, dims_of
 from .locating import located
@@ -40,7 +38,7 @@ def scan(
     takes_one = way or name == "detrend" or (labels is not None and name not in MAPS)
     if takes_one and len(dims) != 1:
         raise ValueError(f"{way or name}: name one dimension, not {dims}")
-    is_timed = isinstance(options.get("halflife"), str | datetime.timedelta | np.timedelta64)
+    is_timed = isinstance(options.get("halflife"), Duration)
     is_timed |= name == "detrend" and dims[0] in owner.coords
 
     def run(applied: Applied) -> list[xr.Variable]:

@@ -15,7 +15,7 @@ from . import internals
 from .assembly import assemble
 from .methods import REDUCTIONS, with_methods
 from .operation import Applied, Operation, is_our_op, times_along, why_not_of
-from .routing import Proxy
+from .proxy import Proxy
 
 
 @with_methods(REDUCTIONS, has_dim=False)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import nd4numba.pandas  # noqa: F401
-from nd4numba.pandas import blocks
+from nd4numba.pandas import blocks, keys
 
 NUMBERS = ["price", "light", "size", "Size", "Price"]
 REDUCTIONS = ["sum()", "mean()", "std()", "var(ddof=2)", "sem()", "min()", "max()", "median()"]
@@ -241,3 +241,24 @@ def test_a_result_shares_no_memory_and_a_frame_is_not_copied():
     filled = data[:9].nd.ffill()
     filled.iloc[0] = 5
     assert (data.iloc[0] == 1).all()
+
+
+@pytest.mark.parametrize("dtype", ["str", "string"])
+@pytest.mark.parametrize(
+    "by",
+    [
+        "'symbol'",
+        "'symbol', sort=False, dropna=False",
+        "['side', 'symbol'], dropna=False",
+        "data.symbol, sort=False",
+        "pd.Index(data.symbol)",
+    ],
+)
+def test_strings_that_are_numbered_in_pieces_have_the_groups_of_pandas(dtype, by, monkeypatch):
+    pytest.importorskip("pyarrow")
+    calls, factorize = [], keys.factorize
+    monkeypatch.setattr(keys, "_PIECE", 2)
+    monkeypatch.setattr(keys.threads, "count", lambda: 2)
+    monkeypatch.setattr(keys, "factorize", lambda *given: calls.append(1) or factorize(*given))
+    check(trades().astype({"symbol": dtype}), f"groupby({by})['price'].mean()")
+    assert calls

@@ -238,3 +238,21 @@ def test_the_methods_that_xarray_lacks(owner):
 def test_dates_with_a_time_zone_are_times():
     days = pd.date_range("2024-03-30", periods=3, tz="Europe/Paris")  # the second has 23 hours
     assert A([1, 2, 4], {"t": days}).nd.rolling(t="24h").sum().values.tolist() == [1, 2, 6]
+
+
+@pytest.mark.parametrize("op", ["sum", "mean", "max", "count"])
+@pytest.mark.parametrize("dims", [("x",), ("y", "t")])
+@pytest.mark.parametrize(
+    "form", [lambda a: a, lambda a: a.copy(data=a.chunk(x=2).data), lambda a: a.to_dataset()]
+)
+def test_a_map_of_regions_may_keep_one_of_its_dimensions(op, dims, form):
+    regions = (("y", "x"), [[0, 0, 1, 1], [0, 0, 0, 0], [2, 1, 1, np.nan]])
+    coords = {"y": [1, 2, 3], "x": [5, 6, 7, 8], "region": regions}
+    cube = A(np.arange(24.0).reshape(2, 3, 4), coords, ("t", "y", "x"), "rain")
+    members = cube.region.reset_coords(drop=True) == A([0.0, 1, 2], {"part": [0.0, 1, 2]})
+    expected = getattr(cube.drop_vars("region").where(members), op)(dims)
+    expected = expected.where(members.any(dims[0])).rename(part="region")
+    with enable():
+        plain = getattr(form(cube).groupby("region"), op)(dims)
+    for got in (plain, getattr(form(cube).nd.groupby("region"), op)(dims)):
+        xr.testing.assert_identical(got.rain if isinstance(got, xr.Dataset) else got, expected)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import dataclasses
-import datetime
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from nd4numba import arrays
-from nd4numba.dtypes import FLOAT64, DType, is_integer
+from nd4numba.dtypes import FLOAT64, DType, Duration, is_integer
 from nd4numba.kernels.plans import order_windows, timed, windows
 from nd4numba.kernels.plans.engine import Step, Trip
 from nd4numba.kernels.plans.ordering import Fields
@@ -190,7 +189,7 @@ class TimeWindows(Moving):
 
 
 def reach_of(caller: str, window: Any, center: Any) -> tuple[int, int]:
-    if isinstance(window, str | datetime.timedelta | np.timedelta64):
+    if isinstance(window, Duration):
         raise TypeError(f"{caller}: window={window!r} is a length of time, so it needs times=")
     length = arrays.whole_number(caller, "window", window, least=1)
     after = (length - 1) // 2 if center else 0
