@@ -405,6 +405,9 @@ class Reducer(Arithmetic, ABC):
         """``init`` for one row. A reducer may know a quicker way to it."""
         return self.init(rows)
 
+    def light_form(self) -> LightForm:
+        return LightForm(self)
+
     def no_op(self, rows: Rows) -> Value:
         """The result for a single row. A reducer may know a quicker way to the same bits."""
         return self.finalize(self.init(rows).map(Value.splat))
@@ -416,6 +419,37 @@ class Reducer(Arithmetic, ABC):
     def outside(self, row: Row) -> Value | None:
         """What it writes for an element that is in no group, if not the call's ``fill``."""
         return None
+
+
+class LightForm:
+    """How a reducer takes scattered elements one by one, into a small *record* for each group.
+
+    By default the record is the accumulator, less any scales.
+    """
+
+    # A record is full once its ``count`` is so large, and is then combined into the accumulator.
+    most: ClassVar[int | None] = None
+
+    def __init__(self, reducer: Reducer) -> None:
+        self.reducer = reducer
+        self.unscaled = type(reducer)(
+            reducer.specialization._replace(moderate=True), reducer.params
+        )
+
+    def blank(self) -> Fields:
+        specialization = self.unscaled.specialization._replace(masked=True)
+        nothing = OneRow(specialization, blank_row(specialization, valid=False))
+        return self.unscaled.init(nothing).map(Value.splat)
+
+    def with_one(self, record: Fields, element: Rows) -> Fields:
+        return self.unscaled.combine(record, self.unscaled.init(element).map(Value.splat))
+
+    def is_odd(self, row: Row) -> Value | None:
+        """Which elements no record can take."""
+        return None
+
+    def accumulator(self, record: Fields, identity: Fields) -> Fields:
+        return Fields(**vars(identity) | vars(record))
 
 
 class Stepwise(Reducer):

@@ -1,12 +1,11 @@
-"""The microkernels for labels that change often along the fastest axis.
+"""The microkernel for labels that change often along the fastest axis.
 
 Elements are packed into *group buffers*, each a few of one group. Sixteen buffers make a *bundle*,
 one in each lane, which the reducer takes as it takes any rows. Each lane's accumulator is then
 combined into its group's. If the labels come in runs, a run is a buffer as it stands. Otherwise
 each group has a buffer of its own that fills up in its accumulator's memory.
 
-A light reducer is quicker still if it takes the elements one by one, and a scan must. In each
-kernel a plan that is ``spaced`` has too many groups for the cache, and prefetches for them.
+A plan that is ``spaced`` has too many groups for the cache, and prefetches for them.
 """
 
 from __future__ import annotations
@@ -14,20 +13,18 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
 from llvmlite import ir
 
 from ..records import FIRST_BLOCK, INDEX, LABELS, LANES, LAST_BLOCK, MASK, WEIGHTS
-from ..reducer import Mode, OneRow, Reducer, Row, Rows, Specialization, blank_row
+from ..reducer import Mode, Reducer, Row, Rows, Specialization, blank_row
 from ..simd.control import (
     Fields,
     Variable,
     Variables,
     function,
     loop,
-    narrowed,
     repeat,
     stack,
     when,
@@ -56,28 +53,25 @@ from ..simd.vector import (
 )
 from .loaders import Block
 from .microkernels import (
-    SCAN_PARAMS,
     Accumulators,
     Kernel,
-    Scanner,
     arithmetic_of,
     code_for,
     init_row,
-    with_loop_params,
 )
 
 MOST_PACKED = 32  # elements in a buffer
 _AHEAD = 12  # elements, at which the accumulators of many groups are prefetched
 
 
-def address(made: Kernel, labels: DType, packs: bool) -> int:
-    one_by_one = write_scan if made.specialization.mode is Mode.SCAN else write_one_by_one
-    write = functools.partial(write_scatter if packs else one_by_one, made, labels)
-    part = f" by {labels} labels" + " in buffers" * packs
-    return code_for(made.specialization, part, write).addresses["process"]
+def address(made: Kernel, labels: DType) -> int:
+    write = functools.partial(write_scatter, made, labels)
+    return code_for(made.specialization, f" by {labels} labels in buffers", write).addresses[
+        "process"
+    ]
 
 
-def _keeps_masked(specialization: Specialization) -> bool:
+def keeps_masked(specialization: Specialization) -> bool:
     """Whether an element that does not count must still reach its group."""
     sees_gaps = getattr(specialization.arithmetic, "sees_gaps", False)
     return specialization.masked and (sees_gaps or specialization.mode is Mode.SCAN)
@@ -87,7 +81,7 @@ def packed_types(specialization: Specialization) -> dict[int, DType]:
     """What a buffer holds of each element, by slot."""
     dtypes = dict(enumerate(specialization.inputs))
     dtypes |= {WEIGHTS: F64} if specialization.weighted else {}
-    dtypes |= {MASK: U8} if _keeps_masked(specialization) else {}
+    dtypes |= {MASK: U8} if keeps_masked(specialization) else {}
     return dtypes | ({INDEX: I64} if specialization.arithmetic.indexed else {})
 
 
@@ -192,107 +186,22 @@ class _GroupBuffers(Rows):
         )
 
 
-def _label(block: Block, starts: dict[int, Value], at: Value) -> Value:
-    """Of one element; negative if a mask takes it out of its group."""
-    label = load(starts[LABELS] + at * block.dtypes[LABELS].itemsize, block.dtypes[LABELS]).to(I64)
-    if MASK not in starts or _keeps_masked(block.specialization):
+def label_at(block: Block, starts: dict[int, Value], at: Value, lanes: int = 0) -> Value:
+    """Of one element, or of so many ``lanes``; negative if a mask takes it out of its group."""
+    dtype = block.dtypes[LABELS]
+    label = load(starts[LABELS] + at * dtype.itemsize, dtype, lanes).to(I64)
+    if MASK not in starts or keeps_masked(block.specialization):
         return label
-    return where(load(starts[MASK] + at, U8) != 0, label, -1)
+    return where(load(starts[MASK] + at, U8, lanes) != 0, label, -1)
 
 
-def _later_label(block: Block, starts: dict[int, Value], at: Value, steps: int) -> Value:
-    return _label(block, starts, smaller(at + steps * _AHEAD, block.reduce - 1))
+def later_label(block: Block, starts: dict[int, Value], at: Value, steps: int) -> Value:
+    return label_at(block, starts, smaller(at + steps * _AHEAD, block.reduce - 1))
 
 
-def _read_ahead(block: Block, starts: dict[int, Value], at: Value) -> None:
+def read_ahead(block: Block, starts: dict[int, Value], at: Value) -> None:
     for slot, dtype in block.dtypes.items():
         prefetch(starts[slot] + (at + 256) * dtype.itemsize)
-
-
-def is_light(made: Kernel) -> bool:
-    """Whether to combine one element takes less time than to pack it."""
-    specialization = made.specialization
-    is_plain = not (specialization.weighted or specialization.arithmetic.compute_bound)
-    is_real = all(dtype.kind != "c" for dtype in specialization.inputs)
-    return is_plain and is_real and len(made.fields) <= 4 and "shift" not in made.fields
-
-
-class _Element(NamedTuple):
-    """One element of a block, in every lane."""
-
-    entry: Value
-    at: Value
-    group: Value
-    row: Row
-    position: Value
-    accumulators: Accumulators  # of its slice's groups
-
-
-def _elements(
-    block: Block, made: Kernel, start: Value, flags: Value, identity: Fields
-) -> Iterator[_Element]:
-    """A complex vector has two lanes at least, and any other has one here."""
-    accumulators = Accumulators(start, block.plan.capacity, made.fields)
-    for lane in loop(0, where(flags & FIRST_BLOCK != 0, block.plan.capacity, 0), LANES):
-        accumulators.store(lane, identity)
-    with narrowed(2 if any(dtype.kind == "c" for dtype in made.specialization.inputs) else 1):
-        for entry in loop(0, block.batch):
-            starts = block.addresses(entry, 0, 0)
-            of_entry = accumulators.starting_at(entry * block.plan.width)
-            for at in loop(0, block.reduce):
-                with when(block.plan.spaced != 0):
-                    later = _later_label(block, starts, at, 2)
-                    for name in made.fields:
-                        prefetch(of_entry.address(name, later))
-                _read_ahead(block, starts, at)
-                values = {
-                    slot: read_elements(starts[slot] + at * dtype.itemsize, dtype, 1).splat()
-                    for slot, dtype in block.dtypes.items()
-                    if slot != MASK or _keeps_masked(made.specialization)
-                }
-                inputs = [values[slot] for slot in range(len(made.specialization.inputs))]
-                valid = values[MASK] != 0 if MASK in values else constant(True, BOOL).splat()
-                row = Row(inputs, values.get(WEIGHTS), valid, constant(0))
-                index = block.address(INDEX, entry, at, 0)
-                group = _label(block, starts, at)
-                yield _Element(entry, at, group, row, index.to(F64).splat(), of_entry)
-
-
-def write_one_by_one(made: Kernel, labels: DType, module: ir.Module) -> None:
-    specialization = made.specialization._replace(masked=True)
-    with function(module, "process", 6) as (plan, cursor, start, params, flags, _):
-        block = Block(made.specialization, plan, cursor, labels)
-        reducer = arithmetic_of(specialization, params)
-        identity = init_row(reducer, blank_row(specialization, valid=False))
-        sees_gaps = getattr(specialization.arithmetic, "sees_gaps", False)
-        for _, _, group, row, index, groups in _elements(block, made, start, flags, identity):
-            is_wanted, seen = group >= 0, specialization
-            if not sees_gaps:
-                is_wanted = is_wanted & OneRow(specialization, row).unskipped(row)[0]
-                seen = specialization._replace(skipna=False)
-            with when(is_wanted, likely=True):
-                new = reducer.init(OneRow(seen, row, index)).map(Value.splat)
-                groups.store(group, reducer.combine(groups.load(group), new))
-
-
-def write_scan(made: Kernel, labels: DType, module: ir.Module) -> None:
-    """Each group's running result, left where its elements lie."""
-    specialization = made.specialization
-    with function(module, "process", 6) as (plan, cursor, start, params, flags, _):
-        block = Block(specialization, plan, cursor, labels)
-        scanner = Scanner(*with_loop_params(specialization, params, SCAN_PARAMS))
-        identity = scanner.identity()
-        for entry, at, group, row, index, groups in _elements(block, made, start, flags, identity):
-            with when(group >= 0, likely=True):
-                with narrowed(1):
-                    before = groups.load(group)
-                after, shown = scanner.step(before.map(Value.splat), row, index)
-                for name in [n for n in made.fields if n not in scanner.reducer.right_fields]:
-                    store(groups.address(name, group), after[name][0])
-                block.write_one(entry, at, shown)
-            with when(group < 0, likely=False):
-                own = scanner.reducer.outside(row)
-                block.write_one(entry, at, scanner.filler.fill() if own is None else own)
 
 
 def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
@@ -333,8 +242,8 @@ def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
             starts, first = block.addresses(entry.get(), 0, 0), entry * block.plan.width
 
             def label() -> Value:
-                _read_ahead(block, starts, at.get())
-                return _label(block, starts, at.get())
+                read_ahead(block, starts, at.get())
+                return label_at(block, starts, at.get())
 
             def element(slot: int, at: Value) -> Value:
                 if slot == INDEX:
@@ -350,7 +259,7 @@ def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
                 with repeat(lambda: ~is_full & (at < block.reduce)):
                     with when(block.plan.spaced != 0):
                         near, far = (
-                            first + larger(_later_label(block, starts, at, n), 0) for n in (1, 2)
+                            first + larger(later_label(block, starts, at, n), 0) for n in (1, 2)
                         )
                         prefetch(ends + 4 * far)
                         prefetch(

@@ -19,7 +19,7 @@ from numpy.lib.stride_tricks import as_strided
 from nd4numba.shape import Dim, Shape, broadcast_strides, ceil_div, reduced_shape, slice_length
 
 from ..conditions import Test
-from ..loops import maps, scatter
+from ..loops import maps, scatter, singly
 from ..loops.bins import prelude_address
 from ..loops.microkernels import Kernel
 from ..loops.microkernels import kernel as kernel_for
@@ -99,7 +99,12 @@ def reducers(trip: Trip) -> Step:
             return _binned, *((one.strides, one.dtype) for one in grouping.positions)
         labels = grouping.labels
         if _is_scattered(grouping, slices):
-            return _scattered, grouping.run_length() > 3, labels.strides, labels.dtype
+            return (
+                _scattered,
+                grouping.run_length() > 3,
+                labels.strides,
+                labels.dtype,
+            )
         return _gathered, *gathering(grouping)
 
     return engine.by_facts(trip, facts, lambda trip, known: known[0](trip, *known[1:]))
@@ -267,7 +272,7 @@ class _ScatteredTables(RowTables):
     def _process(self, kernel: Kernel) -> int:
         specialization, labels = kernel.specialization, _labels_type(self.plan.work.streamed)
         made = kernel_for(maps.reducing(specialization) if specialization.map else specialization)
-        return scatter.address(made, labels, packs="group_buffers" in kernel.fields)
+        return (scatter if "group_buffers" in kernel.fields else singly).address(made, labels)
 
 
 def _labels_type(operands: Sequence[Operand]) -> DType:
@@ -275,11 +280,16 @@ def _labels_type(operands: Sequence[Operand]) -> DType:
 
 
 def _with_group_buffers(kernel: Kernel, depth: int, has_runs: bool) -> Kernel:
-    """They follow the accumulators, as one more field."""
-    if kernel.specialization.mode is Mode.SCAN or (not has_runs and scatter.is_light(kernel)):
+    """They follow the accumulators, as one more field. A light reducer has records instead."""
+    if kernel.specialization.mode is Mode.SCAN:
         return kernel
-    size = scatter.group_buffer_bytes(kernel.specialization, depth)
-    return kernel._replace(fields={**kernel.fields, "group_buffers": np.dtype((np.void, size))})
+    name, size = "group_buffers", scatter.group_buffer_bytes(kernel.specialization, depth)
+    if not has_runs and singly.is_light(kernel):
+        name, size = (
+            "records",
+            singly.record_bytes(kernel) if depth and singly.has_records(kernel) else 0,
+        )
+    return kernel._replace(fields={**kernel.fields, name: np.dtype((np.void, size))})
 
 
 def _scattered_job(
@@ -292,12 +302,13 @@ def _scattered_job(
         and size * scatter.group_buffer_bytes(specializations[0], depth) > _GROUP_BUFFERS_BYTES
     ):
         depth //= 2
-    if length < 4 * size:  # most buffers would have one element
-        depth = 0
     labels = _labels_type(operands)
     kernels = [
         maps.map_kernel(one, labels) if one.map else kernel_for(one) for one in specializations
     ]
+    # Buffers are of no use if most would have one element, nor records if most would have none.
+    if length < (1 if all(map(singly.is_light, kernels)) else 4) * size:
+        depth = 0
     kernels = [_with_group_buffers(kernel, depth, has_runs) for kernel in kernels]
     work = Work(shape, axes, kernels, operands, 4 if size < 1 << 17 else 16, numbering=numbering)
     work.memory_bound = False

@@ -11,7 +11,7 @@ from ..simd.control import Fields
 from ..simd.formats import NAT, TIME
 from ..simd.maths import comparable, difference, is_finite, small_to_integer
 from ..simd.vector import F64, U8, Value, constant, larger, signed, smaller, unsigned, where
-from .scaled import RANGE, moderate
+from .scaled import is_extreme
 
 
 class _Tested(Reducer):
@@ -48,10 +48,8 @@ class NoneOf(Some):
 
 
 class SomeExtreme(Some):
-    """Whether a finite float64, other than 0, is too large or too small to go without a scale."""
-
     def test(self, row: Row) -> Value:
-        return ~moderate(row.x, RANGE // 2) & is_finite(row.x) & (row.x != 0)
+        return is_extreme(row.x) & is_finite(row.x)
 
 
 class Count(_Tested):

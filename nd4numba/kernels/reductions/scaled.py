@@ -8,10 +8,10 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
-from ..reducer import Reducer, Row, Rows
+from ..reducer import LightForm, Reducer, Row, Rows
 from ..simd.control import Fields, Variables, chosen, when
 from ..simd.maths import exponent_of, power_of_two
-from ..simd.vector import F64, I64, Value, constant, larger, smaller
+from ..simd.vector import F64, I64, Value, constant, larger, smaller, where
 
 # Data is brought within 2**200 of 1, so that a product of two sums of squares can neither
 # overflow nor vanish.
@@ -48,6 +48,31 @@ def moderate(x: Value, bits: int = RANGE) -> Value:
     return (abs(x) >= 2.0**-bits) & (abs(x) <= 2.0**bits)
 
 
+def is_extreme(x: Value) -> Value:
+    """Whether a float64, other than 0 and NaN, is too large or small to go without a scale."""
+    bound = 2.0 ** (RANGE // 2)
+    return (abs(x) > bound) | ((abs(x) < 1 / bound) & (abs(x) > 0))
+
+
+class UnscaledForm(LightForm):
+    reducer: Scaled
+
+    def is_odd(self, row: Row) -> Value | None:
+        if not self.reducer.scaled_operands():
+            return None
+        return functools.reduce(operator.or_, (is_extreme(x) for x in row.inputs if x.dtype == F64))
+
+    def accumulator(self, record: Fields, identity: Fields) -> Fields:
+        """Zeros keep the identity's scale, which gives way to that of tiny elements."""
+        scales = {}
+        for operand in self.reducer.scaled_operands():
+            powers = self.reducer.powers().items()
+            held = [record[n] != 0 for n, p in powers if getattr(p, operand) and n in vars(record)]
+            name = f"{operand}_scale"
+            scales[name] = where(functools.reduce(operator.or_, held), 1, identity[name])
+        return super().accumulator(record.replace(**scales), identity)
+
+
 class Scaled(Reducer):
     """A reducer whose float64 operands are each multiplied by a scale, such as ``x_scale``, that
     the accumulator carries. Narrower operands cannot leave float64's range, and have none."""
@@ -74,6 +99,9 @@ class Scaled(Reducer):
     def scaled_operands(self) -> Sequence[str]:
         wide = [name for name, dtype in zip("xy", self.dtypes, strict=False) if dtype == F64]
         return [] if self.specialization.moderate else wide
+
+    def light_form(self) -> LightForm:
+        return UnscaledForm(self)
 
     def size(self, row: Row, operand: str) -> Value:
         """The value that sets an operand's scale."""

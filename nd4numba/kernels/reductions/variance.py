@@ -4,15 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from ..reducer import Row, Rows, Term
+from ..reducer import LightForm, Row, Rows, Term
 from ..simd.control import Fields
 from ..simd.maths import difference, multiply_add, settle, sqrt, two_sum
 from ..simd.vector import F64, Value, constant, larger, where
-from .scaled import LARGEST_SQUARE, RANGE, Powers, Scaled, Scales, moderate, scaled, unscaled
+from .scaled import (
+    LARGEST_SQUARE,
+    RANGE,
+    Powers,
+    Scaled,
+    Scales,
+    UnscaledForm,
+    moderate,
+    scaled,
+    unscaled,
+)
 
 
 def _with_square(gap: Value) -> dict[str, Term]:
     return {"first": gap, "second": (gap, gap)}
+
+
+class _Welford(UnscaledForm):
+    """Welford's update about the first element. A record is too short to need ``m2_low``."""
+
+    most = 64
+
+    def blank(self) -> Fields:
+        return super().blank().replace(m2_low=None)
+
+    def with_one(self, record: Fields, element: Rows) -> Fields:
+        x, count = element.only().x, record.count + 1
+        shift = where(record.count == 0, x, record.shift)
+        gap = difference(x, shift) - record.mean
+        change = gap * (1 / count)  # so that the next element need not wait for a division
+        m2 = multiply_add(gap, gap - change, record.m2)
+        return Fields(count=count, shift=shift, mean=record.mean + change, m2=m2)
 
 
 class Variance(Scaled):
@@ -37,6 +64,9 @@ class Variance(Scaled):
     @property
     def depth(self) -> int:
         return 128 if self.one_pass else 16
+
+    def light_form(self) -> LightForm:
+        return _Welford(self)
 
     def powers(self) -> Mapping[str, Powers]:
         return {
