@@ -12,16 +12,32 @@ import functools
 import numpy as np
 from llvmlite import ir
 
-from ..reducer import OneRow, Specialization, blank_row
-from ..simd.control import Variable, Variables, function, loop, narrowed, when
-from ..simd.vector import F64, I32, Value, constant, where
+from ..records import LANES
+from ..reducer import OneRow, Row, Specialization, blank_row
+from ..reductions.scaled import is_extreme
+from ..simd.control import Fields, Variable, Variables, function, loop, narrowed, when
+from ..simd.maths import is_finite
+from ..simd.vector import (
+    F64,
+    I32,
+    DType,
+    Value,
+    constant,
+    lane_numbers,
+    opaque,
+    smaller,
+    store,
+    where,
+)
 from .counting import Filler
 from .loaders import Block
 from .microkernels import Accumulators, Kernel, code_for, with_loop_params
 
-# They follow the reducer's own. ``kept`` is the window, or 0 if no row ever leaves it.
-PARAMS = ("window", "kept", "rows", "first_index", "output_slot", *Filler.PARAMS)
-SPARE_SLOTS = 3  # of a bundle: its running start, an identity, and one for rows that are not kept
+# They follow the reducer's own. ``kept`` is the window, or 0 if no row ever leaves it. A
+# ``moderate`` kernel sets ``is_extreme`` if it meets an element that needs a scale after all.
+PARAMS = ("is_extreme", "window", "kept", "rows", "first_index", "output_slot", *Filler.PARAMS)
+_RUNNING_SLOTS = 3  # a bundle's running start is not packed, and so takes the room of several
+SPARE_SLOTS = _RUNNING_SLOTS + 2  # with an identity, and one for rows that are not kept
 
 
 def window_kernel(specialization: Specialization, lanes: int) -> Kernel:
@@ -40,48 +56,79 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
         gapped = specialization._replace(masked=True)  # rows past the end do not count
         blank = OneRow(gapped, blank_row(specialization, valid=False))
         identity = reducer.init(blank).map(Value.splat)
-        fields = {name: value.dtype for name, value in vars(identity).items()}
-        size = lanes * sum(dtype.itemsize for dtype in fields.values())
         top = block.cursor.element("loops", block.plan.kept_loops).position
-        start, step, zero = top % window, where(kept > 0, size, constant(0)), constant(0)
 
-        def slot(address: Value) -> Accumulators:
-            return Accumulators(address, constant(lanes), fields)
+        def packed(accumulator: Fields, is_tree: bool = False) -> Fields:
+            """A very long window may have more elements than a packed accumulator can count."""
+            return reducer.packed(accumulator, is_tree) if lanes > 1 else accumulator
 
+        def slot(address: Value, like: Fields) -> Accumulators:
+            return Accumulators(address, constant(lanes), _dtypes(like))
+
+        def held(address: Value) -> Fields:
+            fields = slot(address, nothing).load(zero)
+            return reducer.unpacked(fields, identity) if lanes > 1 else fields
+
+        def hold(address: Value, accumulator: Fields, is_tree: bool = False) -> None:
+            slot(address, nothing).store(zero, packed(accumulator, is_tree))
+
+        nothing, zero = packed(identity, True), constant(0)
+        size = lanes * _size(nothing)
+        assert _size(identity) <= _RUNNING_SLOTS * _size(nothing)
+        start, step = top % window, where(kept > 0, size, zero)
         bundle, commutes = Variable(bundles), specialization.arithmetic.commutes
         for lane, _ in block.vectors():
-            ring, place = bundle + 2 * size, Variable(start)
+            empty, place = bundle + _RUNNING_SLOTS * size, Variable(start)
+            ring = empty + size
             with when(top == 0):
-                slot(bundle.get()).store(zero, identity)
-                slot(bundle + size).store(zero, identity)
-            since = Variables(slot(bundle.get()).load(zero))
+                slot(bundle.get(), identity).store(zero, identity)
+                hold(empty, identity, True)
+            since = Variables(slot(bundle.get(), identity).load(zero))
             upcoming = block.upcoming(zero, 0, lane)
+            inside = opaque((options.rows - top).to(I32).splat())
+            is_used = lane_numbers(I32, lanes) < smaller(block.lanes, LANES).to(I32)
             for row in loop(0, block.reduce):
                 block.prefetch(upcoming, row)
-                is_inside = row.to(I32).splat() < (options.rows - top).to(I32)
+                is_inside = row.to(I32).splat() < inside
                 element, index = block.read(zero, row, lane).padded(is_inside), None
+                if specialization.moderate:
+                    _watch(
+                        element, is_used, params + 8 * (len(specialization.params) - len(PARAMS))
+                    )
                 if reducer.indexed:
                     index = block.position(zero, row, lane) + options.first_index.to(F64)
                 new = reducer.single(OneRow(gapped, element, index)).map(Value.splat)
                 since.set(reducer.combine(since.get(), new))
                 is_last = place == window - 1
-                before = where(
-                    is_last | (top + row < window), bundle + size, ring + (place + 1) * step
-                )
-                whole = reducer.combine(slot(before).load(zero), since.get())
+                before = where(is_last | (top + row < window), empty, ring + (place + 1) * step)
+                whole = reducer.combine(held(before), since.get())
                 block.write(zero, row, lane, filler.shown(whole, element))
-                slot(ring + place * step).store(zero, new)
+                hold(ring + place * step, new, True)
                 place.set(place + 1)
                 with when(is_last, likely=False):  # each slot becomes all from its row to the end
                     since.set(new)
                     for back in loop(2, kept):
-                        own_slot = slot(ring + (kept - back) * size)
                         # If it may, the long side goes first: a variance compensates that one.
-                        sides = own_slot.load(zero), since.get()
+                        sides = held(own := ring + (kept - back) * size), since.get()
                         since.set(reducer.combine(*(sides[::-1] if commutes else sides)))
-                        own_slot.store(zero, since.get())
+                        hold(own, since.get())
                     since.set(identity)
                     place.set(0)
-            slot(bundle.get()).store(zero, since.get())
+            slot(bundle.get(), identity).store(zero, since.get())
             bundle.set(bundle + (kept + SPARE_SLOTS) * size)
-    return {name: dtype.name for name, dtype in fields.items()}
+    return {name: dtype.name for name, dtype in _dtypes(nothing).items()}
+
+
+def _dtypes(fields: Fields) -> dict[str, DType]:
+    return {name: value.dtype for name, value in vars(fields).items()}
+
+
+def _size(fields: Fields) -> int:
+    return sum(value.dtype.itemsize for value in vars(fields).values())
+
+
+def _watch(element: Row, is_used: Value, flag: Value) -> None:
+    for x in (x for x in element.inputs if x.dtype == F64):
+        is_odd = is_extreme(x) & element.valid & is_used
+        with when(is_odd.any(), likely=False), when((is_odd & is_finite(x)).any()):
+            store(flag, 1)

@@ -22,7 +22,7 @@ from ..records import AFTER_BLOCK, BATCH, EXTRA, INNER, LANES, OUTPUT, REDUCE, T
 from ..reducer import Mode, Specialization
 from ..runtime import memo
 from ..runtime.launch import Array
-from ..simd.vector import F64, I64, U64, DType
+from ..simd.vector import F64, I64, U8, U64, DType
 from . import engine, schedule
 from .access import AccessPattern
 from .engine import Bound, Inputs, Step, Trip
@@ -137,11 +137,13 @@ class Piece(NamedTuple):
     def with_params(self, ops: Sequence[Bound], *numbers: int) -> list[Bound]:
         return [with_params(op, *numbers, _output_slot(n)) for n, op in enumerate(ops)]
 
-    def launching(self, job: Job, trip: Trip, ops: Sequence[Bound]) -> Step:
+    def launching(
+        self, job: Job, trip: Trip, ops: Sequence[Bound], launch: Any = engine.launching
+    ) -> Step:
         """The step takes all of the trip's arrays."""
         count = len(trip.inputs.arrays())
         pick = operator.itemgetter(*range(count), *(count + number for number in self.outs))
-        step = engine.launching(job.within(pick(trip.arrays()), self.arrays()), ops)
+        step = launch(job.within(pick(trip.arrays()), self.arrays()), ops)
         return step if len(ops) == len(trip.ops) else lambda arrays, by: step(pick(arrays), by)
 
 
@@ -175,8 +177,8 @@ def pieces(inputs: Inputs, outs: dict[int, Array], window: Window, each: int) ->
 
 
 def reducers(trip: Trip, window: Window) -> Step:
-    """Its ops are :func:`windowed`."""
-    is_moderate = engine.moderation_of_all(trip.ops, trip.inputs)
+    """Its ops are :func:`windowed`. They run with no scales, and again if some element needs
+    one."""
 
     def plan(trip: Trip, moderate: bool) -> Step:
         each, steps = _segment_length(trip, window), []
@@ -185,9 +187,11 @@ def reducers(trip: Trip, window: Window) -> Step:
             steps += [_step(ops, trip, piece, window) for piece in cut]
         return engine.in_turn(steps)
 
-    if is_moderate is None:
-        return plan(trip, False)
-    return engine.by_facts(trip, lambda arrays, _: is_moderate(arrays), plan)
+    quickly = plan(trip, True)
+    if not any(map(engine.has_scale, trip.ops)):
+        return quickly
+    carefully = engine.by_facts(trip, lambda *_: False, plan)
+    return lambda arrays, by: quickly(arrays, by) and carefully(arrays, by)
 
 
 def _segment_length(trip: Trip, window: Window) -> int:
@@ -203,11 +207,25 @@ def _segment_length(trip: Trip, window: Window) -> int:
 
 def _step(ops: Sequence[Bound], trip: Trip, piece: Piece, window: Window) -> Step:
     kept = window.length if window.length < piece.inputs.shape[-1] else 0
-    ops = piece.with_params(ops, window.length, kept, piece.rows, piece.first_index)
+    ops = piece.with_params(ops, 0, window.length, kept, piece.rows, piece.first_index)
     specializations = tuple(op.specialization for op in ops)
     operands = piece.operands(specializations[0].inputs, [one.output for one in specializations])
     key = (_job, piece.inputs.shape, specializations, operands, piece.numbering, kept)
-    return piece.launching(memo.recall(key) or memo.remember(key, _job(*key[1:])), trip, ops)
+    job = memo.recall(key) or memo.remember(key, _job(*key[1:]))
+    return piece.launching(
+        job, trip, ops, _watched if any(s.moderate for s in specializations) else engine.launching
+    )
+
+
+def _watched(job: Job, ops: Sequence[Bound]) -> Step:
+    """Its fault is to have met an element that needs a scale."""
+    template = engine.pack(ops).tobytes()
+
+    def step(arrays: tuple[Array, ...], _: Any) -> bool:
+        job.run(params := np.frombuffer(bytearray(template), U8), arrays)
+        return params.tobytes() != template
+
+    return step
 
 
 def _job(
