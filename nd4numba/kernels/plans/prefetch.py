@@ -8,8 +8,10 @@ from ..loops.loaders import Streams
 from ..records import INNER, LANES, REDUCE, STREAM_LANES, STREAMS
 from .schedule import Plan
 
-_FAR = 2048  # bytes ahead along one run of memory
-_STREAM = 512  # and along each of four
+# Where memory is the limit, about 8 KiB must be on their way to a core, however many runs it reads.
+_FAR = 2048  # bytes ahead along one run of memory, or each of four
+_EIGHTH = 1024  # and along each of eight
+_CACHED_STREAM = 512
 _NEAR = 64  # elements ahead along each of many
 _CACHED, _LONG_ROW = 2 << 20, 1024  # bytes
 
@@ -34,10 +36,10 @@ def prefetch(plan: Plan, index: int) -> Prefetch:
     next_block = loops[0].dim.strides[index] * loops[0].chunk if loops else 0
     if issubclass(pattern.loader, Streams):
         apart = inner if pattern.interleaved else rows // STREAMS * reduce
-        distance = _STREAM if direct else next_block
+        distance = (_FAR if plan.work.large else _CACHED_STREAM) if direct else next_block
         return Prefetch(distance, batch, reduce, reduce * STREAM_LANES, apart)
     if pattern.transposes:
-        return Prefetch(2 * _STREAM, batch, 0, 0, inner)
+        return Prefetch(_FAR if plan.work.memory_bound else 2 * _CACHED_STREAM, batch, 0, 0, inner)
 
     is_across = not direct and abs(reduce) == size and abs(inner) > rows * size
     if is_across and plan.work.fetches_in_order:  # each lane is a run of memory
@@ -57,7 +59,8 @@ def prefetch(plan: Plan, index: int) -> Prefetch:
         # The next group's rows would push this group's out of the first cache.
         return Prefetch(2 * LANES * size, batch, reduce, reduce * pattern.split, inner)
     if not dense or (direct and (plan.spaced or group > 32 << 10)):
-        distance = _NEAR * max(4, size) if direct else next_block
+        near = _EIGHTH if plan.work.memory_bound else _NEAR * max(4, size)
+        distance = near if direct else next_block
         return Prefetch(distance, batch, reduce, reduce * pattern.split, inner)
     # One run is fetched in the order in which it lies, whatever the order of reading it.
     far = _FAR if plan.width == LANES or rows == 1 else max(_FAR, group)
