@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import statistics
 import tracemalloc
 from fractions import Fraction
 
@@ -321,3 +322,31 @@ def test_the_thread_count_changes_no_bit():
         print(digest.hexdigest())
     """
     assert python(code, NUMBA_NUM_THREADS=1) == python(code, NUMBA_NUM_THREADS=7)
+
+
+@pytest.mark.parametrize(
+    "others",
+    [[0.0], [1e-200, 3e-200], [0.0, 0.0, 1e-200], [1e200, -3e200], [1.0, 1e200], [1e9, 1e9 + 1]],
+)
+def test_scattered_elements_that_need_a_scale_or_fill_their_records(others):
+    """Group 0 has most of the elements, and the last group has none."""
+    rng = np.random.default_rng(0)
+    labels = rng.choice([0, 0, 0, 1, 2, -1], 3001)
+    x = np.where(labels == 1, rng.normal(280, 1, 3001), rng.choice(others, 3001))
+    x[rng.random(3001) < 0.05] = np.nan
+    got = nd.group_reduce(x, labels, ["nanmean", "nanstd"], size=4)
+    for group in range(3):
+        own = x[(labels == group) & (x == x)].tolist()
+        assert got["nanmean"][group] == pytest.approx(statistics.mean(own), rel=1e-15, abs=0)
+        assert got["nanstd"][group] == pytest.approx(statistics.pstdev(own), rel=1e-15, abs=0)
+    assert np.isnan(got["nanstd"][3])
+
+
+@pytest.mark.parametrize("place", [0, 1500, 2999])
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_a_window_finds_the_one_element_that_needs_a_scale(place, size):
+    x = np.zeros(3000)
+    x[place] = size
+    expected = np.zeros(3000)
+    expected[max(place, 1) : place + 2] = size / 2
+    np.testing.assert_allclose(nd.rolling(x, 2, "std")[1:], expected[1:], rtol=1e-15)

@@ -328,3 +328,15 @@ def test_dask_refuses_a_slice_that_fits_no_worker():
     with pytest.raises(ValueError, match=r"one slice takes .* GiB, and a worker"):
         nd.median(x)
     assert nd.histogram(x, 3, (0, 1))[0].shape == (3,)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("stray", [0, 0.01, 0.3])
+def test_elements_on_and_beside_edges_that_are_nearly_even(dtype, stray):
+    rng = np.random.default_rng(0)
+    edges = (np.linspace(-3.3, 70.7, 38) + rng.uniform(-stray, stray, 38)).astype(dtype)
+    near = [np.nextafter(edges, edges + way) for way in (-1, 0, 1)]
+    x = np.concatenate([*near, rng.uniform(-5, 72, 5000).astype(dtype)])
+    for weights in (None, np.arange(len(x))):
+        expected = np.histogram(x, edges, weights=weights)[0]
+        np.testing.assert_array_equal(nd.histogram(x, edges, weights=weights)[0], expected)

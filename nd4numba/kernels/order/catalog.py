@@ -52,6 +52,11 @@ def quantiles_in_lanes(length: int, words: int) -> OrderKernel:
     return OrderKernel("gather_lanes", None, "quantile_lanes", (), words, length)
 
 
+def quantiles_in_rows(length: int, words: int) -> OrderKernel:
+    parts = ("compact", *_SELECTING)
+    return OrderKernel(gathering.gather_rows, None, "quantile_rows", parts, words, length)
+
+
 def weighted_quantiles(length: int, words: int) -> OrderKernel:
     parts = ("compact_positions", "search", *_SORTING)
     return OrderKernel(

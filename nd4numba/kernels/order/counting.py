@@ -1,7 +1,8 @@
 """Histograms: a row's accumulator is its bins.
 
 The edges are keys, so every element is placed by exact comparisons. Few are needed, since a fine
-even grid says which bins an element can be in: most of its cells lie within one.
+even grid says which bins an element can be in: most of its cells lie within one. For even bins of
+floats, vectors find nearly every element's bin with no table.
 """
 
 # mypy: allow-untyped-decorators
@@ -66,11 +67,18 @@ def count_bins(
         call(request.cells, request, keys, tally.kept, scratch + request.spare)
 
         if request.weighting == UNWEIGHTED:
-            for i in range(tally.kept):
-                counts[_bin_of(request, first_bins, cells[i], keys + i * size)] += 1
+            for i in range(0 if request.sure_reach else tally.kept):
+                counts[_bin_of(request, first_bins, ~cells[i], keys + i * size)] += 1
+            for i in range(tally.kept if request.sure_reach else 0):
+                if cells[i] >= 0:
+                    counts[cells[i]] += 1
+                else:
+                    counts[_bin_of(request, first_bins, ~cells[i], keys + i * size)] += 1
             continue
         for i in range(tally.kept):
-            place = _bin_of(request, first_bins, cells[i], keys + i * size)
+            place = np.int64(cells[i])
+            if place < 0:
+                place = _bin_of(request, first_bins, ~place, keys + i * size)
             position = read(request, positions + i * size)
             if request.weighting == INTEGER_WEIGHTS:
                 counts[place] += pointer(weights, np.int64)[position]

@@ -16,6 +16,7 @@ from .records import INTEGER, REQUEST
 from .selection import read, write
 
 LAY_GRID = void(VIEWS, *[int64] * 6)
+_MOST_STRAY = 1 / 64  # of an edge from its even place, in bins
 
 
 def grid_bytes(count: int, cells: int) -> int:
@@ -29,7 +30,7 @@ def _count_cells(request: Any, keys: int, count: int, spare: int, tally: int, sh
     call(request.cells, request, keys, count, spare)
     counts = pointer(tally, np.int32)
     for number in range(count):
-        counts[pointer(spare, np.int32)[number] + shift] += 1
+        counts[~pointer(spare, np.int32)[number] + shift] += 1
     for cell in range(request.last_cell):
         counts[cell + 1] += counts[cell]
 
@@ -74,3 +75,16 @@ def lay_grid(
     sure, maybe = pointer(request.first_bins, np.int32), pointer(request.last_bins, np.int32)
     for cell in range(request.last_cell + 1):
         sure[cell] = sure[cell] if sure[cell] == maybe[cell] else ~sure[cell]
+    if request.kind < INTEGER and finite == count:
+        _note_even_bins(request, edges, count)
+
+
+@inlined
+def _note_even_bins(request: Any, edges: Any, count: int) -> None:
+    """The arithmetic is that of the ``cells`` microkernel, which never falls as keys rise."""
+    request.bins_per_cell, margin = (count - 1) / request.last_cell, 2.0**-20
+    for number in range(count):
+        cell = (value(request.kind, edges[number], 0) - request.cell_start) * request.cell_scale
+        stray = abs(cell * request.bins_per_cell - number) + 2.0**-20
+        margin = stray if stray > margin else margin
+    request.sure_reach = 0.5 - margin if margin < _MOST_STRAY else 0.0

@@ -148,6 +148,17 @@ def places(method: int, qs: Sequence[float], length: int) -> NDArray[np.void]:
     return np.array([position(method, size, q) for q in qs for size in sizes], PLACE)
 
 
+def interpolated(request: Record, kind: int, ends: Sequence[Value], fraction: Value) -> Value:
+    """A quantile, from the keys on either side of it."""
+    a, b = (to_values(end, kind, request.zero) for end in ends)
+    quantile = Variable(a)
+    with when(request.method == MEDIAN):
+        quantile.set(midpoint(a, b))
+    with when(request.method != MEDIAN):
+        quantile.set(between(a, b, b - a, fraction))
+    return where(fraction == 0, a, quantile)
+
+
 def write_quantile_lanes(kind: int, key: DType, module: ir.Module) -> None:
     """The ``finalize`` that does what ``statistics.quantiles`` does, for many slices at once.
 
@@ -179,15 +190,8 @@ def write_quantile_lanes(kind: int, key: DType, module: ir.Module) -> None:
                     fraction.set(fraction.replace(lane, share))
                     for end, row in zip(ends, rows, strict=True):
                         end.set(end.replace(lane, load(row, key)))
-            a, b = (to_values(end.get(), kind, request.zero) for end in ends)
-            quantile = Variable(a)
-            with when(request.method == MEDIAN):
-                quantile.set(midpoint(a, b))
-            with when(request.method != MEDIAN):
-                quantile.set(between(a, b, b - a, fraction.get()))
-            result = where(
-                (sizes > 0) & (sizes < SPOILED), where(fraction == 0, a, quantile), math.nan
-            )
+            quantile = interpolated(request, kind, [end.get() for end in ends], fraction.get())
+            result = where((sizes > 0) & (sizes < SPOILED), quantile, math.nan)
             is_enough = (sizes & SPOILED - 1) >= request.min_count.to(key)
             store(target, where(is_enough, result, request.fill.view(F64)))
 

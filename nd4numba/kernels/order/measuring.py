@@ -24,7 +24,7 @@ from ..simd.vector import (
     where,
 )
 from .keys import to_values
-from .records import REQUEST, SPREAD
+from .records import INTEGER, REQUEST, SPREAD
 
 _LANES = 8
 
@@ -68,15 +68,22 @@ def write_moments(kind: int, key: DType, module: ir.Module) -> None:
 
 
 def write_cells(kind: int, key: DType, module: ir.Module) -> None:
-    """``cells(request, keys, count, cells)`` gives each key an int32 that never falls as keys
-    rise: the cell of an even grid that its value is in."""
+    """``cells(request, keys, count, cells)`` gives each key an int32: its bin, if that is sure, or
+    else the complement of the cell of an even grid that its value is in."""
     with function(module, "cells", 4) as (address, keys, count, cells):
         request = Record(REQUEST, address)
         last = request.last_cell.to(F64)
-        for position in loop(0, count, _LANES):
-            x = to_values(load(keys + position * key.itemsize, key, _LANES), kind, request.zero)
-            cell = (x - request.cell_start) * request.cell_scale
-            store(cells + position * 4, truncated(smaller(larger(cell, 0), last)))
+        for is_even in (False, True)[: 1 + (kind < INTEGER)]:
+            applies = request.sure_reach > 0 if is_even else request.sure_reach <= 0
+            for position in loop(0, where(applies, count, 0), _LANES):
+                x = to_values(load(keys + position * key.itemsize, key, _LANES), kind, request.zero)
+                cell = smaller(larger((x - request.cell_start) * request.cell_scale, 0), last)
+                number = ~truncated(cell)
+                if is_even:
+                    place = truncated(along := cell * request.bins_per_cell)
+                    is_sure = abs(along - place.to(F64) - 0.5) < request.sure_reach
+                    number = where(is_sure, place, number)
+                store(cells + position * 4, number)
 
 
 def write_buckets(key: DType, module: ir.Module) -> None:

@@ -15,7 +15,7 @@ from ..records import LANES
 from ..reducer import Specialization
 from ..simd.formats import type_name
 from ..simd.vector import DType
-from . import compacting, lanes, measuring, ranking, sorting
+from . import compacting, lanes, measuring, ranking, rows, sorting
 from .keys import key_type, kind
 from .records import INTEGER
 
@@ -33,6 +33,7 @@ def writer(
         "gather_lanes": (lanes.write_gather_lanes, specialization),
         "sort_lanes": (lanes.write_sort_lanes, key),
         "quantile_lanes": (lanes.write_quantile_lanes, kind(dtype), key),
+        "quantile_rows": (rows.write_quantile_rows, kind(dtype), key),
         "mode_lanes": (lanes.write_tally_lanes, kind(dtype), key, False),
         "nunique_lanes": (lanes.write_tally_lanes, INTEGER, key, True),
         "gather_ranked": (ranking.write_gather, specialization, labels),

@@ -125,7 +125,14 @@ def statistic(function: Any, trip: Trip, skipna: bool, fields: Fields) -> Step:
             fields["fill"] = np.float64(fields["fill"]).view(I64)
         kernel, word = catalog.quantiles_in_lanes(length, words), F64
         fields["places"] = lanes.places(fields["method"], fields["q"].tolist(), length)
+    elif not in_lanes and keys.kind(dtype) <= FLOAT64 and _is_linear(function, fields):
+        kernel = catalog.quantiles_in_rows(length, words)
     return _launch(kernel, specialization, trip, outputs_of(trip.results, word), fields)
+
+
+def _is_linear(function: Any, fields: Fields) -> bool:
+    usual = statistics.LINEAR, statistics.MEDIAN
+    return function is statistics.quantiles and fields["method"] in usual
 
 
 def _weighted_quantiles(trip: Trip, skipna: bool, fields: Fields) -> Step:
