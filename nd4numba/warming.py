@@ -61,6 +61,7 @@ _HISTOGRAMS = ("histogram2d", "histogramdd")
 _ROWS = 5000  # too many for any of the ways that are only for few elements or labels
 _SERIES = 1 << 17  # so long that it is cut into segments, whose totals take further kernels
 _STEPS_PER_PROCESS = 40  # fewer would not repay starting it
+_STEPS_IN_A_RUN = 8
 _MOST_PROCESSES = 8
 
 
@@ -390,10 +391,18 @@ def _taken(steps: Iterable[Step]) -> Iterator[None]:
         yield
 
 
+def _share_of(steps: Sequence[Step], share: int, shares: int) -> list[Step]:
+    """Neighbouring steps use the same kernels, which no two processes should compile at once. So
+    each takes runs of them, and starts at a place of its own."""
+    own = [step for n, step in enumerate(steps) if n // _STEPS_IN_A_RUN % shares == share]
+    start = len(own) * share // (2 * shares)  # the second half repeats the first in another dtype
+    return own[start:] + own[:start]
+
+
 def help_with(request: str, share: str, shares: str) -> None:
     """Be a helper process. It writes a byte for each kernel, and so ends if nobody is reading."""
     reported = 0
-    for _ in _taken(_steps(*json.loads(request))[int(share) :: int(shares)]):
+    for _ in _taken(_share_of(_steps(*json.loads(request)), int(share), int(shares))):
         os.write(1, b"." * (len(llvm.compiled) - reported))
         reported = len(llvm.compiled)
 
@@ -453,7 +462,7 @@ def warm(
 
     take(steps[:1])  # every process needs the tile loop
     with _helpers(json.dumps(request), shares) as helpers:
-        take(_progress(steps[::shares], progress))
+        take(_progress(_share_of(steps, 0, shares), progress))
         by_helpers = sum(len(helper.communicate()[0]) for helper in helpers)
     take(steps if shares > 1 else ())  # load what they stored, which checks it
     for root in cache.roots():

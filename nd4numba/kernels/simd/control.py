@@ -184,15 +184,21 @@ def patch(value: Value, lanes: Value, name: str, *arguments: Value) -> Value:
 
 
 class Record(SimpleNamespace):
-    """A record of a structured dtype at run time. Its scalar fields are loaded at once, since
-    nothing would hoist them out of a loop later. LLVM drops those that are never used."""
+    """A record of a structured dtype at run time. Each scalar field that is used is loaded where
+    the record was made, since nothing would hoist it out of a loop later."""
 
     def __init__(self, dtype: DType, address: Value) -> None:
         assert dtype.fields is not None
-        self._fields, self._address = dtype.fields, address
-        for name, (kind, offset, *_) in dtype.fields.items():
-            if not kind.shape:
-                setattr(self, name, load(address + offset, kind))
+        self._fields, self._address, builder = dtype.fields, address.get(), builders[-1]
+        self._loads, after = ir.IRBuilder(builder.block), builder.append_basic_block()
+        self._loads.position_before(builder.branch(after))
+        builder.position_at_end(after)
+
+    def __getattr__(self, name: str) -> Any:
+        kind, offset, *_ = self._fields[name]
+        with written_with(self._loads):
+            setattr(self, name, value := load(self._address + offset, kind))
+        return value
 
     def set(self, **values: ValueLike) -> None:
         """Write some fields to memory."""

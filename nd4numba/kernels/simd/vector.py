@@ -9,6 +9,7 @@ converted and tested for equality; arithmetic is done on its ``real`` and ``imag
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -44,6 +45,7 @@ def part_type(dtype: DType) -> DType:
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
+@functools.cache
 def llvm_type(dtype: DType, lanes: int = 0) -> ir.Type:
     if dtype.kind == "c":
         return llvm_type(part_type(dtype), 2 * max(lanes, 1))
@@ -269,8 +271,15 @@ def constant(number: float, dtype: DType = I64, lanes: int = 0) -> Value:
         return Value(
             ir.Constant(llvm_type(dtype, lanes), [float(number), 0.0] * (lanes or 1)), dtype
         )
-    scalar = ir.Constant(llvm_type(dtype), float(number) if dtype.kind == "f" else int(number))
-    return Value(ir.Constant(llvm_type(dtype, lanes), [scalar] * lanes) if lanes else scalar, dtype)
+    plain = float(number) if dtype.kind == "f" else int(number)
+    return Value(_constant(plain, str(plain), dtype, lanes), dtype)
+
+
+@functools.lru_cache(4096)
+def _constant(number: float, _: str, dtype: DType, lanes: int) -> ir.Constant:
+    """llvmlite keeps its text, which is slow to make. The string tells the two zeros apart."""
+    scalar = ir.Constant(llvm_type(dtype), number)
+    return ir.Constant(llvm_type(dtype, lanes), [scalar] * lanes) if lanes else scalar
 
 
 def complex_of(real: ValueLike, imag: ValueLike) -> Value:
@@ -348,12 +357,17 @@ def smaller(a: ValueLike, b: ValueLike) -> Value:
     return where(a < b, a, b)
 
 
+@functools.cache
+def _numbers(picks: tuple[int, ...]) -> ir.Constant:
+    return ir.Constant(llvm_type(I32, len(picks)), picks)
+
+
 def shuffle(a: Value, b: Value | None, lanes: Iterable[int]) -> Value:
     """Pick lanes from ``a`` followed by ``b``."""
     picks = list(lanes)
     if a.dtype.kind == "c":
         picks = [2 * lane + part for lane in picks for part in (0, 1)]
-    mask = ir.Constant(llvm_type(I32, len(picks)), picks)
+    mask = _numbers(tuple(picks))
     return Value(builders[-1].shuffle_vector(a.raw, (a if b is None else b).raw, mask), a.dtype)
 
 
