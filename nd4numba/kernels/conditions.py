@@ -93,3 +93,8 @@ TESTS: dict[Test, Predicate] = {
     Test.notNan: lambda x, value, eps: ~is_nan(x),
     Test.always: lambda x, value, eps: constant(True, BOOL, x.lanes),
 }
+
+
+def is_extreme(x: Value) -> Value:
+    """Whether a float64, other than 0 and NaN, is too large or small to go without a scale."""
+    return (abs(x) > 2.0**100) | ((abs(x) < 2.0**-100) & (abs(x) > 0))

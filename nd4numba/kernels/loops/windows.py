@@ -12,9 +12,9 @@ import functools
 import numpy as np
 from llvmlite import ir
 
+from ..conditions import is_extreme
 from ..records import LANES
 from ..reducer import OneRow, Row, Specialization, blank_row
-from ..reductions.scaled import is_extreme
 from ..simd.control import Fields, Variable, Variables, function, loop, narrowed, when
 from ..simd.maths import is_finite
 from ..simd.vector import (

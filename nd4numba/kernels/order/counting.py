@@ -76,7 +76,7 @@ def count_bins(
                     counts[_bin_of(request, first_bins, ~cells[i], keys + i * size)] += 1
             continue
         for i in range(tally.kept):
-            place = np.int64(cells[i])
+            place: Any = np.int64(cells[i])
             if place < 0:
                 place = _bin_of(request, first_bins, ~place, keys + i * size)
             position = read(request, positions + i * size)

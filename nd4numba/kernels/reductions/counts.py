@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 import operator
 
-from ..conditions import TESTS
+from ..conditions import TESTS, is_extreme
 from ..reducer import Reducer, Row, Rows
 from ..simd.control import Fields
 from ..simd.formats import NAT, TIME
 from ..simd.maths import comparable, difference, is_finite, small_to_integer
 from ..simd.vector import F64, U8, Value, constant, larger, signed, smaller, unsigned, where
-from .scaled import is_extreme
 
 
 class _Tested(Reducer):

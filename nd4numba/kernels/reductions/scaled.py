@@ -8,13 +8,14 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
+from ..conditions import is_extreme
 from ..reducer import LightForm, Reducer, Row, Rows
 from ..simd.control import Fields, Variables, chosen, when
 from ..simd.maths import exponent_of, power_of_two
 from ..simd.vector import F64, I64, Value, constant, larger, smaller, where
 
 # Data is brought within 2**200 of 1, so that a product of two sums of squares can neither
-# overflow nor vanish.
+# overflow nor vanish. ``conditions.is_extreme`` allows half of this range.
 RANGE = 200
 LARGEST_SQUARE = 2.0 ** (2 * RANGE + 8)
 
@@ -46,12 +47,6 @@ def unscaled(x: Value, scale: Value | None) -> Value:
 def moderate(x: Value, bits: int = RANGE) -> Value:
     """Whether the size of ``x`` is within so many powers of two of 1."""
     return (abs(x) >= 2.0**-bits) & (abs(x) <= 2.0**bits)
-
-
-def is_extreme(x: Value) -> Value:
-    """Whether a float64, other than 0 and NaN, is too large or small to go without a scale."""
-    bound = 2.0 ** (RANGE // 2)
-    return (abs(x) > bound) | ((abs(x) < 1 / bound) & (abs(x) > 0))
 
 
 class UnscaledForm(LightForm):
