@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -54,6 +55,7 @@ def pytest_collection_modifyitems(items):
         return not is_first, item.path.name not in ("test_cache.py", "test_machine_code.py")
 
     items.sort(key=turn)
+    gc.freeze()  # or each full collection would go through every module and every test
 
 
 @pytest.fixture(params=["cached", "large"])

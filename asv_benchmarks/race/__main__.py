@@ -28,6 +28,7 @@ from . import (
     series,
 )
 from .contest import run
+from .sections import SECTIONS
 from .timing import REST_AFTER_BLAS, ROUNDS, turn
 
 
@@ -98,7 +99,7 @@ def main():
         "sections",
         nargs="*",
         metavar="SECTION",
-        help=f"of {', '.join(report.SECTIONS)} (default: all)",
+        help=f"of {', '.join(SECTIONS)} (default: all that the JSON file lacks)",
     )
     parser.add_argument("--megabytes", type=int, default=105, help="of the large arrays")
     parser.add_argument("--ops", nargs="+", default=OPS, choices=OPS)
@@ -107,7 +108,7 @@ def main():
         "--json", type=Path, help="keep results here, beside those of other sections"
     )
     parser.add_argument(
-        "--write", action="store_true", help="rewrite docs/performance.md and its charts"
+        "--write", action="store_true", help="rewrite the manual's figures; it needs every section"
     )
     arguments = parser.parse_args()
     size = arguments.megabytes * 10**6
@@ -123,7 +124,7 @@ def main():
         "trivial": lambda: map(run, axes.trivial(size)),
         "tenfold": lambda: tenfold(size),
         "registry": lambda: (run(contest, 3) for contest in registry.registry(size)),
-        "untargeted": lambda: map(run, registry.untargeted(size)),
+        "random": lambda: map(run, registry.generators(size)),
         "gradients": lambda: (run(contest, 3) for contest in axes.gradients(size)),
         "dask": lambda: (run(contest, 3) for contest in axes.chunked(size)),
         "cliffs": lambda: cliffs(size),
@@ -131,6 +132,7 @@ def main():
         "order": lambda: (run(contest, 2) for contest in order.against_peers(size)),
         "groups": lambda: (run(contest, 2) for contest in grouped.groups(size)),
         "windows": lambda: (run(contest, 2) for contest in grouped.windows(size)),
+        "alone": lambda: (run(contest, 5) for contest in grouped.on_one_thread(size)),
         "series": lambda: (run(contest, 5) for contest in series.in_order(size)),
         "scans": lambda: (run(contest, 5) for contest in series.against_a_copy(size)),
         "maps": lambda: itertools.chain(
@@ -156,8 +158,8 @@ def main():
     results = (
         json.loads(arguments.json.read_text()) if arguments.json and arguments.json.exists() else {}
     )
-    for section in arguments.sections or sections:
-        print(f"\n{report.SECTIONS[section].title}")
+    for section in arguments.sections or [key for key in SECTIONS if key not in results]:
+        print(f"\n{SECTIONS[section].title}")
         results[section] = rows = []
         for row in sections[section]():
             rows.append(row)

@@ -9,6 +9,7 @@ import dask.array as da
 import jax
 import jax.numpy as jnp
 import ml_dtypes
+import numba
 import numbagg
 import numkong
 import numpy as np
@@ -131,6 +132,28 @@ SPELLINGS = {
 }
 
 
+@numba.njit(parallel=True, fastmath=True)
+def _whole_sum(x):
+    total = 0.0
+    for i in numba.prange(len(x)):
+        total += x[i]
+    return total
+
+
+@numba.njit(parallel=True, fastmath=True)
+def _row_sums(x):
+    sums = np.empty(len(x), x.dtype)
+    for i in numba.prange(len(x)):
+        total = 0.0
+        for j in range(x.shape[1]):
+            total += x[i, j]
+        sums[i] = total
+    return sums
+
+
+_LOOPS = {("sum", "whole"): _whole_sum, ("sum", "rows"): _row_sums}
+
+
 def reduction(name, op, base, axis, view=lambda x: x):
     """JAX has no views, so it gets the same memory and takes the view under ``jit``."""
     x, peers = view(base), []
@@ -141,6 +164,8 @@ def reduction(name, op, base, axis, view=lambda x: x):
             else:
                 given = torch.from_numpy(x) if library == "PyTorch" else x
                 peers.append((library, functools.partial(f, given, axis=axis)))
+    if loop := _LOOPS.get(name[:2]):
+        peers.append(("prange", functools.partial(loop, x)))
     plain = next(iter(SPELLINGS[op].values()))[0]
     return Contest(
         name,

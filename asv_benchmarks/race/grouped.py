@@ -1,6 +1,7 @@
 """The races of groups and of moving windows."""
 
 import functools
+import itertools
 
 import bottleneck as bn
 import flox
@@ -8,6 +9,7 @@ import numbagg
 import polars as pl
 
 import nd4numba as nd
+from nd4numba.kernels.runtime import threads
 
 from ..benchmarks.chunked import CHUNKED
 from ..benchmarks.grouped import GROUPS, WINDOWS
@@ -88,3 +90,16 @@ def windows(size):
                 )
                 truth = functools.partial(move, x.astype("f8")) if op in ("mean", "std") else None
                 yield Contest((f"nan{op}", f"{name}, {window}"), ours, peers, truth=truth)
+
+
+def on_one_thread(size):
+    for (name, case), gaps, window in itertools.product(WINDOWS.items(), (True, False), (5, 200)):
+        x, axis, least = case.data(size, gaps=gaps), case.axis or 0, window // 2 + 1
+        ours = functools.partial(nd.rolling, x, window, "nanmean", axis, min_count=least)
+        move = functools.partial(bn.move_mean, window=window, min_count=least, axis=axis)
+        yield Contest(
+            (name, window, "with NaN" if gaps else "no NaN"),
+            functools.partial(threads.alone, ours),
+            [("bottleneck", functools.partial(move, x))],
+            truth=functools.partial(move, x.astype("f8")),
+        )

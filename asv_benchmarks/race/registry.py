@@ -160,7 +160,7 @@ def registry(size):
                     )
 
 
-def untargeted(size):
+def generators(size):
     """Random generators against NumPy's normal."""
     x = memory("rows", "float32", size // 4)
     normal = ("NumPy's normal", lambda: np.random.default_rng(0).standard_normal(x.shape, "f4"))

@@ -424,25 +424,22 @@ class Reducer(Arithmetic, ABC):
 class LightForm:
     """How a reducer takes scattered elements one by one, into a small *record* for each group.
 
-    By default the record is the accumulator, less any scales.
+    By default the record is the accumulator.
     """
 
     # A record is full once its ``count`` is so large, and is then combined into the accumulator.
     most: ClassVar[int | None] = None
 
     def __init__(self, reducer: Reducer) -> None:
-        self.reducer = reducer
-        self.unscaled = type(reducer)(
-            reducer.specialization._replace(moderate=True), reducer.params
-        )
+        self.reducer = reducer  # whose accumulators the records are
 
     def blank(self) -> Fields:
-        specialization = self.unscaled.specialization._replace(masked=True)
+        specialization = self.reducer.specialization
         nothing = OneRow(specialization, blank_row(specialization, valid=False))
-        return self.unscaled.init(nothing).map(Value.splat)
+        return self.reducer.init(nothing).map(Value.splat)
 
     def with_one(self, record: Fields, element: Rows) -> Fields:
-        return self.unscaled.combine(record, self.unscaled.init(element).map(Value.splat))
+        return self.reducer.combine(record, self.reducer.init(element).map(Value.splat))
 
     def is_odd(self, row: Row) -> Value | None:
         """Which elements no record can take."""

@@ -155,11 +155,10 @@ def test_info(cache):
     )
 
 
-def test_kernels_made_with_the_jit_disabled_are_kept_apart(tmp_path):
+def test_kernels_made_with_the_jit_disabled_are_kept_apart(cache):
     """They have no threads."""
-    assert python(USE, NUMBA_CACHE_DIR=tmp_path, NUMBA_DISABLE_JIT=1) == COMPILED
-    assert python(USE, NUMBA_CACHE_DIR=tmp_path) == COMPILED
-    assert len({path.parent for path in kernels(tmp_path)}) == 2
+    assert python(USE, NUMBA_CACHE_DIR=cache, NUMBA_DISABLE_JIT=1) == COMPILED
+    assert len({path.parent for path in kernels(cache)}) == 2
 
 
 def test_a_moved_cache_is_used(cache):
@@ -239,16 +238,20 @@ def test_another_version_s_kernels_are_not_run(cache, tmp_path):
 
 
 def test_several_processes_fill_it_at_once(cache):
-    use = USE.replace("arange(1e6)", "arange(1e6, dtype='f4')")
+    use = """
+        from nd4numba.kernels.compiler import llvm
+        x = np.ones(10**6, "f4")
+        print(nd.ops.ScalarAdd(x, 2).exec()[0], nd.cumprod(x)[-1], llvm.compiled)
+    """
     words = [
         [*COMMAND, "warmup", "--quiet", "--dtypes", "f4", "--ops", *order]
-        for order in (["var", "count"], ["count", "var"], ["var"])
+        for order in (["ScalarAdd", "cumprod"], ["cumprod", "ScalarAdd"], ["cumprod"])
     ]
     before = kernels(cache)
     running = [subprocess.Popen(line, env=environment(NUMBA_CACHE_DIR=cache)) for line in words]
     assert [process.wait(300) for process in running] == [0] * 3
     assert kernels(cache) != before
-    assert python(use, NUMBA_CACHE_DIR=cache) == FROM_CACHE
+    assert python(use, NUMBA_CACHE_DIR=cache) == "3.0 1.0 []"
 
 
 def test_a_warm_up_killed_half_way(tmp_path):
@@ -271,7 +274,7 @@ def test_pruning_and_clearing_remove_only_our_files(cache):
     theirs = [cache / "theirs.nbc", root / "notes.txt", root / f"{0:020}" / "notes.txt"]
     for path in theirs:
         path.touch()
-    assert command(cache, "warmup", "--ops", "var", "--dtypes", "f8").returncode == 0
+    assert command(cache, "warmup", "--ops", "ScalarAdd", "--dtypes", "f8").returncode == 0
     assert sorted(int(path.parent.name) for path in cache.rglob("old.nd4k")) == [0, 1, 2]
     assert command(cache, "cache", "clear").returncode == 0
     assert {path for path in cache.rglob("*") if path.is_file()} == set(theirs)

@@ -274,7 +274,7 @@ def test_every_reduction_is_a_method_that_skips_nan(name):
         ("mean('tiem')", r"mean: there is no dimension 'tiem' among \('lat', 'time', 'lon'\)"),
         ("idxmax()", "idxmax: name one dimension that has a coordinate"),
         ("groupby('crew').ptp('depth')", "no dimension 'depth'"),
-        ("groupby('region').ptp('lat')", "the groups also lie along 'lon'"),
+        ("groupby('region').argmax('lat', fill=0)", "the groups also lie along 'lon'"),
         ("mean('lat', weights=cube.lat[1:])", "weights has other coordinates along 'lat'"),
         ("mean('lat', weights=cube.lat.rename(lat='y'))", "weights has the dimension 'y'"),
         ("mean('lat', weights=cube.region)", "weights have missing values"),

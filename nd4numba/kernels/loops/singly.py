@@ -65,7 +65,8 @@ def is_light(made: Kernel) -> bool:
     if not is_plain or any(dtype.kind == "c" for dtype in specialization.inputs):
         return False
     form = specialization.arithmetic(specialization, ()).light_form()  # type: ignore[attr-defined]
-    return form.most is not None or (len(made.fields) <= 4 and "shift" not in made.fields)
+    has_own_record = form.most is not None and not specialization.counted
+    return has_own_record or (len(made.fields) <= 4 and "shift" not in made.fields)
 
 
 def has_records(made: Kernel) -> bool:
@@ -75,8 +76,7 @@ def has_records(made: Kernel) -> bool:
 
 def record_bytes(made: Kernel) -> int:
     """A power of two, so that no record lies across two cache lines."""
-    size = sum(dtype.itemsize for name, dtype in made.fields.items() if not name.endswith("_scale"))
-    return min(1 << (size - 1).bit_length(), RECORD_BYTES)
+    return min(1 << (made.accumulator_size - 1).bit_length(), RECORD_BYTES)
 
 
 def _row(block: Block, starts: Mapping[int, Value], at: Value, lanes: int = 1) -> Row:

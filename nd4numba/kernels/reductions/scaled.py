@@ -50,18 +50,23 @@ def moderate(x: Value, bits: int = RANGE) -> Value:
 
 
 class UnscaledForm(LightForm):
-    reducer: Scaled
+    """Its records have no scales, so an element that needs one goes to the accumulator."""
+
+    def __init__(self, scaled: Scaled) -> None:
+        unscaled = type(scaled)(scaled.specialization._replace(moderate=True), scaled.params)
+        super().__init__(unscaled)
+        self.operands, self.powers = scaled.scaled_operands(), scaled.powers()
 
     def is_odd(self, row: Row) -> Value | None:
-        if not self.reducer.scaled_operands():
+        if not self.operands:
             return None
         return functools.reduce(operator.or_, (is_extreme(x) for x in row.inputs if x.dtype == F64))
 
     def accumulator(self, record: Fields, identity: Fields) -> Fields:
         """Zeros keep the identity's scale, which gives way to that of tiny elements."""
         scales = {}
-        for operand in self.reducer.scaled_operands():
-            powers = self.reducer.powers().items()
+        for operand in self.operands:
+            powers = self.powers.items()
             held = [record[n] != 0 for n, p in powers if getattr(p, operand) and n in vars(record)]
             name = f"{operand}_scale"
             scales[name] = where(functools.reduce(operator.or_, held), 1, identity[name])
