@@ -350,3 +350,12 @@ def test_a_window_finds_the_one_element_that_needs_a_scale(place, size):
     expected = np.zeros(3000)
     expected[max(place, 1) : place + 2] = size / 2
     np.testing.assert_allclose(nd.rolling(x, 2, "std")[1:], expected[1:], rtol=1e-15)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i2", "i8"])
+def test_the_spread_of_scattered_groups_about_a_large_offset(dtype):
+    labels, offset = rng().integers(0, 3, 2000), {"f4": 2**23, "i2": 30_000, "i8": 2**62}[dtype]
+    small = rng().integers(0, 9, 4000)[2000:]
+    expected = [small[labels == group].var() for group in range(3)]
+    got = nd.group_reduce((small + offset).astype(dtype), labels, "var")
+    assert_allclose(got, expected, 4 * np.finfo(got.dtype).eps)

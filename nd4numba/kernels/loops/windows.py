@@ -72,6 +72,9 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
         def hold(address: Value, accumulator: Fields, is_tree: bool = False) -> None:
             slot(address, nothing).store(zero, packed(accumulator, is_tree))
 
+        flag = params + 8 * (len(specialization.params) - len(PARAMS))
+        with when(options.is_extreme != 0, likely=False):  # the job will be run again
+            block.cursor.set(is_abandoned=1)
         nothing, zero = packed(identity, True), constant(0)
         size = lanes * _size(nothing)
         assert _size(identity) <= _RUNNING_SLOTS * _size(nothing)
@@ -92,9 +95,7 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
                 is_inside = row.to(I32).splat() < inside
                 element, index = block.read(zero, row, lane).padded(is_inside), None
                 if specialization.moderate:
-                    _watch(
-                        element, is_used, params + 8 * (len(specialization.params) - len(PARAMS))
-                    )
+                    _watch(element, is_used, flag)
                 if reducer.indexed:
                     index = block.position(zero, row, lane) + options.first_index.to(F64)
                 new = reducer.single(OneRow(gapped, element, index)).map(Value.splat)

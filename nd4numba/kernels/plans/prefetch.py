@@ -11,7 +11,7 @@ from .schedule import Plan
 # Where memory is the limit, about 8 KiB must be on their way to a core, however many runs it reads.
 _FAR = 2048  # bytes ahead along one run of memory, or each of four
 _EIGHTH = 1024  # and along each of eight
-_CACHED_STREAM = 512
+_CACHED_STREAM, _TRANSPOSED = 512, 1024
 _NEAR = 64  # elements ahead along each of many
 _CACHED, _LONG_ROW = 2 << 20, 1024  # bytes
 
@@ -39,7 +39,7 @@ def prefetch(plan: Plan, index: int) -> Prefetch:
         distance = (_FAR if plan.work.large else _CACHED_STREAM) if direct else next_block
         return Prefetch(distance, batch, reduce, reduce * STREAM_LANES, apart)
     if pattern.transposes:
-        return Prefetch(_FAR if plan.work.memory_bound else 2 * _CACHED_STREAM, batch, 0, 0, inner)
+        return Prefetch(_TRANSPOSED, batch, 0, 0, inner)
 
     is_across = not direct and abs(reduce) == size and abs(inner) > rows * size
     if is_across and plan.work.fetches_in_order:  # each lane is a run of memory

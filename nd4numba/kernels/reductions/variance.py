@@ -25,6 +25,12 @@ def _with_square(gap: Value) -> dict[str, Term]:
     return {"first": gap, "second": (gap, gap)}
 
 
+def _of_sums(count: Value, first: Value, second: Value) -> tuple[Value, Value]:
+    """The mean and ``m2``, from the sums of some values and of their squares."""
+    share = 1 / larger(count, 1)
+    return first * share, multiply_add(count, second, -first * first) * share
+
+
 class _Welford(UnscaledForm):
     """Welford's update about the first element. A record is too short to need ``m2_low``."""
 
@@ -40,6 +46,22 @@ class _Welford(UnscaledForm):
         change = gap * (1 / count)  # so that the next element need not wait for a division
         m2 = multiply_add(gap, gap - change, record.m2)
         return Fields(count=count, shift=shift, mean=record.mean + change, m2=m2)
+
+
+class _PlainSums(_Welford):
+    """For narrow data. Until the end, ``mean`` and ``m2`` are sums about the shift."""
+
+    most = 128
+
+    def with_one(self, record: Fields, element: Rows) -> Fields:
+        x = element.only().x
+        gap = difference(x, shift := where(record.count == 0, x, record.shift))
+        m2 = multiply_add(gap, gap, record.m2)
+        return Fields(count=record.count + 1, shift=shift, mean=record.mean + gap, m2=m2)
+
+    def accumulator(self, record: Fields, identity: Fields) -> Fields:
+        mean, m2 = _of_sums(record.count, record.mean, record.m2)
+        return super().accumulator(record.replace(mean=mean, m2=m2), identity)
 
 
 class Variance(Scaled):
@@ -66,7 +88,7 @@ class Variance(Scaled):
         return 128 if self.one_pass else 16
 
     def light_form(self) -> LightForm:
-        return _Welford(self)
+        return (_PlainSums if self.one_pass else _Welford)(self)
 
     def powers(self) -> Mapping[str, Powers]:
         return {
@@ -87,9 +109,7 @@ class Variance(Scaled):
         if self.one_pass:
             sums = rows.total(lambda row: _with_square(offset(row)), sample)
             count = rows.count()
-            share = 1 / larger(count, 1)
-            mean = sums.first * share
-            m2 = multiply_add(count, sums.second, -sums.first * sums.first) * share
+            mean, m2 = _of_sums(count, sums.first, sums.second)
         else:
             sums = rows.total(lambda row: {"first": offset(row)}, sample, prefetch=False)
             count = rows.count()
