@@ -21,7 +21,7 @@ STEPS = {
     "std by day of year": lambda cube, area: cube.groupby("time.dayofyear").std(),
     "yearly maxima": lambda cube, area: cube.resample(time="YS").max(),
     "rolling maximum": lambda cube, area: cube.rolling(
-        time=min(15, len(cube)), center=True, min_periods=3
+        time=min(15, cube.sizes["time"]), center=True, min_periods=3
     ).max(),
     "area-weighted mean": lambda cube, area: cube.weighted(area).mean(("lat", "lon")),
 }

@@ -44,10 +44,8 @@ class Groups:
         total, self._kept = math.prod(self.sizes.values()), kept
         if kept:
             shape = [codes.sizes[dim] for dim in kept]
-            firsts = xr.Variable(
-                kept, np.arange(0, total, total // math.prod(shape)).reshape(shape)
-            )
-            codes = (codes + firsts).where(codes >= 0, -1)
+            firsts = np.arange(0, total, total // math.prod(shape)).reshape(shape)
+            codes = (codes + xr.Variable(kept, firsts)).where(codes >= 0, -1)
 
         # An empty group is NaN whatever the op, so only the others are reduced.
         counts = np.bincount(codes.values[codes.values >= 0], minlength=total)

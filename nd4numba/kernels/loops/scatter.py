@@ -66,9 +66,8 @@ _AHEAD = 12  # elements, at which the accumulators of many groups are prefetched
 
 def address(made: Kernel, labels: DType) -> int:
     write = functools.partial(write_scatter, made, labels)
-    return code_for(made.specialization, f" by {labels} labels in buffers", write).addresses[
-        "process"
-    ]
+    code = code_for(made.specialization, f" by {labels} labels in buffers", write)
+    return code.addresses["process"]
 
 
 def keeps_masked(specialization: Specialization) -> bool:

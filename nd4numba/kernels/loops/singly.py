@@ -52,10 +52,8 @@ _RUN = 4 * LANES  # elements whose records are found at a time
 
 def address(made: Kernel, labels: DType) -> int:
     write = write_scan if made.specialization.mode is Mode.SCAN else write_light
-    code = code_for(
-        made.specialization, f" by {labels} labels", functools.partial(write, made, labels)
-    )
-    return code.addresses["process"]
+    writer = functools.partial(write, made, labels)
+    return code_for(made.specialization, f" by {labels} labels", writer).addresses["process"]
 
 
 def is_light(made: Kernel) -> bool:
@@ -150,10 +148,8 @@ class _Light:
             self.records.store(place, self.blank)
 
     def end(self) -> None:
-        identity = self.identity()
-        for lane in loop(
-            0, where(self.has_records, self.block.plan.capacity - 2 * LANES, 0), LANES
-        ):
+        identity, used = self.identity(), self.block.plan.capacity - 2 * LANES
+        for lane in loop(0, where(self.has_records, used, 0), LANES):
             self._add(lane, self.form.accumulator(self.records.load(lane), identity))
 
     def _add(self, place: Value, new: Fields) -> None:
@@ -169,6 +165,7 @@ class _Light:
         is_odd = (~self.has_records).splat()
         if (is_extreme := self.form.is_odd(row)) is not None:
             is_odd = is_odd | is_extreme
+        # The others go to spare records, one for each lane.
         nowhere = lane_numbers(I32, lanes) + (block.plan.capacity - 2 * LANES).to(I32)
         store(self.places + 4 * to, where(is_wanted & ~is_odd, places, nowhere))
         store(self.odd_places + 4 * to, where(is_wanted & is_odd, places, -1))

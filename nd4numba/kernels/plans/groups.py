@@ -99,12 +99,7 @@ def reducers(trip: Trip) -> Step:
             return _binned, *((one.strides, one.dtype) for one in grouping.positions)
         labels = grouping.labels
         if _is_scattered(grouping, slices):
-            return (
-                _scattered,
-                grouping.run_length() > 3,
-                labels.strides,
-                labels.dtype,
-            )
+            return _scattered, grouping.run_length() > 3, labels.strides, labels.dtype
         return _gathered, *gathering(grouping)
 
     return engine.by_facts(trip, facts, lambda trip, known: known[0](trip, *known[1:]))
@@ -285,10 +280,8 @@ def _with_group_buffers(kernel: Kernel, depth: int, has_runs: bool) -> Kernel:
         return kernel
     name, size = "group_buffers", scatter.group_buffer_bytes(kernel.specialization, depth)
     if not has_runs and singly.is_light(kernel):
-        name, size = (
-            "records",
-            singly.record_bytes(kernel) if depth and singly.has_records(kernel) else 0,
-        )
+        has_records = depth > 0 and singly.has_records(kernel)
+        name, size = "records", singly.record_bytes(kernel) if has_records else 0
     return kernel._replace(fields={**kernel.fields, name: np.dtype((np.void, size))})
 
 

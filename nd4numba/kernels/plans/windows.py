@@ -177,8 +177,7 @@ def pieces(inputs: Inputs, outs: dict[int, Array], window: Window, each: int) ->
 
 
 def reducers(trip: Trip, window: Window) -> Step:
-    """Its ops are :func:`windowed`. They run with no scales, and again if some element needs
-    one."""
+    """Its ops are :func:`windowed`. They run unscaled, and again if an element needs a scale."""
 
     def plan(trip: Trip, moderate: bool) -> Step:
         each, steps = _segment_length(trip, window), []
@@ -212,9 +211,8 @@ def _step(ops: Sequence[Bound], trip: Trip, piece: Piece, window: Window) -> Ste
     operands = piece.operands(specializations[0].inputs, [one.output for one in specializations])
     key = (_job, piece.inputs.shape, specializations, operands, piece.numbering, kept)
     job = memo.recall(key) or memo.remember(key, _job(*key[1:]))
-    return piece.launching(
-        job, trip, ops, _watched if any(s.moderate for s in specializations) else engine.launching
-    )
+    is_moderate = any(one.moderate for one in specializations)
+    return piece.launching(job, trip, ops, _watched if is_moderate else engine.launching)
 
 
 def _watched(job: Job, ops: Sequence[Bound]) -> Step:
