@@ -29,8 +29,7 @@ class _Memory:
         gapped = reducer.specialization._replace(masked=True)
         self.reducer, self.identity = reducer, reducer.init(OneRow(gapped, blank)).map(Value.splat)
         whole, packed = (
-            {name: value.dtype for name, value in vars(fields).items()}
-            for fields in (self.identity, reducer.packed(self.identity))
+            fields.dtypes() for fields in (self.identity, reducer.packed(self.identity))
         )
         self.packed = Accumulators(address, box.capacity, packed)
         after = address + box.capacity * sum(dtype.itemsize for dtype in packed.values())

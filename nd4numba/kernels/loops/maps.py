@@ -66,7 +66,7 @@ def _write(
         mapping = _map_of(specialization, params)
         for lane in loop(0, count, LANES):
             fit = mapping.fit(Accumulators(address, capacity, fields).load(lane)).map(Value.splat)
-            dtypes = {name: value.dtype for name, value in vars(fit).items()}
+            dtypes = fit.dtypes()
             Accumulators(target, capacity, dtypes).store(lane, fit)
     with function(module, "map", 6) as (plan, cursor, _, params, _, result):
         block = Block(specialization, plan, cursor, labels)

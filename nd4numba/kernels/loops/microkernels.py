@@ -170,7 +170,7 @@ class Accumulators:
             with when(shared > 0, likely=False):
                 new.set(chosen(lane_numbers(I32) < shared.to(I32), self.load(lane), new.get()))
         values = new.get()
-        assert {name: value.dtype for name, value in vars(values).items()} == self.fields
+        assert values.dtypes() == self.fields
         for name in self.fields:
             # Seeing a choice of the old value, LLVM would use a masked store: very slow on AMD.
             store(self.address(name, lane), opaque(values[name]))
@@ -190,7 +190,7 @@ def write_kernel(
             _each_vector(block, lambda row, index: op.no_op(OneRow(specialization, row)))
             return {}, None
         identity = init_row(op, blank_row(specialization, valid=False))
-        fields = {name: value.dtype for name, value in vars(identity).items()}
+        fields = identity.dtypes()
         names = {name: dtype.name for name, dtype in fields.items()}
         if is_scan:
             accumulators = Accumulators(address, block.plan.capacity, fields)

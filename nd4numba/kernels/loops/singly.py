@@ -99,7 +99,7 @@ class _Records:
 
     def __init__(self, start: Value, size: int, blank: Fields) -> None:
         self.start, self.size, self.offsets, end = (start + size - 1) & -size, size, {}, 0
-        self.dtypes = {name: value.dtype for name, value in vars(blank).items()}
+        self.dtypes = blank.dtypes()
         for name, dtype in self.dtypes.items():
             self.offsets[name], end = end, end + dtype.itemsize
         assert end <= size

@@ -128,7 +128,7 @@ def write_timed(specialization: Specialization, module: ir.Module) -> dict[str, 
         block = Block(specialization, plan, cursor, output=options.output_slot)
         gapped, rounds = specialization._replace(masked=True), _Rounds(address, block.reduce)
         identity = reducer.init(OneRow(gapped, blank_row(specialization, False))).map(Value.splat)
-        fields = {name: value.dtype for name, value in vars(reducer.packed(identity)).items()}
+        fields = reducer.packed(identity).dtypes()
         start, capacity = address + index_bytes(block.reduce), capacity_for(options.room)
         memory = Accumulators(start, capacity, fields)
         memory.store(constant(0), reducer.packed(identity, True))

@@ -20,7 +20,6 @@ from ..simd.maths import is_finite
 from ..simd.vector import (
     F64,
     I32,
-    DType,
     Value,
     constant,
     lane_numbers,
@@ -63,7 +62,7 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
             return reducer.packed(accumulator, is_tree) if lanes > 1 else accumulator
 
         def slot(address: Value, like: Fields) -> Accumulators:
-            return Accumulators(address, constant(lanes), _dtypes(like))
+            return Accumulators(address, constant(lanes), like.dtypes())
 
         def held(address: Value) -> Fields:
             fields = slot(address, nothing).load(zero)
@@ -117,11 +116,7 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
                     place.set(0)
             slot(bundle.get(), identity).store(zero, since.get())
             bundle.set(bundle + (kept + SPARE_SLOTS) * size)
-    return {name: dtype.name for name, dtype in _dtypes(nothing).items()}
-
-
-def _dtypes(fields: Fields) -> dict[str, DType]:
-    return {name: value.dtype for name, value in vars(fields).items()}
+    return {name: dtype.name for name, dtype in nothing.dtypes().items()}
 
 
 def _size(fields: Fields) -> int:

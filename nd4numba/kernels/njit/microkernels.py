@@ -78,7 +78,7 @@ def _identity(reducer: Reducer) -> Fields:
 
 
 def accumulator_fields(reducer: Reducer) -> dict[str, DType]:
-    return {name: value.dtype for name, value in vars(_identity(reducer)).items()}
+    return _identity(reducer).dtypes()
 
 
 def _folded(routine: Routine, reducer: Reducer, accumulator: Fields) -> Value:

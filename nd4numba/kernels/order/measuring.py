@@ -73,7 +73,7 @@ def write_cells(kind: int, key: DType, module: ir.Module) -> None:
     with function(module, "cells", 4) as (address, keys, count, cells):
         request = Record(REQUEST, address)
         last = request.last_cell.to(F64)
-        for is_even in (False, True)[: 1 + (kind < INTEGER)]:
+        for is_even in (False, True) if kind < INTEGER else (False,):
             applies = request.sure_reach > 0 if is_even else request.sure_reach <= 0
             for position in loop(0, where(applies, count, 0), _LANES):
                 x = to_values(load(keys + position * key.itemsize, key, _LANES), kind, request.zero)

@@ -65,7 +65,7 @@ REQUEST = record(
     # Histograms
     *("edges", "first_bins", "last_bins", "last_cell"),
     *_floats("cell_start", "cell_scale"),
-    # If the bins are even: how many make a cell, and how near the middle of one is surely in it
+    # If the bins are even: a cell's width in bins, and how near a bin's middle is surely in it
     *_floats("bins_per_cell", "sure_reach"),
     "weighting",
     # Passes over a huge slice

@@ -37,6 +37,9 @@ class Fields(SimpleNamespace):
     def keys(self) -> KeysView[str]:
         return vars(self).keys()
 
+    def dtypes(self) -> dict[str, DType]:
+        return {name: value.dtype for name, value in vars(self).items()}
+
     def replace(self, **fields: Value | None) -> Fields:
         return Fields(**vars(self) | fields)
 
