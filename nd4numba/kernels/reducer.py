@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import math
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -110,7 +109,7 @@ Body = Callable[[Row], None]
 class Rows(ABC):
     """A group of rows of ``LANES`` lanes, close at hand, that a reducer may pass over again."""
 
-    takes_turns = False  # whether ``visit_by_turns`` does
+    has_pairs = False  # whether it has ``visit_pairs``
 
     def __init__(self, specialization: Specialization) -> None:
         self.specialization = specialization
@@ -123,9 +122,17 @@ class Rows(ABC):
     def visit(self, body: Callable[[Row], None], prefetch: bool) -> None:
         """Write ``body`` for every row, unfilled."""
 
-    def visit_by_turns(self, even: Body, odd: Body, prefetch: bool) -> None:
-        """Like :meth:`visit`. A loader may give every second row to ``odd``."""
-        self.visit(even, prefetch)
+    def visit_pairs(self, one: Body, other: Body) -> None:
+        """Share the elements of each pair of rows between two bodies, in any lanes."""
+        raise NotImplementedError
+
+    def joined(self, one: Value, other: Value) -> Value:
+        """Add up the sums that those bodies have made, each term in the lane that it came from."""
+        return one + other
+
+    def visit_unpaired(self, body: Body) -> None:
+        """The rows that :meth:`visit_pairs` leaves."""
+        raise NotImplementedError
 
     @abstractmethod
     def first(self) -> Value:
@@ -203,9 +210,16 @@ class Rows(ABC):
         return count_to_float(self._counted) if self.has_gaps else self.extent()
 
     def total(
-        self, terms: Callable[[Row], Mapping[str, Term]], fill: ValueLike = 0, prefetch: bool = True
+        self,
+        terms: Callable[[Row], Mapping[str, Term]],
+        fill: ValueLike = 0,
+        prefetch: bool = True,
+        is_uniform: bool = False,
     ) -> Fields:
-        """Sum each term in a type that is wide enough: float64, int32 or a 64-bit integer."""
+        """Sum each term in a type that is wide enough: float64, int32 or a 64-bit integer.
+
+        The terms are uniform if they use nothing but the row that differs from lane to lane.
+        """
         probe = terms(blank_row(self.specialization, valid=True))
         start = Fields(**{name: constant(0, _total_type(term)) for name, term in probe.items()})
 
@@ -218,7 +232,7 @@ class Rows(ABC):
         is_light = not (others or self.has_gaps or specialization.arithmetic.compute_bound)
         # Wide registers leave a single sum too few chains of additions to hide their latency.
         waits = self.dtype == F32 or (self.dtype == F64 and llvm.has_mask_registers())
-        if not (is_light and waits and self.takes_turns and _total_type(term) == F64):
+        if not (is_uniform and is_light and waits and self.has_pairs and _total_type(term) == F64):
             return self.accumulate(update, start, fill, prefetch)
 
         one = opaque(constant(1, F64, widths[-1]))
@@ -230,13 +244,14 @@ class Rows(ABC):
 
         counter = Variable(constant(0, unsigned(self.dtype), widths[-1]))
         even, odd = Variables(start), Variables(start)
-        self.visit_by_turns(
+        self.visit_pairs(
             self._body(update, even, counter, fill),
             self._body(update_by_product, odd, counter, fill),
-            prefetch,
         )
+        even.set(even.get().map(self.joined, odd.get()))
+        self.visit_unpaired(self._body(update, even, counter, fill))
         self._counted = counter.get()
-        return even.get().map(operator.add, odd.get())
+        return even.get()
 
     def tally(self, test: Callable[[Row], Value]) -> Value:
         """How many elements pass the test, counted in lanes as narrow as the data."""

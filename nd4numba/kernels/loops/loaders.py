@@ -37,6 +37,7 @@ from ..simd.vector import (
     lane_numbers,
     larger,
     load,
+    pinned,
     shuffle,
     smaller,
     store,
@@ -47,6 +48,10 @@ from ..simd.vector import prefetch as prefetch_line
 from .copying import transposed
 
 BySlot = dict[int, Value]
+
+
+def _pinned(addresses: BySlot) -> BySlot:
+    return {slot: pinned(address) for slot, address in addresses.items()}
 
 
 class Block:
@@ -175,7 +180,7 @@ class Loader(Rows):
     Nothing hoists code out of loops later, so each value is made as far out as it can be.
     """
 
-    takes_turns = True
+    has_pairs = True
     lane: Value  # where the vector is read
     at: Value  # where its accumulator is
     addresses: BySlot
@@ -193,14 +198,18 @@ class Loader(Rows):
     def _pace(self, advance: Value, spacing: Value) -> None:
         """Vectors start ``advance`` rows apart, and a group takes every ``spacing``-th."""
         self.advance, self.step = advance, advance * spacing
-        self.steps = {s: self.block.strides[s].reduce * self.step for s in self.block.dtypes}
+        self.steps = {slot: self._stride(slot) * self.step for slot in self.block.dtypes}
+
+    def _stride(self, slot: int) -> Value:
+        """In bytes, along the reduced axis."""
+        return self.block.strides[slot].reduce
 
     def _enter(self, entry: Value, first: Value, count: Value, final: Value) -> None:
         self.entry, self.start, self.rows = entry, first * self.advance, count
         self.tail = where(final, self.rest, 0)
         self.lane, self.at = constant(0), entry * self.block.plan.width
-        self.addresses = self.block.addresses(entry, self.start, 0)
-        self.upcoming = self.block.upcoming(entry, self.start, 0)
+        self.addresses = _pinned(self.block.addresses(entry, self.start, 0))
+        self.upcoming = _pinned(self.block.upcoming(entry, self.start, 0))
 
     @abstractmethod
     def groups(self) -> Iterator[Value]:
@@ -239,13 +248,15 @@ class Loader(Rows):
             self._visit_row(body, number, prefetch)
         self._visit_tail(body)
 
-    def visit_by_turns(self, even: Body, odd: Body, prefetch: bool) -> None:
+    def visit_pairs(self, one: Body, other: Body) -> None:
         for number in loop(0, self.rows - 1, 2):
-            self._visit_row(even, number, prefetch)
-            self._visit_row(odd, number + 1, prefetch)
+            self._visit_row(one, number, True)
+            self._visit_row(other, number + 1, True)
+
+    def visit_unpaired(self, body: Body) -> None:
         with when(self.rows & 1 != 0):
-            self._visit_row(even, self.rows - 1, prefetch)
-        self._visit_tail(odd)
+            self._visit_row(body, self.rows - 1, True)
+        self._visit_tail(body)
 
     def first(self) -> Value:
         first = Variable(constant(0, self.dtype, LANES))
@@ -292,8 +303,10 @@ class Contiguous(Loader):
                 at, now, later = self.at, self.addresses, self.upcoming
                 for lane, shared in block.vectors():
                     self.lane, self.at = lane, at + lane + shared
-                    self.addresses = {s: now[s] + lane * strides[s].inner for s in now}
-                    self.upcoming = {s: later[s] + lane * strides[s].prefetch_inner for s in now}
+                    self.addresses = _pinned({s: now[s] + lane * strides[s].inner for s in now})
+                    self.upcoming = _pinned(
+                        {s: later[s] + lane * strides[s].prefetch_inner for s in now}
+                    )
                     yield number
 
     def close(self, move: Callable[[Value, Value], None]) -> None:
@@ -325,7 +338,7 @@ class TransposedPairs(Contiguous):
     """Short slices, one to a lane, turned into rows in registers. They make a single group."""
 
     side = 2  # rows at a time
-    takes_turns = False
+    has_pairs = False
 
     def groups(self) -> Iterator[Value]:
         block, zero = self.block, constant(0)
@@ -376,6 +389,29 @@ class Streams(Loader):
                 self._enter(entry, first, count, first + count == self.whole)
                 yield first
 
+    def visit_pairs(self, one: Body, other: Body) -> None:
+        """Two rows of a stream fill half of a vector with one load. So each of the two bodies gets
+        both rows of two streams."""
+        block = self.block
+        for number in loop(0, self.rows - 1, 2):
+            for slot, first in self.upcoming.items():
+                at = pinned(first + number * block.strides[slot].prefetch_reduce)
+                for stream in range(STREAMS):
+                    prefetch_line(at + stream * block.strides[slot].prefetch_inner)
+            for body, streams in ((one, (0, 1)), (other, (2, 3))):
+                values = {slot: self._halves(slot, number, streams) for slot in block.dtypes}
+                body(block.row(values, number))
+
+    def _halves(self, slot: int, number: Value, streams: tuple[int, int]) -> Value:
+        dtype, at = self.block.dtypes[slot], self.addresses[slot] + number * self.steps[slot]
+        halves = [load(at + self.apart[slot] * i, bits_type(dtype), LANES // 2) for i in streams]
+        return decode(concatenate(halves), dtype)
+
+    def joined(self, one: Value, other: Value) -> Value:
+        firsts = [lane for lane in range(2 * LANES) if not lane & STREAM_LANES]
+        seconds = [lane + STREAM_LANES for lane in firsts]
+        return shuffle(one, other, firsts) + shuffle(one, other, seconds)
+
     def decided(self, found: Value) -> Value:
         bits = found.bits()
         streams = (bits | bits >> 1 | bits >> 2 | bits >> 3) & 0x1111
@@ -387,6 +423,9 @@ class Streams(Loader):
         return {
             s: where(slices, strides[s].inner, rows * strides[s].reduce) for s in self.block.dtypes
         }
+
+    def _stride(self, slot: int) -> Value:
+        return constant(self.block.dtypes[slot].itemsize)
 
     def _quarter(self, slot: int, address: Value) -> Value:
         return load(address, bits_type(self.block.dtypes[slot]), STREAM_LANES)
@@ -418,8 +457,9 @@ class Streams(Loader):
 class Gathered(Streams):
     """Like :class:`Streams`, but the elements of a stream lie apart."""
 
-    takes_turns = False
+    has_pairs = False
     _reads_seconds = False
+    _stride = Loader._stride
 
     def visit(self, body: Body, prefetch: bool) -> None:
         """Every second element, such as the real parts of complex numbers, has a loop of its own

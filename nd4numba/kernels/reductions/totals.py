@@ -69,7 +69,9 @@ class Total(Scaled):
         return _compensated(accumulator) if all(d.kind == "f" for d in self.dtypes) else ()
 
     def group_totals(self, rows: Rows, scales: Scales) -> Fields:
-        return rows.total(lambda row: self.terms(row, scales))
+        return rows.total(
+            lambda row: self.terms(row, scales), is_uniform=all(s is None for s in scales)
+        )
 
     def scaled_init(self, rows: Rows, scales: Scales) -> Fields:
         totals = self.group_totals(rows, scales).map(lambda total: total.to(F64))

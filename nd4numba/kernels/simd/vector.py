@@ -300,6 +300,16 @@ def opaque(vector: Value) -> Value:
     return Value(builders[-1].bitcast(fenced.raw, vector.raw.type), vector.dtype)
 
 
+def pinned(word: Value) -> Value:
+    """The same int64, worked out right here. LLVM would give each address of an inner loop a
+    running pointer in every loop around it, and spill most of them."""
+    builder, kind = builders[-1], llvm_type(I64)
+    same = builder.asm(ir.FunctionType(kind, [kind]), "", "=r,0", [word.raw], False)
+    same.attributes.add("readnone")
+    same.attributes.add("nounwind")
+    return Value(same, I64)
+
+
 def stored(number: float, like: Value) -> Value:
     """A constant that is read from memory where it is used.
 
