@@ -298,6 +298,12 @@ class OneRow(Rows):
     def extent(self) -> Value:
         return self.row.valid.to(F64)
 
+    def count(self) -> Value:
+        """A choice between 0 and 1 is cheaper than a conversion."""
+        assert self._counted is not None
+        one = constant(1, F64, self._counted.lanes)
+        return where(self._counted != 0, one, 0) if self.has_gaps else self.extent()
+
     def index(self, number: Value) -> Value:
         return number.to(F64) if self._index is None else self._index
 

@@ -87,10 +87,10 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
                 hold(empty, identity, True)
             since = Variables(slot(bundle.get(), identity).load(zero))
             upcoming = block.upcoming(zero, 0, lane)
-            inside = opaque((options.rows - top).to(I32).splat())
+            inside = opaque(smaller(options.rows - top, block.reduce).to(I32).splat())
             is_used = lane_numbers(I32, lanes) < smaller(block.lanes, LANES).to(I32)
             for row in loop(0, block.reduce):
-                block.prefetch(upcoming, row)
+                block.prefetch_in_order(upcoming, row)
                 is_inside = row.to(I32).splat() < inside
                 element, index = block.read(zero, row, lane).padded(is_inside), None
                 if specialization.moderate:
@@ -125,6 +125,7 @@ def _size(fields: Fields) -> int:
 
 def _watch(element: Row, is_used: Value, flag: Value) -> None:
     for x in (x for x in element.inputs if x.dtype == F64):
-        is_odd = is_extreme(x) & element.valid & is_used
-        with when(is_odd.any(), likely=False), when((is_odd & is_finite(x)).any()):
-            store(flag, 1)
+        with when((is_odd := is_extreme(x)).any(), likely=False):
+            is_odd = is_odd & element.valid & is_used & is_finite(x)
+            with when(is_odd.any()):
+                store(flag, 1)

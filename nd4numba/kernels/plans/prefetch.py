@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..loops.loaders import Streams
-from ..records import INNER, LANES, REDUCE, STREAM_LANES, STREAMS
+from ..records import AFTER_BLOCK, INNER, LANES, REDUCE, STREAM_LANES, STREAMS
 from .schedule import Plan
 
 # Where memory is the limit, about 8 KiB must be on their way to a core, however many runs it reads.
@@ -34,6 +34,9 @@ def prefetch(plan: Plan, index: int) -> Prefetch:
     rows, lanes, direct = chunks[REDUCE], chunks[INNER], plan.direct[index]
     loops = plan.reduced_loops() or plan.kept_loops()
     next_block = loops[0].dim.strides[index] * loops[0].chunk if loops else 0
+    operand = plan.work.streamed[index]
+    if operand.stage == AFTER_BLOCK and operand.rows:  # this block is still to be written
+        next_block = -operand.rows[0] * reduce
     if issubclass(pattern.loader, Streams):
         apart = inner if pattern.interleaved else rows // STREAMS * reduce
         distance = (_FAR if plan.work.large else _CACHED_STREAM) if direct else next_block

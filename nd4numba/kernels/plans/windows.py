@@ -33,7 +33,7 @@ from .tables import Tables
 from .work import Numbering, Operand, Ragged, Work
 
 _ENOUGH_SLICES = 1024
-_STAGED_BYTES = 16 << 10
+_STAGED_BYTES = 32 << 10
 _MOST_BYTES = 64 << 20  # of a bundle's slots, beyond which each slice is taken on its own
 _TILE_BYTES = 192 << 10
 _MOST_OPS = 8

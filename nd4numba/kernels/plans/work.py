@@ -90,7 +90,7 @@ class Work:
         self.in_c_order = streams or (mode is Mode.ORDER and self.indexed)  # slices go in C order
         # A reducer that does not commute reads them so too, but tasks may share a slice.
         self.keeps_order = self.in_c_order or not all(op.commutes for op in arithmetic)
-        self.fetches_in_order = self.keeps_order and mode in (Mode.SCAN, Mode.REDUCE)
+        self.fetches_in_order = self.keeps_order and mode in (Mode.SCAN, Mode.REDUCE, Mode.WINDOW)
         self.maps = "map" in kernels[0].addresses
         self.is_scan = mode is Mode.SCAN
         self.elementwise = mode in (Mode.ELEMENTWISE, Mode.NO_OP)
