@@ -79,7 +79,10 @@ class Block:
         if labels is not None:
             self.dtypes[LABELS] = labels
         self.fetched = dict(self.dtypes)  # ahead of their use
-        if specialization.mode in (Mode.SCAN, Mode.MAP, Mode.WINDOW) and specialization.output is not None:
+        if (
+            specialization.mode in (Mode.SCAN, Mode.MAP, Mode.WINDOW)
+            and specialization.output is not None
+        ):
             self.fetched[OUTPUT] = specialization.output
         used = {**{slot: slot for slot in self.dtypes}, OUTPUT: output, INDEX: INDEX}
         self.strides = {slot: self.plan.element("slots", real) for slot, real in used.items()}

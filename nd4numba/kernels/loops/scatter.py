@@ -30,7 +30,7 @@ from ..simd.control import (
     when,
 )
 from ..simd.formats import bits_type, read_elements
-from ..simd.maths import across
+from ..simd.maths import across, lowest_bit
 from ..simd.vector import (
     BOOL,
     F64,
@@ -51,6 +51,7 @@ from ..simd.vector import (
     store,
     where,
 )
+from .copying import transposed
 from .loaders import Block
 from .microkernels import (
     Accumulators,
@@ -99,15 +100,32 @@ def _gathered(addresses: list[Value], dtype: DType) -> Value:
 
 
 class _Bundle:
-    """Buffers on the stack: for each slot, ``MOST_PACKED`` rows of 16 lanes."""
+    """Buffers on the stack: for each slot, ``MOST_PACKED`` rows of 16 lanes. Runs are first packed
+    as they lie, and then turned into those."""
 
     def __init__(self, dtypes: dict[int, DType]) -> None:
         self.dtypes, self.lanes = dtypes, Variable(0)
-        self.starts = {slot: stack(MOST_PACKED * LANES * d.itemsize) for slot, d in dtypes.items()}
+        self.packed, self.starts = (
+            {slot: stack(MOST_PACKED * LANES * d.itemsize) for slot, d in dtypes.items()}
+            for _ in range(2)
+        )
         self.sizes, self.places = stack(4 * LANES), stack(4 * LANES)
 
     def address(self, slot: int, row: Value, lane: Value | int) -> Value:
         return self.starts[slot] + (row * LANES + lane) * self.dtypes[slot].itemsize
+
+    def put(self, slot: int, number: Value | int, elements: Value) -> None:
+        """Into the run that is being packed, from its element of this ``number`` on."""
+        place = self.lanes * MOST_PACKED + number
+        store(self.packed[slot] + place * self.dtypes[slot].itemsize, elements)
+
+    def turn(self, rows: Value) -> None:
+        for slot, dtype in self.dtypes.items():
+            side, apart = 2 if dtype.itemsize >= 8 else 4, constant(MOST_PACKED * dtype.itemsize)
+            for row in loop(0, rows, side):
+                start = self.packed[slot] + row * dtype.itemsize
+                for number, bits in enumerate(transposed(start, apart, bits_type(dtype), side)):
+                    store(self.address(slot, row + number, 0), bits)
 
     def close(self, size: Value, place: Value) -> None:
         """End the buffer that is being packed."""
@@ -244,10 +262,25 @@ def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
                 read_ahead(block, starts, at.get())
                 return label_at(block, starts, at.get())
 
-            def element(slot: int, at: Value) -> Value:
+            def element(slot: int, at: Value, lanes: int = 0) -> Value:
+                """Or so many ``lanes`` of them."""
                 if slot == INDEX:
-                    return block.address(INDEX, entry.get(), at, 0).view(U64)
-                return load(starts[slot] + at * dtypes[slot].itemsize, bits_type(dtypes[slot]))
+                    rows = lane_numbers(I64, lanes) + at if lanes else at
+                    return block.address(INDEX, entry.get(), rows, 0).view(U64)
+                dtype = dtypes[slot]
+                return load(starts[slot] + at * dtype.itemsize, bits_type(dtype), lanes)
+
+            def pack_in_vectors(group: Value) -> Value:
+                """A run, with no branch to mispredict at its end. Returns its size."""
+                changes = constant(1 << MOST_PACKED)
+                for number in range(0, MOST_PACKED, LANES):
+                    for line in range(0, LANES, 8):
+                        read_ahead(block, starts, at + number + line)
+                    differs = label_at(block, starts, at + number, LANES) != group
+                    changes = changes | differs.bits() << number
+                    for slot in dtypes:
+                        bundle.put(slot, number, element(slot, at + number, LANES))
+                return lowest_bit(changes)
 
             def has_room() -> Value:
                 return (at < block.reduce) & (bundle.lanes < LANES)
@@ -279,9 +312,14 @@ def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
             with when(depth == 0), repeat(has_room):
                 group, size, last = label(), Variable(0), smaller(at + MOST_PACKED, block.reduce)
                 goes_on = Variable(constant(1, BOOL))
+                is_whole = last == at + MOST_PACKED
+                with when(is_whole), when(label_at(block, starts, at + 1) == group):
+                    size.set(pack_in_vectors(group))
+                    at.set(at + size)
+                    goes_on.set(False)
                 with repeat(goes_on.get):
                     for slot in dtypes:
-                        store(bundle.address(slot, size, bundle.lanes), element(slot, at))
+                        bundle.put(slot, size, element(slot, at))
                     size.set(size + 1)
                     at.set(at + 1)
                     goes_on.set(at < last)
@@ -300,18 +338,20 @@ def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
                 with when((size := load(ends + 4 * drained, U32).to(I64) & (depth - 1)) > 0):
                     move(drained.get(), size)
                 drained.set(drained + 1)
-            _absorb(reducer, accumulators, bundle, identity, capacity)
+            _absorb(reducer, accumulators, bundle, identity, capacity, depth == 0)
             bundle.lanes.set(0)
 
 
 def _absorb(
-    reducer: Reducer, accumulators: Accumulators, bundle: _Bundle, identity: Fields, capacity: Value
-) -> None:
+    reducer: Reducer, accumulators: Accumulators, bundle: _Bundle, identity: Fields,
+    capacity: Value, has_runs: Value,
+) -> None:  # fmt: skip
     """Reduce a bundle's buffers, and combine each into its group's accumulator, in their order."""
     is_used = lane_numbers(I32) < bundle.lanes.to(I32)
     nowhere = lane_numbers(I32) + (capacity - LANES).to(I32)
     sizes, new = where(is_used, load(bundle.sizes, I32, LANES), 0), Variables(identity)
     longest = across(sizes, larger).to(I64)
+    bundle.turn(where(has_runs, longest, 0))
     for first in loop(0, longest, reducer.depth):
         rows = _GroupBuffers(
             reducer.specialization, bundle, sizes, first, smaller(first + reducer.depth, longest)

@@ -14,13 +14,14 @@ import numpy as np
 
 from ..compiler.intrinsics import call, local, pointer
 from ..compiler.numba_internals import inlined
-from ..records import BATCH, FIRST_BLOCK, Record
+from ..records import BATCH, FIRST_BLOCK, REDUCE, Record
 from .gathering import compact, compact_positions, results_of, run_of
 from .records import RUN, TALLY
 from .selection import read
 
 # A bin of float weights has a second word, for what rounding has lost.
 UNWEIGHTED, INTEGER_WEIGHTS, FLOAT_WEIGHTS = range(3)
+_AT_ONCE = 4
 
 
 @inlined
@@ -46,6 +47,21 @@ def _add(sums: Any, place: int, weight: float) -> None:
     sums[2 * place + 1] += (before - (total - part)) + (weight - part)
 
 
+@inlined
+def _count_sure(counts: Any, bins: Any, done: int, end: int) -> int:
+    """Go on from ``done``, until some of the next few bins are not sure. Returns where that is."""
+    while done + _AT_ONCE <= end:
+        a, b, c, d = bins[done], bins[done + 1], bins[done + 2], bins[done + 3]
+        if a | b | c | d < 0:
+            break
+        counts[a] += 1
+        counts[b] += 1
+        counts[c] += 1
+        counts[d] += 1
+        done += _AT_ONCE
+    return done
+
+
 def count_bins(
     plan: Record, cursor: Record, accumulators: int, request: Record, flags: int, scratch: int
 ) -> None:
@@ -64,19 +80,25 @@ def count_bins(
             compact_positions(
                 plan, cursor, request, entry, low, high, keys, positions, 0, RUN, tally
             )
-        call(request.cells, request, keys, tally.kept, scratch + request.spare)
+        upcoming = run_of(plan, cursor, 0, entry) + cursor.block[REDUCE] * size
+        call(request.cells, request, keys, tally.kept, scratch + request.spare, upcoming)
 
         if request.weighting == UNWEIGHTED:
-            for i in range(0 if request.sure_reach else tally.kept):
-                counts[_bin_of(request, first_bins, ~cells[i], keys + i * size)] += 1
-            for i in range(tally.kept if request.sure_reach else 0):
-                if cells[i] >= 0:
-                    counts[cells[i]] += 1
-                else:
-                    counts[_bin_of(request, first_bins, ~cells[i], keys + i * size)] += 1
+            done = 0
+            while done < tally.kept:
+                end = tally.kept
+                if request.sure_reach:
+                    done = _count_sure(counts, cells, done, end)
+                    end = min(done + _AT_ONCE, end)
+                for i in range(done, end):
+                    place: Any = np.int64(cells[i])
+                    if place < 0:
+                        place = _bin_of(request, first_bins, ~place, keys + i * size)
+                    counts[place] += 1
+                done = end
             continue
         for i in range(tally.kept):
-            place: Any = np.int64(cells[i])
+            place = np.int64(cells[i])
             if place < 0:
                 place = _bin_of(request, first_bins, ~place, keys + i * size)
             position = read(request, positions + i * size)

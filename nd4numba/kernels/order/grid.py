@@ -27,7 +27,7 @@ def grid_bytes(count: int, cells: int) -> int:
 @inlined
 def _count_cells(request: Any, keys: int, count: int, spare: int, tally: int, shift: int) -> None:
     """Give each cell the number of these keys that lie ``shift`` cells or more before it."""
-    call(request.cells, request, keys, count, spare)
+    call(request.cells, request, keys, count, spare, keys)
     counts = pointer(tally, np.int32)
     for number in range(count):
         counts[~pointer(spare, np.int32)[number] + shift] += 1
@@ -81,7 +81,7 @@ def lay_grid(
 
 @inlined
 def _note_even_bins(request: Any, edges: Any, count: int) -> None:
-    """The arithmetic is that of the ``cells`` microkernel, which never falls as keys rise."""
+    """The margin has room for the ``cells`` microkernel to round in its own way."""
     request.bins_per_cell, margin = (count - 1) / request.last_cell, 2.0**-20
     for number in range(count):
         cell = (value(request.kind, edges[number], 0) - request.cell_start) * request.cell_scale

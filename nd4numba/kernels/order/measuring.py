@@ -6,10 +6,12 @@ import math
 
 from llvmlite import ir
 
-from ..simd.control import Record, Variable, function, loop
+from ..records import LANES
+from ..simd.control import Record, Variable, function, loop, when
 from ..simd.maths import across, multiply_add, truncated
 from ..simd.packing import register_lanes
 from ..simd.vector import (
+    BOOL,
     F64,
     I32,
     I64,
@@ -19,6 +21,7 @@ from ..simd.vector import (
     lane_numbers,
     larger,
     load,
+    prefetch,
     smaller,
     store,
     where,
@@ -27,6 +30,7 @@ from .keys import to_values
 from .records import INTEGER, REQUEST, SPREAD
 
 _LANES = 8
+_ROUNDER = 1.5 * 2.0**52  # added to a small number, it leaves the nearest integer in the low bits
 
 
 def write_moments(kind: int, key: DType, module: ir.Module) -> None:
@@ -68,22 +72,27 @@ def write_moments(kind: int, key: DType, module: ir.Module) -> None:
 
 
 def write_cells(kind: int, key: DType, module: ir.Module) -> None:
-    """``cells(request, keys, count, cells)`` gives each key an int32: its bin, if that is sure, or
-    else the complement of the cell of an even grid that its value is in."""
-    with function(module, "cells", 4) as (address, keys, count, cells):
+    """``cells(request, keys, count, cells, upcoming)`` gives each key an int32: its bin, if that is
+    sure, or else the complement of the cell of an even grid that its value is in. Meanwhile it
+    prefetches as many bytes from ``upcoming`` as the keys take."""
+    with function(module, "cells", 5) as (address, keys, count, cells, upcoming):
         request = Record(REQUEST, address)
-        last = request.last_cell.to(F64)
-        for is_even in (False, True) if kind < INTEGER else (False,):
-            applies = request.sure_reach > 0 if is_even else request.sure_reach <= 0
-            for position in loop(0, where(applies, count, 0), _LANES):
-                x = to_values(load(keys + position * key.itemsize, key, _LANES), kind, request.zero)
-                cell = smaller(larger((x - request.cell_start) * request.cell_scale, 0), last)
-                number = ~truncated(cell)
-                if is_even:
-                    place = truncated(along := cell * request.bins_per_cell)
-                    is_sure = abs(along - place.to(F64) - 0.5) < request.sure_reach
-                    number = where(is_sure, place, number)
-                store(cells + position * 4, number)
+        last, scale = request.last_cell.to(F64), request.cell_scale * request.bins_per_cell
+        for position in loop(0, count, LANES):
+            offset = position * key.itemsize
+            for line in range(0, LANES * key.itemsize, 64):
+                prefetch(upcoming + offset + line)
+            x = to_values(load(keys + offset, key, LANES), kind, request.zero) - request.cell_start
+            numbers, is_sure = Variable(constant(0, I32, LANES)), Variable(constant(0, BOOL, LANES))
+            with when((request.sure_reach > 0) & (kind < INTEGER)):
+                centred = multiply_add(x, scale.splat(), -0.5)  # a bin's number, at its middle
+                rounded = centred + _ROUNDER
+                numbers.set(rounded.view(I64).to(I32))
+                is_sure.set(abs(centred - (rounded - _ROUNDER)) < request.sure_reach)
+            with when(~is_sure.all()):
+                cell = smaller(larger(x * request.cell_scale, 0), last)
+                numbers.set(where(is_sure, numbers, ~truncated(cell)))
+            store(cells + position * 4, numbers)
 
 
 def write_buckets(key: DType, module: ir.Module) -> None:

@@ -61,8 +61,8 @@ class Extreme(Comparing):
         return Fields(best=where(rows.unskipped(row), self.key(row.x), nothing))
 
     def combine(self, a: Fields, b: Fields) -> Fields:
-        nan = is_nan(a.best if self.specialization.skipna else b.best)
-        return chosen(self.exceeds(b.best, a.best) | nan, b, a)
+        a = chosen(is_nan(a.best if self.specialization.skipna else b.best), b, a)
+        return chosen(self.exceeds(b.best, a.best), b, a)
 
     def finalize(self, accumulator: Fields) -> Value:
         initial = self.params[0].to(accumulator.best.dtype).splat()

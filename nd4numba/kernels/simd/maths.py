@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .vector import (
+    BOOL,
     F32,
     F64,
     I32,
@@ -23,6 +24,7 @@ from .vector import (
     Value,
     ValueLike,
     builders,
+    constant,
     intrinsic,
     larger,
     llvm_type,
@@ -103,6 +105,11 @@ def across(x: Value, join: Callable[[Value, Value], Value] = operator.add) -> Va
 def truncated(x: Value) -> Value:
     """The int32 toward 0 from a float that is known to be in range."""
     return Value(builders[-1].fptosi(x.raw, llvm_type(I32, x.lanes)), I32)
+
+
+def lowest_bit(word: Value) -> Value:
+    """The place of the lowest bit that is set, in an int64 that is not 0."""
+    return Value(builders[-1].cttz(word.raw, constant(True, BOOL).raw), I64)
 
 
 def sqrt(x: Value) -> Value:
