@@ -359,3 +359,33 @@ def test_the_spread_of_scattered_groups_about_a_large_offset(dtype):
     expected = [small[labels == group].var() for group in range(3)]
     got = nd.group_reduce((small + offset).astype(dtype), labels, "var")
     assert_allclose(got, expected, 4 * np.finfo(got.dtype).eps)
+
+
+@pytest.mark.parametrize("columns", [2, 3, 15])
+@pytest.mark.parametrize("center", [False, True])
+def test_windows_down_a_narrow_panel(columns, center):
+    rng = np.random.default_rng(columns)
+    x = rng.standard_normal((2, 5003, columns + 1))[..., 1:]
+    x[rng.random(x.shape) < 0.05] = np.nan
+    got = nd.rolling(x, 7, ["nanmean", "nanargmax"], 1, center=center, min_count=1, fill=-1)
+    before = 3 if center else 6
+    padded = np.pad(x, [(0, 0), (before, 6 - before), (0, 0)], constant_values=np.nan)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, 7, 1)
+    counts = (~np.isnan(windows)).sum(-1)
+    means = np.nansum(windows, -1) / np.maximum(counts, 1)
+    assert_allclose(got["nanmean"], np.where(counts, means, -1), atol=1e-14)
+    places = np.nan_to_num(windows, nan=-np.inf).argmax(-1) + np.arange(5003)[:, None] - before
+    assert_array_equal(got["nanargmax"], np.where(counts, places, -1))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_runs_of_every_short_length(dtype):
+    rng = np.random.default_rng(0)
+    lengths = rng.permutation(np.tile(np.arange(1, 71), 8))
+    labels = np.repeat(rng.integers(-1, 200, len(lengths)), lengths)
+    x = rng.standard_normal(len(labels)).astype(dtype)
+    got = nd.group_reduce(x, labels, ["nanstd", "nanargmax"], fill=-1, size=200)
+    for group in np.unique(labels[labels >= 0]):
+        (places,) = np.nonzero(labels == group)
+        assert_allclose(got["nanstd"][group], x[places].std(dtype="f8"), 1e-6)
+        assert got["nanargmax"][group] == places[x[places].argmax()]

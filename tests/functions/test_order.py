@@ -340,3 +340,13 @@ def test_elements_on_and_beside_edges_that_are_nearly_even(dtype, stray):
     for weights in (None, np.arange(len(x))):
         expected = np.histogram(x, edges, weights=weights)[0]
         np.testing.assert_array_equal(nd.histogram(x, edges, weights=weights)[0], expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("ends", [(-3, 7), (1e6, 1e6 + 100), (0, 1e-30)])
+def test_elements_beside_even_edges(dtype, ends):
+    rng = np.random.default_rng(0)
+    edges = np.linspace(*ends, 38).astype(dtype)
+    near = [np.nextafter(edges, edges.dtype.type(way)) for way in (-np.inf, np.inf)]
+    x = rng.permutation(np.concatenate([edges, *near, rng.uniform(*ends, 5000).astype(dtype)]))
+    assert np.array_equal(nd.histogram(x, edges)[0], np.histogram(x, edges)[0])

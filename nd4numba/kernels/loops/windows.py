@@ -8,6 +8,7 @@ a window leaves no trace, and the time does not depend on the window's length.
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 from llvmlite import ir
@@ -79,30 +80,30 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
         assert _size(identity) <= _RUNNING_SLOTS * _size(nothing)
         start, step = top % window, where(kept > 0, size, zero)
         bundle, commutes = Variable(bundles), specialization.arithmetic.commutes
-        for lane, _ in block.vectors():
+        for entry, lane in _bundles(block):
             empty, place = bundle + _RUNNING_SLOTS * size, Variable(start)
             ring = empty + size
             with when(top == 0):
                 slot(bundle.get(), identity).store(zero, identity)
                 hold(empty, identity, True)
             since = Variables(slot(bundle.get(), identity).load(zero))
-            upcoming = block.upcoming(zero, 0, lane)
+            upcoming = block.upcoming(entry, 0, lane)
             inside = opaque(smaller(options.rows - top, block.reduce).to(I32).splat())
             is_used = lane_numbers(I32, lanes) < smaller(block.lanes, LANES).to(I32)
             for row in loop(0, block.reduce):
                 block.prefetch_in_order(upcoming, row)
                 is_inside = row.to(I32).splat() < inside
-                element, index = block.read(zero, row, lane).padded(is_inside), None
+                element, index = block.read(entry, row, lane).padded(is_inside), None
                 if specialization.moderate:
                     _watch(element, is_used, flag)
                 if reducer.indexed:
-                    index = block.position(zero, row, lane) + options.first_index.to(F64)
+                    index = block.position(entry, row, lane) + options.first_index.to(F64)
                 new = reducer.single(OneRow(gapped, element, index)).map(Value.splat)
                 since.set(reducer.combine(since.get(), new))
                 is_last = place == window - 1
                 before = where(is_last | (top + row < window), empty, ring + (place + 1) * step)
                 whole = reducer.combine(held(before), since.get())
-                block.write(zero, row, lane, filler.shown(whole, element))
+                block.write(entry, row, lane, filler.shown(whole, element))
                 hold(ring + place * step, new, True)
                 place.set(place + 1)
                 with when(is_last, likely=False):  # each slot becomes all from its row to the end
@@ -117,6 +118,12 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
             slot(bundle.get(), identity).store(zero, since.get())
             bundle.set(bundle + (kept + SPARE_SLOTS) * size)
     return {name: dtype.name for name, dtype in nothing.dtypes().items()}
+
+
+def _bundles(block: Block) -> Iterator[tuple[Value, Value]]:
+    for entry in loop(0, block.batch):
+        for lane, _ in block.vectors():
+            yield entry, lane
 
 
 def _size(fields: Fields) -> int:

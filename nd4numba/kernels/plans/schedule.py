@@ -107,7 +107,8 @@ class Plan(NamedTuple):
         """Whether a few slices lie side by side, and each lane is a segment of all of them."""
         batch, reduce, inner = (loop.dim.distance(self.work.lead) for loop in self.block)
         is_narrow = 1 < self.block[BATCH].dim.extent < LANES and batch < reduce < inner
-        return is_narrow and self.work.fetches_in_order and not self.work.ragged
+        has_segments = self.block[INNER].dim.extent > 1 and not self.work.groups
+        return is_narrow and has_segments and self.work.fetches_in_order
 
     @property
     def access(self) -> str:

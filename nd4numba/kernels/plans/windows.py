@@ -36,6 +36,7 @@ _ENOUGH_SLICES = 1024
 _STAGED_BYTES = 32 << 10
 _MOST_BYTES = 64 << 20  # of a bundle's slots, beyond which each slice is taken on its own
 _TILE_BYTES = 192 << 10
+_BATCH_BYTES = 1 << 20  # of the slots of a few slices that are staged together
 _MOST_OPS = 8
 
 
@@ -239,22 +240,29 @@ def _job(
             kernel.accumulator_size * (kept + windows.SPARE_SLOTS), LANES if is_narrow else 1
         )
         kernels[number] = kernel._replace(fields={"slots": np.dtype((np.void, size))})
-    size = sum(kernel.accumulator_size for kernel in kernels)
     axes, ragged = (len(shape) - 1,), Ragged(shape[-1])
     work = Work(shape, axes, kernels, operands, cost=4, ragged=ragged, numbering=numbering)
+    return Job(_plan(work, is_narrow), Tables, promised_bytes(work.input_bytes) + work.input_bytes)
+
+
+def _plan(work: Work, is_narrow: bool) -> OrderPlan:
     offsets, others, (along,) = work.fused(work.lead, flip=False, sort=False)
-    unit = Dim(1, (0,) * len(work.operands))
-    across = unit if is_narrow else fastest(others or [unit], LANES)
+    unit, size = Dim(1, (0,) * len(work.operands)), work.accumulator_size
+    batch, across = unit, unit if is_narrow else fastest(others or [unit], LANES)
     others = [dim for dim in others if dim is not across]
+    is_transposed = along.distance(work.lead) < across.distance(work.lead)
+    if others and is_transposed and not is_narrow:  # a few slices may share their cache lines
+        is_few = others[0].extent < LANES and others[0].extent * LANES * size <= _BATCH_BYTES
+        if is_few and others[0].distance(work.lead) < along.distance(work.lead):
+            batch = others.pop(0)
     tasks = ceil_div(min(schedule.wanted_tasks(work), 16), math.prod(dim.extent for dim in others))
-    room = _STAGED_BYTES // max(operand.seen_as.itemsize for operand in work.streamed)
-    if along.distance(work.lead) < across.distance(work.lead):
+    room = _STAGED_BYTES // max(one.seen_as.itemsize for one in work.streamed) // batch.extent
+    if is_transposed:
         most = max(LANES, room // along.extent)
     else:
         most = min(max(_TILE_BYTES // size, 2 * LANES), room // 8)
     lanes = in_vectors(across.extent, min(most, ceil_div(across.extent, tasks)))
     rows = in_vectors(along.extent, room // max(lanes, LANES))
-    block = Loop(unit, 1, BATCH), Loop(along, rows, REDUCE), Loop(across, lanes, INNER)
+    block = Loop(batch, batch.extent, BATCH), Loop(along, rows, REDUCE), Loop(across, lanes, INNER)
     direct = (False,) * len(work.streamed)
-    plan = OrderPlan(work, AccessPattern(along, across), offsets, direct, block, others, [])
-    return Job(plan, Tables, promised_bytes(work.input_bytes) + work.input_bytes)
+    return OrderPlan(work, AccessPattern(along, across), offsets, direct, block, others, [])
