@@ -79,10 +79,8 @@ class Block:
         if labels is not None:
             self.dtypes[LABELS] = labels
         self.fetched = dict(self.dtypes)  # ahead of their use
-        if (
-            specialization.mode in (Mode.SCAN, Mode.MAP, Mode.WINDOW)
-            and specialization.output is not None
-        ):
+        writes_while_reading = specialization.mode in (Mode.SCAN, Mode.MAP, Mode.WINDOW)
+        if writes_while_reading and specialization.output is not None:
             self.fetched[OUTPUT] = specialization.output
         used = {**{slot: slot for slot in self.dtypes}, OUTPUT: output, INDEX: INDEX}
         self.strides = {slot: self.plan.element("slots", real) for slot, real in used.items()}
@@ -462,7 +460,9 @@ class Gathered(Streams):
 
     has_pairs = False
     _reads_seconds = False
-    _stride = Loader._stride
+
+    def _stride(self, slot: int) -> Value:
+        return self.block.strides[slot].reduce
 
     def visit(self, body: Body, prefetch: bool) -> None:
         """Every second element, such as the real parts of complex numbers, has a loop of its own

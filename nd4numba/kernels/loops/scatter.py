@@ -263,7 +263,7 @@ def write_scatter(made: Kernel, labels: DType, module: ir.Module) -> None:
                 return label_at(block, starts, at.get())
 
             def element(slot: int, at: Value, lanes: int = 0) -> Value:
-                """Or so many ``lanes`` of them."""
+                """Its bits, or those of so many ``lanes`` of elements."""
                 if slot == INDEX:
                     rows = lane_numbers(I64, lanes) + at if lanes else at
                     return block.address(INDEX, entry.get(), rows, 0).view(U64)

@@ -69,9 +69,8 @@ class Total(Scaled):
         return _compensated(accumulator) if all(d.kind == "f" for d in self.dtypes) else ()
 
     def group_totals(self, rows: Rows, scales: Scales) -> Fields:
-        return rows.total(
-            lambda row: self.terms(row, scales), is_uniform=all(s is None for s in scales)
-        )
+        is_unscaled = all(scale is None for scale in scales)
+        return rows.total(lambda row: self.terms(row, scales), is_uniform=is_unscaled)
 
     def scaled_init(self, rows: Rows, scales: Scales) -> Fields:
         totals = self.group_totals(rows, scales).map(lambda total: total.to(F64))
