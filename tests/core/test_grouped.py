@@ -352,6 +352,13 @@ def test_a_window_finds_the_one_element_that_needs_a_scale(place, size):
     np.testing.assert_allclose(nd.rolling(x, 2, "std")[1:], expected[1:], rtol=1e-15)
 
 
+@pytest.mark.parametrize("size", [2.0**-1070, 2.0**799, 2.0**1023])
+def test_means_at_the_ends_of_the_range(size):
+    x, labels = np.full(3000, size), np.random.default_rng(0).integers(0, 3, 3000)
+    assert_array_equal(nd.rolling(x, 8, "mean")[7:], size)
+    assert_array_equal(nd.group_reduce(x, labels, "mean"), size)
+
+
 @pytest.mark.parametrize("dtype", ["f4", "i2", "i8"])
 def test_the_spread_of_scattered_groups_about_a_large_offset(dtype):
     labels, offset = rng().integers(0, 3, 2000), {"f4": 2**23, "i2": 30_000, "i8": 2**62}[dtype]

@@ -8,12 +8,11 @@ a window leaves no trace, and the time does not depend on the window's length.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from llvmlite import ir
 
-from ..conditions import is_extreme
 from ..records import LANES
 from ..reducer import OneRow, Row, Specialization, blank_row
 from ..simd.control import Fields, Variable, Variables, function, loop, narrowed, when
@@ -95,7 +94,7 @@ def write_window(specialization: Specialization, lanes: int, module: ir.Module) 
                 is_inside = row.to(I32).splat() < inside
                 element, index = block.read(entry, row, lane).padded(is_inside), None
                 if specialization.moderate:
-                    _watch(element, is_used, flag)
+                    _watch(reducer.inner.needs_scale, element, is_used, flag)
                 if reducer.indexed:
                     index = block.position(entry, row, lane) + options.first_index.to(F64)
                 new = reducer.single(OneRow(gapped, element, index)).map(Value.splat)
@@ -130,9 +129,11 @@ def _size(fields: Fields) -> int:
     return sum(value.dtype.itemsize for value in vars(fields).values())
 
 
-def _watch(element: Row, is_used: Value, flag: Value) -> None:
+def _watch(
+    needs_scale: Callable[[Value], Value], element: Row, is_used: Value, flag: Value
+) -> None:
     for x in (x for x in element.inputs if x.dtype == F64):
-        with when((is_odd := is_extreme(x)).any(), likely=False):
+        with when((is_odd := needs_scale(x)).any(), likely=False):
             is_odd = is_odd & element.valid & is_used & is_finite(x)
             with when(is_odd.any()):
                 store(flag, 1)

@@ -56,11 +56,13 @@ class UnscaledForm(LightForm):
         unscaled = type(scaled)(scaled.specialization._replace(moderate=True), scaled.params)
         super().__init__(unscaled)
         self.operands, self.powers = scaled.scaled_operands(), scaled.powers()
+        self.needs_scale = scaled.needs_scale
 
     def is_odd(self, row: Row) -> Value | None:
         if not self.operands:
             return None
-        return functools.reduce(operator.or_, (is_extreme(x) for x in row.inputs if x.dtype == F64))
+        tests = (self.needs_scale(x) for x in row.inputs if x.dtype == F64)
+        return functools.reduce(operator.or_, tests)
 
     def accumulator(self, record: Fields, identity: Fields) -> Fields:
         """Zeros keep the identity's scale, which gives way to that of tiny elements."""
@@ -99,6 +101,10 @@ class Scaled(Reducer):
     def scaled_operands(self) -> Sequence[str]:
         wide = [name for name, dtype in zip("xy", self.dtypes, strict=False) if dtype == F64]
         return [] if self.specialization.moderate else wide
+
+    def needs_scale(self, x: Value) -> Value:
+        """Which float64 elements a ``moderate`` kernel cannot take."""
+        return is_extreme(x)
 
     def light_form(self) -> LightForm:
         return UnscaledForm(self)

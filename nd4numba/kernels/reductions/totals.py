@@ -204,6 +204,9 @@ class Mean(_Linear):
     def trusted(self, fields: Fields) -> Value:
         return abs(fields.sum) < 2.0**900  # any number of these can still be added
 
+    def needs_scale(self, x: Value) -> Value:
+        return abs(x) > 2.0**800  # tiny terms lose nothing in a sum
+
     def terms(self, row: Row, scales: Scales) -> Terms:
         return self.exact_terms(scaled(self.element(row.x), scales.x))
 
