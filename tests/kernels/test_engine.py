@@ -269,3 +269,13 @@ def test_counts_and_indices_past_2_to_the_31():
     assert nd.sum(view) == 1
     assert nd.count_zero(view) == view.size - 1
     assert ops.LastIndex(view, ops.Conditions.equals(0)).exec() == view.size - 2
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("shape", [(17, 1100), (43, 1031), (101, 531), (30_001, 3)])
+def test_rows_that_lie_far_apart(any_size, shape, dtype):
+    """Groups of each depth, with a tail of lanes or of rows."""
+    x = np.random.default_rng(0).standard_normal(shape).astype(dtype)
+    for name in ("sum", "var", "max", "argmax"):
+        expected = getattr(np, name)(x.astype("f8"), 0)
+        np.testing.assert_allclose(getattr(nd, name)(x, 0), expected, 1e-7, 1e-11)

@@ -25,9 +25,9 @@ LOOPS = """
                 write = functools.partial(microkernels.write_reduce, kernel, loader)
                 text = llvm.assembly(write)
                 assert "maskmov" not in text, "a masked store is very slow on AMD"
-                # A hot loop jumps back to its own start. The transposing one has branches inside.
+                # A hot loop jumps back to its own start. Two kinds have branches inside.
                 blocks = re.findall(r"(?ms)^(\\.?LBB\\w+):((?:(?!^\\.?LBB).)*?)\\s\\1$", text)
-                hot = text if "Transposed" in loader.__name__ else max(
+                hot = text if loader.__name__.startswith(("Transposed", "Spaced")) else max(
                     (body for _, body in blocks), key=len
                 )
                 print(name, dtype, loader.__name__, repr(hot))
@@ -36,7 +36,7 @@ LOOPS = """
 
 def hot_loops(**changes):
     lines = python(LOOPS, **changes).splitlines()
-    assert len({line.split()[2] for line in lines}) == 5 and len(lines) >= 3 * 18
+    assert len({line.split()[2] for line in lines}) == 6 and len(lines) >= 3 * 18
     return [line.replace("\\n", "\n").replace("\\t", " ") for line in lines]
 
 

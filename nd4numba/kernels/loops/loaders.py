@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 
@@ -333,6 +334,28 @@ class Contiguous(Loader):
 
     def _prefetch(self, number: Value) -> None:
         self.block.prefetch({s: at + number * self.paces[s] for s, at in self.upcoming.items()})
+
+
+class Spaced(Contiguous):
+    """A group's few rows lie far apart, each in a run of memory. The loop over them is written out,
+    since a CPU learns what to prefetch for each instruction, and one must keep to one run."""
+
+    most_rows = 10
+    has_pairs = False
+
+    def visit(self, body: Body, prefetch: bool) -> None:
+        if not prefetch:
+            super().visit(body, prefetch)
+            return
+        now, later = self.addresses, self.upcoming
+        with contextlib.ExitStack() as tests:
+            for number in map(constant, range(self.most_rows)):
+                tests.enter_context(when(number < self.rows, likely=True))
+                self.block.prefetch(later)
+                body(self.block.row(self._whole_row(now), number))
+                now = _pinned({s: at + self.steps[s] for s, at in now.items()})
+                later = _pinned({s: at + self.paces[s] for s, at in later.items()})
+        self._visit_tail(body)
 
 
 class TransposedPairs(Contiguous):

@@ -45,6 +45,7 @@ from .loaders import (
     Contiguous,
     Gathered,
     Loader,
+    Spaced,
     Streams,
     TransposedFours,
     TransposedPairs,
@@ -79,10 +80,10 @@ class Kernel(NamedTuple):
         alone = not (specialization.masked or specialization.weighted)
         if len(specialization.inputs) == 1 and alone and size >= 4:  # worth loading one at a time
             usable.append(Gathered)
-            if (
-                self.accumulator_size <= _TRANSPOSED_BYTES
-                and not specialization.arithmetic.compute_bound
-            ):
+            is_quick = not specialization.arithmetic.compute_bound
+            if is_quick and specialization.arithmetic.commutes:
+                usable.append(Spaced)
+            if is_quick and self.accumulator_size <= _TRANSPOSED_BYTES:
                 usable += [TransposedPairs, TransposedFours] if size == 4 else [TransposedPairs]
         return usable
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from nd4numba.shape import Dim, Shape, ceil_div, round_up, slice_length
 
-from ..loops.loaders import Streams
+from ..loops.loaders import Spaced, Streams
 from ..records import BATCH, INNER, LANES, OUTER, REDUCE, STREAMS
 from . import access
 from .access import AccessPattern
@@ -324,7 +324,9 @@ def _with_reading_order(plan: Plan) -> Plan:
         if is_long and not work.keeps_order:
             if pattern.split == LANES == plan.width and not work.indexed:
                 return plan._replace(pattern=pattern._replace(loader=Streams))  # in quarters
-            return plan._replace(depth=_RUNS if work.light else _RUNS + 2, spaced=True)
+            if all(Spaced in kernel.loaders() for kernel in work.kernels):
+                plan = plan._replace(pattern=pattern._replace(loader=Spaced))
+            return plan._replace(depth=_RUNS if work.light else Spaced.most_rows, spaced=True)
         if work.light and plan.width > LANES and rows > _RUNS:
             return plan._replace(depth=4)  # a small plane is one run, best read nearly in order
 

@@ -91,7 +91,7 @@ class Launcher:
         self.is_usual, self.careful_runs = False, 0
         work = tables.plan.work
         is_guessed = work.large and work.input_bytes <= _LONGEST_WATCHED
-        self.time_limit = work.input_bytes / _ONE_CORE_BYTES if is_guessed else math.inf
+        self.time_limit = work.cost * work.input_bytes / _ONE_CORE_BYTES if is_guessed else math.inf
         self.is_timed = False
         self.debt = self.last_stall = self.serial_until = 0.0
 
