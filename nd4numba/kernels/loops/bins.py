@@ -31,7 +31,7 @@ from ..simd.vector import (
     store,
     where,
 )
-from .loaders import Block
+from .block import Block
 
 
 def with_bin(label: Value, x: Value, bins: Record) -> Value:

@@ -30,7 +30,8 @@ from ..simd.vector import (
     where,
     widths,
 )
-from .loaders import Block, Contiguous
+from .block import Block
+from .loaders import Contiguous
 from .microkernels import Accumulators, Kernel, arithmetic_of, code_for, kernel
 
 _MOST_REPEATED = 5 * LANES  # the fits of the slices that are split, and a vector more

@@ -14,7 +14,7 @@ from ..reducer import Specialization
 from ..simd.control import Record, function, loop, when
 from ..simd.maths import difference
 from ..simd.vector import F64, I32, U8, Value, constant, lane_numbers, load, store
-from .loaders import Block
+from .block import Block
 from .pairs import PITCH, Sums, add_block, patch
 
 MASKS, CENTRES = 2, 4  # the slots of those of ``x``; those of ``y`` follow them

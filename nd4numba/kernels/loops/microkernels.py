@@ -39,9 +39,9 @@ from ..simd.vector import (
     where,
     widths,
 )
+from .block import Block
 from .counting import Counted, Filler
 from .loaders import (
-    Block,
     Contiguous,
     Gathered,
     Loader,

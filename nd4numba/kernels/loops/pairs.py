@@ -27,7 +27,7 @@ from ..simd.vector import (
     smaller,
     store,
 )
-from .loaders import Block
+from .block import Block
 from .microkernels import arithmetic_of
 
 MOST_ROWS = 128  # of a block, along the reduced axis

@@ -51,8 +51,8 @@ from ..simd.vector import (
     store,
     where,
 )
+from .block import Block
 from .copying import transposed
-from .loaders import Block
 from .microkernels import (
     Accumulators,
     Kernel,

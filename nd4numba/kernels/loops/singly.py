@@ -33,7 +33,7 @@ from ..simd.vector import (
     where,
     widths,
 )
-from .loaders import Block
+from .block import Block
 from .microkernels import (
     SCAN_PARAMS,
     Accumulators,

@@ -33,9 +33,9 @@ from ..simd.vector import (
     store,
     where,
 )
+from .block import Block
 from .bounds import ROOM
 from .counting import Counted, Filler
-from .loaders import Block
 from .microkernels import Accumulators, Kernel, code_for, with_loop_params
 
 # They follow the reducer's own. The first five are for ``bounds``, whose address is the first.

@@ -28,8 +28,8 @@ from ..simd.vector import (
     store,
     where,
 )
+from .block import Block
 from .counting import Filler
-from .loaders import Block
 from .microkernels import Accumulators, Kernel, code_for, with_loop_params
 
 # They follow the reducer's own. ``kept`` is the window, or 0 if no row ever leaves it. A

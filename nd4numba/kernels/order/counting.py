@@ -25,8 +25,12 @@ _AT_ONCE = 4
 
 
 @inlined
-def _bin_of(request: Record, first_bins: Any, cell: int, address: int) -> Any:
-    """``first_bins`` has a cell's bin, or the complement of the first of several."""
+def _bin_of(request: Record, first_bins: Any, number: int, address: int) -> Any:
+    """Of the key at ``address``. Its ``number`` is its bin, or the complement of its cell.
+    ``first_bins`` has a cell's bin, or the complement of the first of several."""
+    if number >= 0:
+        return np.int64(number)
+    cell = ~number
     first = np.int64(first_bins[cell])
     if first >= 0:
         return first
@@ -91,16 +95,11 @@ def count_bins(
                     done = _count_sure(counts, cells, done, end)
                     end = min(done + _AT_ONCE, end)
                 for i in range(done, end):
-                    place: Any = np.int64(cells[i])
-                    if place < 0:
-                        place = _bin_of(request, first_bins, ~place, keys + i * size)
-                    counts[place] += 1
+                    counts[_bin_of(request, first_bins, cells[i], keys + i * size)] += 1
                 done = end
             continue
         for i in range(tally.kept):
-            place = np.int64(cells[i])
-            if place < 0:
-                place = _bin_of(request, first_bins, ~place, keys + i * size)
+            place = _bin_of(request, first_bins, cells[i], keys + i * size)
             position = read(request, positions + i * size)
             if request.weighting == INTEGER_WEIGHTS:
                 counts[place] += pointer(weights, np.int64)[position]

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from nd4numba.shape import round_up
 
-from ..loops.loaders import Block
+from ..loops.block import Block
 from ..records import FIRST_BLOCK, LANES, MASK
 from ..reducer import Specialization
 from ..simd.control import Record, Variable, function, loop, when

@@ -16,7 +16,7 @@ from llvmlite import ir
 
 from ..compiler.intrinsics import address, call, highest_bit, local, pointer, record_at
 from ..compiler.numba_internals import helper, inlined
-from ..loops.loaders import Block
+from ..loops.block import Block
 from ..records import FIRST_BLOCK, INDEX, LABELS, LANES, MASK, OUTPUT, Record
 from ..reducer import Specialization
 from ..simd import control
