@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ..reducer import Reducer, Row, Rows, Term
+from ..reducer import Reducer
 from ..reductions.scaled import Scales
 from ..reductions.totals import IntegerSum, Terms, Total
+from ..rows import Row, Rows, Term
 from ..simd.control import Fields, chosen
 from ..simd.lanewise import lanewise
 from ..simd.vector import BOOL, F64, I64, U64, Value, constant, where

@@ -17,7 +17,8 @@ from ..records import (
     REDUCE,
     WEIGHTS,
 )
-from ..reducer import Mode, Row, Specialization
+from ..reducer import Mode, Specialization
+from ..rows import Row
 from ..simd.control import Record, loop
 from ..simd.formats import encode, read_elements, write_elements
 from ..simd.maths import small_to_float

@@ -12,7 +12,8 @@ from llvmlite import ir
 
 from ..compiler import llvm
 from ..records import BOX, INDEX, LANES, MASK, WEIGHTS
-from ..reducer import OneRow, Row, Specialization, blank_row
+from ..reducer import Specialization
+from ..rows import OneRow, Row, blank_row
 from ..simd.control import Fields, Record, Variables, function, loop, when
 from ..simd.formats import read_elements, write_elements
 from ..simd.vector import BOOL, F64, I32, U8, DType, Value, constant, lane_numbers, prefetch

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..reducer import Reducer, Row, Rows
+from ..reducer import Reducer
+from ..rows import Row, Rows
 from ..simd.control import Fields, Variable
 from ..simd.maths import settle
 from ..simd.vector import F64, I32, Value, complex_of, constant, smaller, where, widths

@@ -12,7 +12,7 @@ from ..records import (
     STREAM_LANES,
     STREAMS,
 )
-from ..reducer import Body, Row, Rows
+from ..rows import Body, Row, Rows
 from ..simd.control import Variable, loop, when
 from ..simd.formats import bits_type, decode
 from ..simd.maths import count_to_float, multiply_add

@@ -13,7 +13,8 @@ import numpy as np
 from llvmlite import ir
 
 from ..records import INDEX, LABELS, LANES, OUTPUT
-from ..reducer import Mode, OneRow, Row, SliceMap, Specialization
+from ..reducer import Mode, SliceMap, Specialization
+from ..rows import OneRow, Row
 from ..simd.control import Fields, Variable, function, loop, narrowed, stack, when
 from ..simd.formats import bits_type, encode
 from ..simd.vector import (

@@ -19,7 +19,8 @@ from llvmlite import ir
 
 from ..compiler import llvm
 from ..records import FIRST_BLOCK, LANES, LAST_BLOCK, STREAMS
-from ..reducer import ElementwiseOp, Mode, OneRow, Reducer, Row, Rows, Specialization, blank_row
+from ..reducer import ElementwiseOp, Mode, Reducer, Specialization
+from ..rows import OneRow, Row, Rows, blank_row
 from ..simd.control import Fields, Variable, Variables, chosen, function, loop, when
 from ..simd.formats import read_elements, write_elements
 from ..simd.vector import (

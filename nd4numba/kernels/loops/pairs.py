@@ -14,7 +14,8 @@ from llvmlite import ir
 
 from ..compiler import llvm
 from ..records import FIRST_BLOCK, LANES, LAST_BLOCK, PAIRS
-from ..reducer import Row, Specialization, add_term
+from ..reducer import Specialization
+from ..rows import Row, add_term
 from ..simd.control import Fields, Record, Variable, function, invoke, loop, narrowed, stack, when
 from ..simd.maths import settle, two_sum
 from ..simd.vector import (

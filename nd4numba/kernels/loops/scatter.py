@@ -18,7 +18,8 @@ from collections.abc import Callable, Mapping
 from llvmlite import ir
 
 from ..records import FIRST_BLOCK, INDEX, LABELS, LANES, LAST_BLOCK, MASK, WEIGHTS
-from ..reducer import Mode, Reducer, Row, Rows, Specialization, blank_row
+from ..reducer import Mode, Reducer, Specialization
+from ..rows import Row, Rows, blank_row
 from ..simd.control import (
     Fields,
     Variable,

@@ -13,7 +13,8 @@ from collections.abc import Mapping
 from llvmlite import ir
 
 from ..records import FIRST_BLOCK, INDEX, LANES, LAST_BLOCK, MASK, WEIGHTS
-from ..reducer import LightForm, Mode, OneRow, Reducer, Row, blank_row
+from ..reducer import LightForm, Mode, Reducer
+from ..rows import OneRow, Row, blank_row
 from ..simd.control import Fields, Variable, function, loop, narrowed, stack, when
 from ..simd.formats import read_elements
 from ..simd.vector import (

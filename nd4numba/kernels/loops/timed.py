@@ -16,7 +16,8 @@ import numpy as np
 from llvmlite import ir
 
 from ..records import INDEX, LANES, TIMES
-from ..reducer import OneRow, Specialization, blank_row
+from ..reducer import Specialization
+from ..rows import OneRow, blank_row
 from ..simd.control import Fields, Variable, Variables, chosen, function, invoke, loop, repeat, when
 from ..simd.vector import (
     F64,

@@ -14,7 +14,8 @@ import numpy as np
 from llvmlite import ir
 
 from ..records import LANES
-from ..reducer import OneRow, Row, Specialization, blank_row
+from ..reducer import Specialization
+from ..rows import OneRow, Row, blank_row
 from ..simd.control import Fields, Variable, Variables, function, loop, narrowed, when
 from ..simd.maths import is_finite
 from ..simd.vector import (

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..records import LANES
-from ..reducer import Row, Rows, Specialization
+from ..reducer import Specialization
+from ..rows import Row, Rows
 from ..simd.control import Variable, loop, when
 from ..simd.formats import arithmetic_type, bits_type, decode, encode
 from ..simd.maths import count_to_float

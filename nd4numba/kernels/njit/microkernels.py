@@ -15,7 +15,8 @@ from llvmlite import ir
 
 from ..loops.microkernels import Accumulators, arithmetic_of, init_row, take_in
 from ..records import LANES
-from ..reducer import Reducer, blank_row
+from ..reducer import Reducer
+from ..rows import blank_row
 from ..simd.control import (
     Fields,
     Record,

@@ -7,7 +7,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
-from ..reducer import Reducer, Row, Rows, Specialization
+from ..reducer import Reducer, Specialization
+from ..rows import Row, Rows
 from ..simd.control import Fields, chosen
 from ..simd.maths import difference, hypot, is_finite, normalized, power_of_two, times_power_of_two
 from ..simd.vector import (

@@ -6,7 +6,8 @@ import math
 import operator
 
 from ..conditions import TESTS, is_extreme
-from ..reducer import Reducer, Row, Rows
+from ..reducer import Reducer
+from ..rows import Row, Rows
 from ..simd.control import Fields
 from ..simd.formats import NAT, TIME
 from ..simd.maths import comparable, difference, is_finite, small_to_integer

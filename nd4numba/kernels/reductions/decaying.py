@@ -11,7 +11,8 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
-from ..reducer import Row, Rows, Stepwise
+from ..reducer import Stepwise
+from ..rows import Row, Rows
 from ..simd.control import Fields, chosen
 from ..simd.maths import (
     difference,

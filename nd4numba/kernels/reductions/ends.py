@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from ..reducer import Reducer, Row, Rows
+from ..reducer import Reducer
+from ..rows import Row, Rows
 from ..simd.control import Fields, chosen
 from ..simd.vector import Value, complex_of, constant, part_type, signed
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..reducer import Alarm, Row, Rows
+from ..rows import Alarm, Row, Rows
 from ..simd.control import Fields, Variable, when
 from ..simd.maths import QUICK_LOG_UNIT, add_product, finite_log, is_finite, is_nan, log, quick_log
 from ..simd.vector import F32, F64, Value, constant, where

@@ -5,7 +5,8 @@ from __future__ import annotations
 import enum
 import math
 
-from ..reducer import Alarm, Reducer, Row, Rows
+from ..reducer import Reducer
+from ..rows import Alarm, Row, Rows
 from ..simd.control import Fields, Variables, chosen, when
 from ..simd.maths import highest, is_nan, lowest, small_to_integer
 from ..simd.vector import F64, Value, constant, larger, signed, smaller, unsigned, where

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..reducer import Row, Stepwise
+from ..reducer import Stepwise
+from ..rows import Row
 from ..simd.control import Fields, chosen
 from ..simd.formats import is_missing
 from ..simd.maths import fused, halves, is_finite, two_sum

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..reducer import Row, SliceMap
+from ..reducer import SliceMap
+from ..rows import Row
 from ..simd.control import Fields
 from ..simd.maths import (
     EXP_SERIES,

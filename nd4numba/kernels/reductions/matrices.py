@@ -6,7 +6,8 @@ import math
 from collections.abc import Mapping
 from typing import ClassVar
 
-from ..reducer import Arithmetic, Row, Term
+from ..reducer import Arithmetic
+from ..rows import Row, Term
 from ..simd.control import Fields, Record
 from ..simd.maths import sqrt
 from ..simd.vector import Value, larger, smaller, where

@@ -11,7 +11,8 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from ..reducer import Row, Rows, Specialization, Term
+from ..reducer import Specialization
+from ..rows import Row, Rows, Term
 from ..simd.control import Fields, chosen
 from ..simd.maths import difference, exponent_of, multiply_add, sqrt, times_power_of_two
 from ..simd.vector import F32, F64, Value, constant, larger, smaller, where

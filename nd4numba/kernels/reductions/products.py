@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from ..reducer import Reducer, Row, Rows
+from ..reducer import Reducer
+from ..rows import Row, Rows
 from ..simd.control import Fields, Variables, chosen, when
 from ..simd.maths import (
     add_product,

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 
-from ..reducer import Reducer, Row, Rows
+from ..reducer import Reducer
+from ..rows import Row, Rows
 from ..simd.control import Fields
 from ..simd.formats import is_missing
 from ..simd.maths import count_to_float, small_to_integer

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 from ..conditions import is_extreme
-from ..reducer import LightForm, Reducer, Row, Rows
+from ..reducer import LightForm, Reducer
+from ..rows import Row, Rows
 from ..simd.control import Fields, Variables, chosen, when
 from ..simd.maths import exponent_of, power_of_two
 from ..simd.vector import F64, I64, Value, constant, larger, smaller, where

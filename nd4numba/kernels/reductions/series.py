@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..reducer import OneRow, Row, Stepwise
+from ..reducer import Stepwise
+from ..rows import OneRow, Row
 from ..simd.control import Fields, chosen
 from ..simd.formats import is_missing
 from ..simd.maths import is_finite

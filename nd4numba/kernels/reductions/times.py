@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..reducer import Row, Rows
+from ..rows import Row, Rows
 from ..simd.control import Fields
 from ..simd.formats import NAT
 from ..simd.vector import I64, Value, constant, where

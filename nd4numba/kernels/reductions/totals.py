@@ -7,7 +7,8 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from ..reducer import Reducer, Row, Rows, Term
+from ..reducer import Reducer
+from ..rows import Row, Rows, Term
 from ..simd.control import Fields
 from ..simd.maths import comparable, difference, halves, multiply_add, settle, sqrt, two_sum
 from ..simd.vector import BOOL, F64, I64, U64, Value, larger, smaller, where

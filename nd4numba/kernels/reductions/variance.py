@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from ..reducer import LightForm, Row, Rows, Term
+from ..reducer import LightForm
+from ..rows import Row, Rows, Term
 from ..simd.control import Fields
 from ..simd.maths import difference, multiply_add, settle, sqrt, two_sum
 from ..simd.vector import F64, Value, constant, larger, where

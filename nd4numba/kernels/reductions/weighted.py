@@ -10,7 +10,8 @@ import math
 from abc import abstractmethod
 from typing import ClassVar
 
-from ..reducer import Reducer, Row, Rows
+from ..reducer import Reducer
+from ..rows import Row, Rows
 from ..simd.control import Fields, Variables, chosen, when
 from ..simd.formats import NAT, TIME
 from ..simd.maths import (
