@@ -11,6 +11,7 @@ if "NUMBA_CACHE_DIR" not in os.environ:
     os.environ["NUMBA_CACHE_DIR"] = _cache.name
 # Test workers share the cores, so idle threads should sleep rather than spin.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile(
     "seeded",
@@ -54,8 +55,11 @@ def pytest_collection_modifyitems(items):
         is_first = item.name == "test_after_the_warm_up_nothing_compiles"
         return not is_first, item.path.name not in ("test_cache.py", "test_machine_code.py")
 
+    from support.stock import OBJECTS_PER_COLLECTION
+
     items.sort(key=turn)
     gc.freeze()  # or each full collection would go through every module and every test
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
 
 
 @pytest.fixture(params=["cached", "large"])

@@ -254,15 +254,16 @@ def test_several_processes_fill_it_at_once(cache):
     assert python(use, NUMBA_CACHE_DIR=cache) == "3.0 1.0 []"
 
 
-def test_a_warm_up_killed_half_way(tmp_path):
+def test_a_warm_up_killed_half_way(cache):
+    before = len(kernels(cache))
     with subprocess.Popen(
-        [*COMMAND, "warmup", "--quiet"], env=environment(NUMBA_CACHE_DIR=tmp_path)
+        [*COMMAND, "warmup", "--quiet"], env=environment(NUMBA_CACHE_DIR=cache)
     ) as process:
-        while len(kernels(tmp_path)) < 25:
+        while len(kernels(cache)) < before + 25:
             assert process.poll() is None
             time.sleep(0.01)
         process.kill()
-    assert python(USE, NUMBA_CACHE_DIR=tmp_path).startswith("[1.0, 1.0]")
+    assert python(USE, NUMBA_CACHE_DIR=cache) == FROM_CACHE
 
 
 def test_pruning_and_clearing_remove_only_our_files(cache):

@@ -29,6 +29,8 @@ OVER_ANY_AXES = sorted(
     - {"demean", "zscore", "detrend", "softmax", "log_softmax", "cov", "corrcoef"}
 )
 EXTENTS = [1, 2, 3, 4, 5, 7, 15, 16, 17, 31, 33, 48, 130, 300]
+# At Python's default, collecting garbage takes a tenth of the suite's time.
+OBJECTS_PER_COLLECTION = 100_000
 
 
 def is_float(dtype):
@@ -146,6 +148,7 @@ def python(code, cwd=None, **changes):
     source = textwrap.dedent(code)
     if "import nd4numba" not in source:
         source = "import numpy as np, nd4numba as nd\n" + source
+    source = f"import gc; gc.set_threshold({OBJECTS_PER_COLLECTION})\n{source}"
     command = [sys.executable, "-c", source]
     done = subprocess.run(
         command, env=environment(**changes), cwd=cwd, capture_output=True, text=True, timeout=600
