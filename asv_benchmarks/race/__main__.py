@@ -130,7 +130,7 @@ def main():
         "cliffs": lambda: cliffs(size),
         "kinds": lambda: map(run, axes.kinds(size, arguments.layouts)),
         "order": lambda: (run(contest, 2) for contest in order.against_peers(size)),
-        "groups": lambda: (run(contest, 2) for contest in grouped.groups(size)),
+        "groups": lambda: (run(contest, 5) for contest in grouped.groups(size)),
         "windows": lambda: (run(contest, 2) for contest in grouped.windows(size)),
         "alone": lambda: (run(contest, 5) for contest in grouped.on_one_thread(size)),
         "series": lambda: (run(contest, 5) for contest in series.in_order(size)),

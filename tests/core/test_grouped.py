@@ -342,6 +342,17 @@ def test_scattered_elements_that_need_a_scale_or_fill_their_records(others):
     assert np.isnan(got["nanstd"][3])
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_records_of_many_groups_fill_up_all_at_once(dtype):
+    """Each row of the table has one element of every group."""
+    table = rng().normal(280, 1, (300, 20_000)).astype(dtype)
+    labels = np.tile(np.arange(20_000, dtype="i4"), 300)
+    got = nd.group_reduce(table.ravel(), labels, ["mean", "std"])
+    for op in ("mean", "std"):
+        expected = getattr(table.astype(np.longdouble), op)(0)
+        assert_allclose(got[op], expected, 8 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("place", [0, 1500, 2999])
 @pytest.mark.parametrize("size", [1e-200, 1e200])
 def test_a_window_finds_the_one_element_that_needs_a_scale(place, size):

@@ -34,6 +34,7 @@ from ..simd.vector import (
     larger,
     load,
     opaque,
+    prefetch,
     shuffle,
     smaller,
     store,
@@ -150,6 +151,10 @@ class Accumulators:
 
     def address(self, name: str, lane: Value) -> Value:
         return self.starts[name] + lane * self.fields[name].itemsize
+
+    def prefetch(self, lane: Value) -> None:
+        for name in self.fields:
+            prefetch(self.address(name, lane))
 
     def starting_at(self, lane: Value) -> Accumulators:
         moved = copy.copy(self)

@@ -137,6 +137,9 @@ class _Light:
         self.has_records = (block.plan.depth > 0) & has_records(made)
         # For each element of a run: its record; and its accumulator if it goes there, or else -1.
         self.places, self.odd_places = stack(4 * _RUN), stack(4 * _RUN)
+        # Copies of the records that have filled up in this run, and the places that they had.
+        self.full = _Records(stack((_RUN + 1) * RECORD_BYTES), RECORD_BYTES, self.blank)
+        self.full_places = stack(8 * _RUN)
 
     def identity(self) -> Fields:
         return init_row(self.reducer, blank_row(self.gapped, valid=False))
@@ -149,9 +152,12 @@ class _Light:
             self.records.store(place, self.blank)
 
     def end(self) -> None:
-        identity, used = self.identity(), self.block.plan.capacity - 2 * LANES
+        used = self.block.plan.capacity - 2 * LANES
         for lane in loop(0, where(self.has_records, used, 0), LANES):
-            self._add(lane, self.form.accumulator(self.records.load(lane), identity))
+            self._add_record(lane, self.records.load(lane))
+
+    def _add_record(self, place: Value, record: Fields) -> None:
+        self._add(place, self.form.accumulator(record, self.identity()))
 
     def _add(self, place: Value, new: Fields) -> None:
         self.accumulators.store(place, self.reducer.combine(self.accumulators.load(place), new))
@@ -173,7 +179,7 @@ class _Light:
         return (is_wanted & is_odd).any()
 
     def take(self, entry: Value) -> None:
-        block, records = self.block, self.records
+        block = self.block
         starts, first = block.addresses(entry, 0, 0), entry * block.plan.width
         for begin in loop(0, block.reduce, _RUN):
             count, has_odd = smaller(block.reduce - begin, _RUN), Variable(constant(0, BOOL))
@@ -186,13 +192,8 @@ class _Light:
                         has_odd.set(has_odd | found)
             with narrowed(1):
                 for is_spaced in (False, True):
-                    applies = self.has_records & (block.plan.spaced == int(is_spaced))
-                    for number in loop(0, where(applies, count, 0)):
-                        if is_spaced:
-                            later = later_label(block, starts, begin + number, 3)
-                            prefetch(records.address(first + later))
-                        place = load(self.places + 4 * number, I32).to(I64)
-                        self._record(place, self._element(starts, entry, begin + number))
+                    with when(self.has_records & (block.plan.spaced == int(is_spaced))):
+                        self._record_run(starts, entry, begin, count, is_spaced)
                 for number in loop(0, where(has_odd, count, 0)):
                     _prefetch_group(block, starts, begin + number, self.accumulators, first)
                     place = load(self.odd_places + 4 * number, I32).to(I64)
@@ -203,22 +204,41 @@ class _Light:
     def _element(self, starts: dict[int, Value], entry: Value, at: Value) -> OneRow:
         return OneRow(self.seen, _row(self.block, starts, at), _index(self.block, entry, at))
 
-    def _record(self, place: Value, element: OneRow) -> None:
-        record = self.form.with_one(self.records.load(place), element)
-        self.records.store(place, record)
-        if self.form.most:
+    def _record_run(
+        self, starts: dict[int, Value], entry: Value, begin: Value, count: Value, is_spaced: bool
+    ) -> None:
+        """If the groups are beyond the cache, a record that fills up waits for the end of the run,
+        while its accumulator is fetched."""
+        block, records, waiting = self.block, self.records, Variable(0)
+        first = entry * block.plan.width
+        for number in loop(0, count):
+            if is_spaced:
+                prefetch(records.address(first + later_label(block, starts, begin + number, 3)))
+            place = load(self.places + 4 * number, I32).to(I64)
+            element = self._element(starts, entry, begin + number)
+            record = self.form.with_one(records.load(place), element)
+            records.store(place, record)
+            if not self.form.most:
+                continue
             with when(record.count[0] >= self.form.most, likely=False):
-                self._add(place, self.form.accumulator(record, self.identity()))
-                self.records.store(place, self.blank)
+                if is_spaced:
+                    self.accumulators.prefetch(place)
+                    self.full.store(waiting.get(), record)
+                    store(self.full_places + 8 * waiting, place)
+                    waiting.set(waiting + 1)
+                else:
+                    self._add_record(place, record)
+                records.store(place, self.blank)
+        if is_spaced and self.form.most:
+            for number in loop(0, waiting.get()):
+                self._add_record(load(self.full_places + 8 * number, I64), self.full.load(number))
 
 
 def _prefetch_group(
     block: Block, starts: dict[int, Value], at: Value, accumulators: Accumulators, first: Value
 ) -> None:
     with when(block.plan.spaced != 0):
-        later = first + later_label(block, starts, at, 2)
-        for name in accumulators.fields:
-            prefetch(accumulators.address(name, later))
+        accumulators.prefetch(first + later_label(block, starts, at, 2))
 
 
 def write_light(made: Kernel, labels: DType, module: ir.Module) -> None:
