@@ -59,6 +59,7 @@ PLAN = record(
     "capacity",  # lanes of accumulators in all
     "depth",  # the most rows that are reduced in registers before the accumulators are updated
     "spaced",  # those rows lie far apart in the block
+    "banks",  # the records of each group, where labels are scattered; see loops/singly.py
     "carried",  # the accumulators are loaded before each tile
     "maps",  # once a tile is reduced or carried, a second round over its blocks writes the output
     "short_circuits",  # a tile is decided once every byte of its accumulators is set

@@ -328,13 +328,14 @@ def test_the_thread_count_changes_no_bit():
     "others",
     [[0.0], [1e-200, 3e-200], [0.0, 0.0, 1e-200], [1e200, -3e200], [1.0, 1e200], [1e9, 1e9 + 1]],
 )
-def test_scattered_elements_that_need_a_scale_or_fill_their_records(others):
-    """Group 0 has most of the elements, and the last group has none."""
+@pytest.mark.parametrize("size", [4, 100], ids=["in banks", "singly"])
+def test_scattered_elements_that_need_a_scale_or_fill_their_records(others, size):
+    """Group 0 has most of the elements, and those after the third have none."""
     rng = np.random.default_rng(0)
     labels = rng.choice([0, 0, 0, 1, 2, -1], 3001)
     x = np.where(labels == 1, rng.normal(280, 1, 3001), rng.choice(others, 3001))
     x[rng.random(3001) < 0.05] = np.nan
-    got = nd.group_reduce(x, labels, ["nanmean", "nanstd"], size=4)
+    got = nd.group_reduce(x, labels, ["nanmean", "nanstd"], size=size)
     for group in range(3):
         own = x[(labels == group) & (x == x)].tolist()
         assert got["nanmean"][group] == pytest.approx(statistics.mean(own), rel=1e-15, abs=0)

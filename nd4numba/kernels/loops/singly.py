@@ -1,8 +1,11 @@
-"""The microkernels that take elements with scattered labels one by one.
+"""The microkernels that take elements with scattered labels one by one, or nearly.
 
 A scan must, and a light reducer is quicker so than in the buffers of ``scatter.py``. It keeps a
 *record* for each group, of its ``LightForm``, in one cache line. Vectors first work out each
 element's record, so that the scalar loop has no branch that the data could upset.
+
+If the groups are few, each has a record in every one of four *banks*. Neighbouring elements go to
+different banks, so that four can be taken in at once, whatever their labels.
 """
 
 from __future__ import annotations
@@ -15,8 +18,9 @@ from llvmlite import ir
 from ..records import FIRST_BLOCK, INDEX, LANES, LAST_BLOCK, MASK, WEIGHTS
 from ..reducer import LightForm, Mode, Reducer
 from ..rows import OneRow, Row, blank_row
-from ..simd.control import Fields, Variable, function, loop, narrowed, stack, when
+from ..simd.control import Fields, Variable, function, loop, narrowed, repeat, stack, when
 from ..simd.formats import read_elements
+from ..simd.maths import lowest_bit
 from ..simd.vector import (
     BOOL,
     F64,
@@ -25,7 +29,6 @@ from ..simd.vector import (
     DType,
     Value,
     constant,
-    gather,
     lane_numbers,
     load,
     prefetch,
@@ -35,6 +38,7 @@ from ..simd.vector import (
     widths,
 )
 from .block import Block
+from .group_records import RECORD_BYTES, GroupRecords, fit_words
 from .microkernels import (
     SCAN_PARAMS,
     Accumulators,
@@ -47,7 +51,8 @@ from .microkernels import (
 )
 from .scatter import keeps_masked, label_at, later_label, read_ahead
 
-RECORD_BYTES = 32
+BANKS = 4
+_MOST_FIELDS = 4  # of a record
 _RUN = 4 * LANES  # elements whose records are found at a time
 
 
@@ -65,7 +70,7 @@ def is_light(made: Kernel) -> bool:
         return False
     form = specialization.arithmetic(specialization, ()).light_form()  # type: ignore[attr-defined]
     has_own_record = form.most is not None and not specialization.counted
-    return has_own_record or (len(made.fields) <= 4 and "shift" not in made.fields)
+    return has_own_record or (len(made.fields) <= _MOST_FIELDS and "shift" not in made.fields)
 
 
 def has_records(made: Kernel) -> bool:
@@ -76,6 +81,15 @@ def has_records(made: Kernel) -> bool:
 def record_bytes(made: Kernel) -> int:
     """A power of two, so that no record lies across two cache lines."""
     return min(1 << (made.accumulator_size - 1).bit_length(), RECORD_BYTES)
+
+
+def can_bank(made: Kernel) -> bool:
+    """Banks lose the order of the elements, and a single field is no quicker in them."""
+    arithmetic = made.specialization.arithmetic
+    if not (has_records(made) and arithmetic.commutes) or arithmetic.indexed:
+        return False
+    dtypes = list(made.fields.values())[:_MOST_FIELDS]  # a record leaves out any others
+    return len(dtypes) > 1 and fit_words(dtypes, record_bytes(made))
 
 
 def _row(block: Block, starts: Mapping[int, Value], at: Value, lanes: int = 1) -> Row:
@@ -95,30 +109,6 @@ def _index(block: Block, entry: Value, at: Value) -> Value:
     return block.address(INDEX, entry, at, 0).to(F64).splat()
 
 
-class _Records:
-    """They follow the accumulators. Unlike those, each has its fields side by side."""
-
-    def __init__(self, start: Value, size: int, blank: Fields) -> None:
-        self.start, self.size, self.offsets, end = (start + size - 1) & -size, size, {}, 0
-        self.dtypes = blank.dtypes()
-        for name, dtype in self.dtypes.items():
-            self.offsets[name], end = end, end + dtype.itemsize
-        assert end <= size
-
-    def address(self, place: Value) -> Value:
-        return self.start + place * self.size
-
-    def load(self, place: Value) -> Fields:
-        """A vector of them, from this one on."""
-        at, apart = self.address(place), lane_numbers(I64, widths[-1]) * self.size
-        return Fields(**{n: gather(at + self.offsets[n], apart, d) for n, d in self.dtypes.items()})
-
-    def store(self, place: Value, record: Fields) -> None:
-        at = self.address(place)
-        for name, offset in self.offsets.items():
-            store(at + offset, record[name][0])
-
-
 class _Light:
     """The plan's ``depth`` is 0 if the groups are too small to be worth records."""
 
@@ -133,12 +123,14 @@ class _Light:
         with narrowed(1):
             self.blank = self.form.blank()
         end = start + capacity * made.accumulator_size
-        self.records = _Records(end, record_bytes(made), self.blank)
+        self.records = GroupRecords(end, record_bytes(made), self.blank)
         self.has_records = (block.plan.depth > 0) & has_records(made)
+        self.can_bank = can_bank(made)
+        self.banks = block.plan.banks if self.can_bank else constant(1)
         # For each element of a run: its record; and its accumulator if it goes there, or else -1.
         self.places, self.odd_places = stack(4 * _RUN), stack(4 * _RUN)
         # Copies of the records that have filled up in this run, and the places that they had.
-        self.full = _Records(stack((_RUN + 1) * RECORD_BYTES), RECORD_BYTES, self.blank)
+        self.full = GroupRecords(stack((_RUN + 1) * RECORD_BYTES), RECORD_BYTES, self.blank)
         self.full_places = stack(8 * _RUN)
 
     def identity(self) -> Fields:
@@ -148,13 +140,14 @@ class _Light:
         identity, capacity = self.identity(), self.block.plan.capacity
         for lane in loop(0, capacity, LANES):
             self.accumulators.store(lane, identity)
-        for place in loop(0, where(self.has_records, capacity - 1, 0)):
-            self.records.store(place, self.blank)
+        for number in loop(0, where(self.has_records, capacity * self.banks - 1, 0)):
+            self.records.store(number, self.blank)
 
     def end(self) -> None:
-        used = self.block.plan.capacity - 2 * LANES
-        for lane in loop(0, where(self.has_records, used, 0), LANES):
-            self._add_record(lane, self.records.load(lane))
+        capacity = self.block.plan.capacity
+        for lane in loop(0, where(self.has_records, capacity - 2 * LANES, 0), LANES):
+            for bank in loop(0, self.banks):
+                self._add_record(lane, self.records.load(bank * capacity + lane))
 
     def _add_record(self, place: Value, record: Fields) -> None:
         self._add(place, self.form.accumulator(record, self.identity()))
@@ -191,9 +184,12 @@ class _Light:
                         found = self._find_places(starts, first, begin + number, number)
                         has_odd.set(has_odd | found)
             with narrowed(1):
+                in_fours = where(self.banks > 1, count & -BANKS, 0)
+                if self.can_bank:
+                    self._record_in_fours(starts, begin, in_fours)
                 for is_spaced in (False, True):
                     with when(self.has_records & (block.plan.spaced == int(is_spaced))):
-                        self._record_run(starts, entry, begin, count, is_spaced)
+                        self._record_singly(starts, entry, begin, in_fours, count, is_spaced)
                 for number in loop(0, where(has_odd, count, 0)):
                     _prefetch_group(block, starts, begin + number, self.accumulators, first)
                     place = load(self.odd_places + 4 * number, I32).to(I64)
@@ -201,20 +197,48 @@ class _Light:
                         new = self.reducer.init(self._element(starts, entry, begin + number))
                         self._add(place, new.map(Value.splat))
 
+    def _place(self, number: Value) -> Value:
+        """Of the record of the run's element, in the first bank."""
+        return load(self.places + 4 * number, I32).to(I64)
+
     def _element(self, starts: dict[int, Value], entry: Value, at: Value) -> OneRow:
         return OneRow(self.seen, _row(self.block, starts, at), _index(self.block, entry, at))
 
-    def _record_run(
-        self, starts: dict[int, Value], entry: Value, begin: Value, count: Value, is_spaced: bool
-    ) -> None:
+    def _record_in_fours(self, starts: dict[int, Value], begin: Value, count: Value) -> None:
+        capacity = self.block.plan.capacity
+        for number in loop(0, count, BANKS):
+            with narrowed(BANKS):
+                numbers = [bank * capacity + self._place(number + bank) for bank in range(BANKS)]
+                elements = OneRow(self.seen, _row(self.block, starts, begin + number, BANKS))
+                records = self.form.with_one(self.records.load_four(numbers), elements)
+                self.records.store_four(numbers, records)
+            if self.form.most:
+                with when((is_full := records.count >= self.form.most).any(), likely=False):
+                    self._empty_banks(number, is_full)
+
+    def _empty_banks(self, first: Value, is_full: Value) -> None:
+        """Of the records of four elements, move those that are full to their accumulators."""
+        left = Variable(is_full.bits())
+        with repeat(lambda: left != 0):
+            bank = lowest_bit(left.get())
+            place = self._place(first + bank)
+            number = bank * self.block.plan.capacity + place
+            self._add_record(place, self.records.load(number))
+            self.records.store(number, self.blank)
+            left.set(left & (left - 1))
+
+    def _record_singly(
+        self, starts: dict[int, Value], entry: Value, begin: Value, low: Value, high: Value,
+        is_spaced: bool,
+    ) -> None:  # fmt: skip
         """If the groups are beyond the cache, a record that fills up waits for the end of the run,
         while its accumulator is fetched."""
         block, records, waiting = self.block, self.records, Variable(0)
         first = entry * block.plan.width
-        for number in loop(0, count):
+        for number in loop(low, high):
             if is_spaced:
                 prefetch(records.address(first + later_label(block, starts, begin + number, 3)))
-            place = load(self.places + 4 * number, I32).to(I64)
+            place = self._place(number)
             element = self._element(starts, entry, begin + number)
             record = self.form.with_one(records.load(place), element)
             records.store(place, record)

@@ -43,6 +43,8 @@ from .work import Numbering, Operand, Ragged, Work
 _SCATTERED_ROWS = 8192
 _MOST_TASKS, _MOST_ORDERED_TASKS = 64, 16  # each holds an accumulator for every group
 _GROUP_BUFFERS_BYTES = 300 << 10  # beyond this the groups' buffers are made smaller
+_MOST_BANKED = 2048  # groups of all slices and ops, whose banks fit the second cache
+_FEWEST_BANKED = 128  # elements in the mean group, to repay starting and ending those
 _MOST_HEARD = 1 << 21  # groups, that are started and finished in a fraction of a second
 _MOST_SCATTERED = 1 << 27  # groups, since a place among their buffers is an int32
 
@@ -274,7 +276,7 @@ def _labels_type(operands: Sequence[Operand]) -> DType:
     return next((one.seen_as for one in operands if one.slot == LABELS), I32)
 
 
-def _with_group_buffers(kernel: Kernel, depth: int, has_runs: bool) -> Kernel:
+def _with_group_buffers(kernel: Kernel, depth: int, banks: int, has_runs: bool) -> Kernel:
     """They follow the accumulators, as one more field. A light reducer has records instead."""
     if kernel.specialization.mode is Mode.SCAN:
         return kernel
@@ -282,6 +284,7 @@ def _with_group_buffers(kernel: Kernel, depth: int, has_runs: bool) -> Kernel:
     if not has_runs and singly.is_light(kernel):
         has_records = depth > 0 and singly.has_records(kernel)
         name, size = "records", singly.record_bytes(kernel) if has_records else 0
+        size *= banks if singly.can_bank(kernel) else 1
     return kernel._replace(fields={**kernel.fields, name: np.dtype((np.void, size))})
 
 
@@ -302,7 +305,10 @@ def _scattered_job(
     # Buffers are of no use if most would have one element, nor records if most would have none.
     if length < (1 if all(map(singly.is_light, kernels)) else 4) * size:
         depth = 0
-    kernels = [_with_group_buffers(kernel, depth, has_runs) for kernel in kernels]
+    slices = min(math.prod(reduced_shape(shape, axes, False)), LANES)  # in work at one time
+    are_few = size * slices * len(kernels) <= _MOST_BANKED and length >= _FEWEST_BANKED * size
+    banks = singly.BANKS if are_few and not has_runs else 1
+    kernels = [_with_group_buffers(kernel, depth, banks, has_runs) for kernel in kernels]
     work = Work(shape, axes, kernels, operands, 4 if size < 1 << 17 else 16, numbering=numbering)
     work.memory_bound = False
     in_order = work.indexed or work.keeps_order
@@ -322,7 +328,7 @@ def _scattered_job(
     block = Loop(across, batch, BATCH), Loop(along, rows, REDUCE), Loop(groups, size, INNER)
     plan = _ScatteredPlan(
         work, AccessPattern(along, groups), offsets, direct, block, kept[1:],
-        [dim for dim in reduced if dim is not along], depth=depth,
+        [dim for dim in reduced if dim is not along], depth=depth, banks=banks,
         spaced=size * work.accumulator_size > 2 * _GROUP_BUFFERS_BYTES,
     )  # fmt: skip
     # Each partial result has every group, so it must have far more elements than that.

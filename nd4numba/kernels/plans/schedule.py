@@ -57,6 +57,7 @@ class Plan(NamedTuple):
     partials: int = 1  # tasks that share the blocks of one tile
     depth: int = _DEEPEST  # the most rows that are reduced in registers at a time
     spaced: bool = False  # those rows lie far apart in the block
+    banks: int = 1  # the records of each group, where labels are scattered
 
     def _loops(self, inside: Iterable[Loop], outside: Iterable[Dim], sort: bool) -> list[Loop]:
         work = self.work

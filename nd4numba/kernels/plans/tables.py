@@ -135,6 +135,7 @@ class Tables:
             "capacity": plan.capacity,
             "depth": plan.depth,
             "spaced": plan.spaced,
+            "banks": plan.banks,
             "carried": BEFORE_TILE in stages,
             "maps": work.maps,
             "short_circuits": short_circuits,
