@@ -328,7 +328,7 @@ def test_the_thread_count_changes_no_bit():
     "others",
     [[0.0], [1e-200, 3e-200], [0.0, 0.0, 1e-200], [1e200, -3e200], [1.0, 1e200], [1e9, 1e9 + 1]],
 )
-@pytest.mark.parametrize("size", [4, 100], ids=["in banks", "singly"])
+@pytest.mark.parametrize("size", [4, 10], ids=["in banks", "singly"])
 def test_scattered_elements_that_need_a_scale_or_fill_their_records(others, size):
     """Group 0 has most of the elements, and those after the third have none."""
     rng = np.random.default_rng(0)

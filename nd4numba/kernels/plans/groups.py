@@ -44,7 +44,7 @@ _SCATTERED_ROWS = 8192
 _MOST_TASKS, _MOST_ORDERED_TASKS = 64, 16  # each holds an accumulator for every group
 _GROUP_BUFFERS_BYTES = 300 << 10  # beyond this the groups' buffers are made smaller
 _MOST_BANKED = 2048  # groups of all slices and ops, whose banks fit the second cache
-_FEWEST_BANKED = 128  # elements in the mean group, to repay starting and ending those
+_FEWEST_BANKED = 512  # elements in the mean group, to repay starting and ending those
 _MOST_HEARD = 1 << 21  # groups, that are started and finished in a fraction of a second
 _MOST_SCATTERED = 1 << 27  # groups, since a place among their buffers is an int32
 
