@@ -11,11 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 from .rows import OneRow, Row, Rows, blank_row
 from .simd.control import Fields, Variables
 from .simd.formats import arithmetic_type, type_name
-from .simd.vector import (
-    F64,
-    DType,
-    Value,
-)
+from .simd.vector import F64, DType, Value
 
 
 class Mode(enum.Enum):
